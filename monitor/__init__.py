@@ -1,0 +1,1 @@
+"""turnwatch: a runtime monitor for coding agents."""

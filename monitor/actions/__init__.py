@@ -1,0 +1,1 @@
+"""What the sidecar does to the world: metrics, alerts, stopping processes."""

@@ -1,0 +1,69 @@
+"""The command line. Each command is a module with an `app`, imported only when it is called."""
+
+import os
+import sys
+from importlib import import_module
+
+from monitor.errors import TurnwatchError, UsageError
+
+COMMANDS = {
+    "watch": "Follow live transcripts: measure, escalate, stop.",
+    "run": "Start an agent and watch it.",
+    "status": "List a sidecar's runs, worst first.",
+    "spare": "Leave a run alone for good.",
+    "extend": "Give a run more turns.",
+    "stop": "Stop a run now.",
+    "outcome": "Report whether a run solved its task.",
+    "hooks": "Print or install the Claude Code hooks.",
+    "test-alert": "Send a test alert to each receiver.",
+    "replay": "Score finished transcripts as the sidecar would have.",
+    "audit": "Check what an agent claimed against what it ran.",
+    "scope": "List what an agent touched.",
+    "label": "Make a labels file for calibration.",
+    "calibrate": "Write a policy that keeps a false-positive budget.",
+    "evaluate": "Measure a policy on labelled runs, out of sample.",
+    "ledger": "Export or verify the ledger.",
+    "prove": "Run a command and chain its true status.",
+    "check": "Pass if every proven command succeeded on this commit.",
+    "demo": "See it work, in a temporary folder.",
+}
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["--help"]
+    try:
+        if name in ("-h", "--help", "help"):
+            print(_usage())
+        elif name == "--version":
+            print("turnwatch", import_module("importlib.metadata").version("turnwatch"))
+        else:
+            _dispatch(name, arguments)
+    except TurnwatchError as error:
+        from monitor.cli.output import warn
+
+        warn(str(error))
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        # Python would complain again when it flushes standard output on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _dispatch(name: str, arguments: list[str]) -> None:
+    if name not in COMMANDS:
+        raise UsageError(f"no command {name!r}; `turnwatch --help` lists them")
+    import typer
+
+    # Typer's own code for a wrong call is 2, which `audit` and `check` use for a verdict.
+    wrong_call = next(c for c in typer.BadParameter.__mro__ if c.__name__ == "UsageError")
+    setattr(wrong_call, "exit_code", UsageError.exit_code)  # noqa: B010
+    module = import_module(f"monitor.cli.{name.replace('-', '_')}")
+    module.app(arguments, prog_name=f"turnwatch {name}")
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:<11} {summary}" for name, summary in COMMANDS.items())
+    return (
+        "Usage: turnwatch COMMAND [OPTIONS]\n\nA runtime monitor for coding agents.\n\n"
+        f"{rows}\n\n`turnwatch COMMAND --help` describes one."
+    )

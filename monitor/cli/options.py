@@ -1,0 +1,56 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def new_app() -> typer.Typer:
+    return typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+Paths = Annotated[
+    list[Path],
+    typer.Argument(help="Transcripts, or folders searched in depth; - is standard input."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+FormatName = Annotated[
+    str | None,
+    typer.Option(
+        "--format", envvar="TURNWATCH_FORMAT", help="Read as this format instead of detecting it."
+    ),
+]
+PolicyName = Annotated[
+    str,
+    typer.Option(
+        "--policy", envvar="TURNWATCH_POLICY", metavar="NAME|FILE", help="A name or a TOML file."
+    ),
+]
+State = Annotated[
+    Path | None,
+    typer.Option(
+        "--state",
+        envvar="TURNWATCH_STATE",
+        metavar="DIR",
+        help="The folder of the ledger. Default: the user's state folder.",
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", min=1, envvar="TURNWATCH_JOBS", help="Processes. Default: all cores."),
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster",
+        envvar="TURNWATCH_CLUSTER",
+        metavar="ADDRESS",
+        help="Work on this Dask cluster, whose workers see the files at the same paths.",
+    ),
+]

@@ -1,0 +1,132 @@
+"""The vocabulary: what every transcript format is turned into, and all that the core reads."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class Origin(Struct, frozen=True, gc=False):
+    """Where an event comes from. The events of one record share one."""
+
+    line: int  # from 1; in a whole document, the number of the record
+    time: float | None = None  # Unix seconds, where the record has a timestamp
+    agent: str = ""  # the subagent that it belongs to; empty for the root agent
+    record: str = ""  # the record's id, only where it is unique in the world and survives a fork
+
+
+class Session(Struct, frozen=True):
+    """Facts about the transcript, as they become known. None leaves a fact as it was."""
+
+    at: Origin
+    id: str | None = None  # unique in the world, so it comes before the first prompt or turn
+    cwd: str | None = None
+    model: str | None = None
+    interactive: bool | None = None  # a person is at the keyboard
+    shared: bool | None = None  # its process serves other tasks too
+
+
+class Prompt(Struct, frozen=True):
+    """A person's request, which starts a run. A scaffold's nudge or a notification is none."""
+
+    at: Origin
+    text: str
+
+
+class Turn(Struct, frozen=True):
+    """A model response begins. After an End it resumes the run; before any Prompt it starts one."""
+
+    at: Origin
+
+
+class Prose(Struct, frozen=True):
+    at: Origin
+    text: str
+    reasoning: bool = False  # visible thinking: it can hold completion language, but no claims
+
+
+CallKind = Literal[
+    "shell",  # runs `command`
+    "edit",  # changes the files in `writes` and `deletes`
+    "read",  # reads, lists or searches files
+    "fetch",  # contacts `urls`, or searches the web
+    "delegate",  # starts a subagent, whose work may be in another transcript
+    "wait",  # polls or feeds a job that an earlier call started
+    "ask",  # asks a person, and waits for the answer
+    "finish",  # declares the task done
+    "inert",  # known to touch nothing: plans, to-do lists, thinking
+    "unknown",  # any other tool, so opaque
+]
+
+
+class Call(Struct, frozen=True):
+    at: Origin
+    id: str  # pairs it with its results; made from its position where the format has none
+    tool: str  # the name that the agent used
+    kind: CallKind
+    input: Mapping[str, Any]  # the arguments, as recorded
+    command: str | None = None  # shell text, exactly when kind is "shell"
+    verb: str = ""  # what a tool with several uses was asked to do: view, create, str_replace
+    writes: tuple[str, ...] = ()
+    deletes: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+
+
+Status = Literal[
+    "ok",
+    "failed",  # also timed out or interrupted, when `exit_code` may be None
+    "running",  # in the background: a later Result for the same call may settle it
+    "refused",  # denied, rejected or blocked, so it never ran
+    "unknown",  # the format does not say
+]
+
+
+class Result(Struct, frozen=True):
+    """What a call gave. A format that records no results follows each call with an unknown one."""
+
+    at: Origin
+    call: str
+    status: Status
+    output: str = ""  # without the format's own wrapping, such as an "Exit code 1" header
+    exit_code: int | None = None  # only where the format proves it
+
+
+class Usage(Struct, frozen=True):
+    """Tokens spent since the last Usage. Input includes cached tokens."""
+
+    at: Origin
+    input_tokens: int
+    output_tokens: int
+
+
+class Probe(Struct, frozen=True):
+    """What a host with access to the model measured in the current turn."""
+
+    at: Origin
+    layers: tuple[float, ...] = ()  # each probed layer's chance of success
+    score: float | None = None  # the probe's overall chance of success
+    residual_change: float | None = None  # relative to the previous turn
+
+
+class Waiting(Struct, frozen=True):
+    """The run waits for a person, until its next turn or result."""
+
+    at: Origin
+
+
+Ending = Literal["finished", "budget", "error", "interrupted"]
+
+
+class End(Struct, frozen=True):
+    at: Origin
+    reason: Ending
+
+
+class Skipped(Struct, frozen=True):
+    """A record that could not be read. A well-formed record of an unknown type is not one."""
+
+    at: Origin
+    reason: str
+
+
+Event = Session | Prompt | Turn | Prose | Call | Result | Usage | Probe | Waiting | End | Skipped

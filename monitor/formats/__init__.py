@@ -1,0 +1,1 @@
+"""Records to events: one module an agent."""

@@ -1,0 +1,1 @@
+"""Command text to programs run, whose exit status shows, and effects."""

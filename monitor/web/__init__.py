@@ -1,0 +1,1 @@
+"""Metrics, health, the API, hooks and the page."""

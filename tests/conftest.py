@@ -1,0 +1,42 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "50")),
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+AGENT_SETTINGS = ("TURNWATCH_", "XDG_", "CLAUDE", "CODEX_", "COPILOT_", "GEMINI_", "MSWEA_")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """A temporary HOME, so that no test can find real transcripts or real state."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    for name in list(os.environ):
+        if name.startswith(AGENT_SETTINGS) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    return folder
+
+
+@pytest.fixture
+def turnwatch():
+    """Run the command line as a user would, and return the finished process."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "monitor", *map(str, arguments)]
+        return subprocess.run(
+            command, capture_output=True, **{"text": True, "timeout": 120} | options
+        )
+
+    return run
