@@ -36,3 +36,6 @@ class Reading(Struct, frozen=True, kw_only=True, gc=False):
     probe: float | None = None  # the latest
     probe_range: float | None = None  # mean disagreement of the layers, once its window is full
     residual_change: float | None = None  # mean over the later half
+
+    action_entropy: float | None = None  # as tool_entropy, over programs run and editors' verbs
+    repeated_results: int = 0  # recent calls that gave what the same call had given before
