@@ -59,14 +59,6 @@ class Enforcement(Tier, frozen=True, kw_only=True):
     stop_shared: bool = False  # a batch runner or a shared server
 
 
-class Caps(Table, frozen=True, kw_only=True):
-    """The user's own orders: they need no calibration, and are outside the budget."""
-
-    turns: Count | None = None
-    tokens: Count | None = None
-    seconds: Annotated[float, Meta(gt=0)] | None = None
-
-
 class Match(Table, frozen=True, kw_only=True):
     """Which runs a policy is for, where a sidecar holds several. Empty matches all."""
 
@@ -112,9 +104,11 @@ class Policy(Table, frozen=True, kw_only=True):
     tier1: Tier = Tier()
     tier2: Escalation = Escalation()
     tier3: Enforcement = Enforcement()
-    caps: Caps = Caps()
     audit: AuditSettings = AuditSettings()
     calibration: Calibration | None = None
+
+    def tier(self, number: int) -> Tier:
+        return (self.tier1, self.tier2, self.tier3)[number - 1]
 
     @property
     def weights(self) -> dict[str, float]:
