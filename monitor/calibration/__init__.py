@@ -1,0 +1,1 @@
+"""From labelled runs to thresholds that keep a budget, and the measurements that check them."""
