@@ -1,0 +1,184 @@
+"""The state folder and its one SQLite file."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from platformdirs import user_state_path
+
+from monitor.errors import StoreError
+from monitor.store.cursors import Cursors
+from monitor.store.freezes import Freezes
+from monitor.store.ledger import Ledger
+from monitor.store.outbox import Outbox
+from monitor.store.runs import Runs
+
+FILE_NAME = "turnwatch.db"
+APPLICATION_ID = int.from_bytes(b"TrnW")
+FORMAT_VERSION = 1
+LOCK_WAIT_SECONDS = 30.0
+
+_SCHEMAS = (Ledger.SCHEMA, Outbox.SCHEMA, Runs.SCHEMA, Cursors.SCHEMA, Freezes.SCHEMA)
+_CAUSES = {
+    sqlite3.SQLITE_CORRUPT: "is corrupt",
+    sqlite3.SQLITE_NOTADB: "is corrupt, or is not a database",
+    sqlite3.SQLITE_FULL: "cannot grow, because its disk is full",
+    sqlite3.SQLITE_IOERR: "cannot be read or written: its disk is full, over a limit or failing",
+    sqlite3.SQLITE_READONLY: "is read-only",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened: it is read-only, or another user's",
+    sqlite3.SQLITE_BUSY: "is locked by another process",
+    sqlite3.SQLITE_LOCKED: "is locked",
+}
+
+
+def default_folder() -> Path:
+    return user_state_path("turnwatch")
+
+
+class NoStoreError(StoreError):
+    """Nothing was ever recorded in this folder."""
+
+
+class Store:
+    """With `create=False` it must exist already, and opening it writes nothing."""
+
+    def __init__(self, folder: Path | None, *, create: bool = True) -> None:
+        self.folder = (folder or default_folder()).expanduser().absolute()
+        self.file = self.folder / FILE_NAME
+        self._depth = 0
+        self._after_commit: list[Callable[[], None]] = []
+        with self.clear_errors(), clear_file_errors(self.folder):
+            if create:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # Closing a descriptor drops this process's locks, so never open a file in use.
+                with suppress(FileExistsError):
+                    os.close(os.open(self.file, os.O_CREAT | os.O_EXCL, 0o600))
+            elif not self.file.exists():
+                raise NoStoreError(f"there is no ledger in {self.folder}")
+            self.db = self._connect(create)
+            self.cursors = Cursors(self.db)
+            self.freezes = Freezes(self.db)
+            self.ledger = Ledger(self.db)
+            self.outbox = Outbox(self.db)
+            self.runs = Runs(self.db)
+            try:
+                self._prepare(create)
+            except BaseException:
+                self.db.close()
+                raise
+
+    def close(self) -> None:
+        self.db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        self.close()
+        if isinstance(error, sqlite3.Error):
+            raise self._explained(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, with the write lock held throughout. An inner one can fail alone."""
+        inner, callbacks = self._depth > 0, len(self._after_commit)
+        with self.clear_errors():
+            self.db.execute("SAVEPOINT inner" if inner else "BEGIN IMMEDIATE")
+            self._depth += 1
+            written = self.ledger.last_written
+            try:
+                yield
+                self.db.execute("RELEASE inner" if inner else "COMMIT")
+            except BaseException:
+                del self._after_commit[callbacks:]
+                self.ledger.last_written = written
+                if inner and self.db.in_transaction:
+                    self.db.execute("ROLLBACK TO inner")
+                    self.db.execute("RELEASE inner")
+                else:
+                    self.db.rollback()
+                raise
+            finally:
+                self._depth -= 1
+            while not inner and self._after_commit:
+                self._after_commit.pop(0)()
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Call this once the open transaction is on disk, and never if it is rolled back."""
+        self._after_commit.append(callback)
+
+    @contextmanager
+    def clear_errors(self) -> Iterator[None]:
+        """Turn what SQLite raises into a StoreError that names the cause."""
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "cannot be used")
+        return StoreError(f"the store {self.file} {cause} ({error})")
+
+    def _connect(self, create: bool) -> sqlite3.Connection:
+        # SQLite cannot read a WAL file in a read-only folder, unless told that nobody writes it.
+        archived = not (
+            create or os.access(self.folder, os.W_OK) or Path(f"{self.file}-wal").exists()
+        )
+        return sqlite3.connect(
+            f"{self.file.as_uri()}?{'immutable=1' if archived else 'mode=rw'}",
+            uri=True,
+            timeout=LOCK_WAIT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+
+    def _prepare(self, create: bool) -> None:
+        application, version, tables = self.db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if tables and application != APPLICATION_ID:
+            raise StoreError(f"{self.file} is another program's database")
+        if version > FORMAT_VERSION:
+            raise StoreError(
+                f"the store {self.file} has format {version}, from a later release;"
+                f" this one reads format {FORMAT_VERSION}, so upgrade turnwatch"
+            )
+        self.db.execute("PRAGMA synchronous = FULL")
+        if create:
+            self._use_wal()
+            self.db.executescript(
+                f"BEGIN IMMEDIATE; {';'.join(_SCHEMAS)};"
+                f" PRAGMA application_id = {APPLICATION_ID};"
+                f" PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+            )
+        elif not tables:
+            raise NoStoreError(f"there is no ledger in {self.folder}")
+
+    def _use_wal(self) -> None:
+        # SQLite does not wait for this lock, which processes that start together contend for.
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while True:
+            try:
+                self.db.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                if not busy or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+
+@contextmanager
+def clear_file_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = "it is read-only, or another user's" if isinstance(error, PermissionError) else ""
+        raise StoreError(
+            f"the state folder {folder} cannot be used: {reason or error.strerror}"
+        ) from error
