@@ -1,0 +1,61 @@
+"""A real Alertmanager on loopback, with clustering off."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import time
+from dataclasses import dataclass
+
+import httpx
+
+from tests import needs
+
+
+@dataclass
+class RunningAlertmanager:
+    url: str
+
+    def alerts(self):
+        """Those that are firing."""
+        return httpx.get(f"{self.url}/api/v2/alerts").raise_for_status().json()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextlib.contextmanager
+def running_alertmanager(folder, forward_to=None):
+    """With `forward_to`, it posts each of its notifications to that URL."""
+    program = needs.program("prometheus-alertmanager")
+    receiver = {"name": "all", "webhook_configs": [{"url": forward_to}] if forward_to else []}
+    route = {"receiver": "all", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
+    config, log = folder / "alertmanager.yml", folder / "alertmanager.log"
+    config.write_text(json.dumps({"route": route, "receivers": [receiver]}))
+    address = f"127.0.0.1:{free_port()}"
+    command = [
+        program,
+        f"--config.file={config}",
+        f"--storage.path={folder / 'alertmanager'}",
+        f"--web.listen-address={address}",
+        "--cluster.listen-address=",
+    ]
+    with log.open("wb") as output, subprocess.Popen(command, stderr=output) as process:
+        try:
+            deadline = time.monotonic() + 60
+            while not _ready(address):
+                assert process.poll() is None, log.read_text()
+                assert time.monotonic() < deadline, "Alertmanager did not start"
+                time.sleep(0.05)
+            yield RunningAlertmanager(f"http://{address}")
+        finally:
+            process.kill()
+
+
+def _ready(address):
+    try:
+        return httpx.get(f"http://{address}/-/ready").is_success
+    except httpx.TransportError:
+        return False
