@@ -1,1 +1,26 @@
-"""Command text to programs run, whose exit status shows, and effects."""
+"""Command text to programs run, whose exit status shows, and effects.
+
+>>> script = parse("cd api && uv run pytest -q | tail -3")
+>>> [(step.program, step.directory) for step in script.steps]
+[('cd', ''), ('pytest', 'api'), ('tail', 'api')]
+>>> outcomes(script, 0)[1]
+Outcome(ran='yes', status='unknown', own=False, masked_by='| tail')
+"""
+
+from monitor.shell.effects import effects
+from monitor.shell.model import Effects, Outcome, Redirect, Script, Step, Unresolved
+from monitor.shell.parser import parse
+from monitor.shell.status import outcomes, status_is_own
+
+__all__ = [
+    "Effects",
+    "Outcome",
+    "Redirect",
+    "Script",
+    "Step",
+    "Unresolved",
+    "effects",
+    "outcomes",
+    "parse",
+    "status_is_own",
+]
