@@ -15,7 +15,7 @@ _NAMES: dict[CallKind, str] = {
     "shell": """
         Bash bash Shell shell shell_command exec_command local_shell container.exec exec
         run_terminal_cmd run_terminal_command run_shell_command execute_bash terminal
-        bash_command run_command execute_command
+        bash_command run_command execute_command command_execution
     """,
     "edit": """
         Edit MultiEdit Write NotebookEdit StrReplace EditNotebook Delete ApplyPatch apply_patch
