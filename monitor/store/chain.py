@@ -7,12 +7,12 @@ from monitor.store import entries
 from monitor.store.entries import Entry
 from monitor.store.keys import is_signed
 
-SIGNED_KINDS = ("checkpoint", "proof")
+UNSIGNED = "and all after it are under no signature: the checkpoints were removed"
 # A signature vouches for all before it, so only the last of so many is checked unless it fails.
 _SIGNATURES_A_BATCH = 64
 
 
-class BrokenChainError(TurnwatchError):
+class TamperedError(TurnwatchError):
     """The ledger was tampered with. `seq` is the first entry that is known to be bad."""
 
     exit_code = 3
@@ -30,7 +30,6 @@ class Walk:
         self.public_key = public_key  # if None, it becomes that of the first signed entry
         self.seq = seq
         self.head = head
-        self.signatures = 0
         self.covered = 0  # the last entry whose signature was found good
         self._unchecked: list[tuple[int, bytes]] = []
 
@@ -39,7 +38,7 @@ class Walk:
         try:
             for line in lines:
                 yield self._step(line)
-        except BrokenChainError:
+        except TamperedError:
             self._check_signatures()  # a bad signature before it would be the first fault
             raise
         self._check_signatures()
@@ -53,16 +52,16 @@ class Walk:
         try:
             entry = entries.decode(line)
         except ValueError:
-            raise BrokenChainError(seq, "is not a JSON object") from None
+            raise TamperedError(seq, "is not a JSON object") from None
         if not entries.matches_its_hash(line):
-            raise BrokenChainError(seq, "does not match its hash")
+            raise TamperedError(seq, "does not match its hash")
         if entry.get("v") != entries.VERSION:
             raise _unknown_version(seq, entry.get("v"))
         if entry.get("seq") != seq:
-            raise BrokenChainError(seq, f"is missing: entry {entry.get('seq')} is in its place")
+            raise TamperedError(seq, f"is missing: entry {entry.get('seq')} is in its place")
         if entry.get("prev") != self.head:
-            raise BrokenChainError(seq, "does not follow the entry before: one was rewritten")
-        if "signature" in entry or entry.get("kind") in SIGNED_KINDS:
+            raise TamperedError(seq, "does not follow the entry before: one was rewritten")
+        if "signature" in entry or "proof" in entry or entry.get("kind") == "checkpoint":
             self._note_signature(seq, entry, line)
         self.seq, self.head = seq, entries.stated_hash(line)
         return entry
@@ -70,11 +69,10 @@ class Walk:
     def _note_signature(self, seq: int, entry: Entry, line: bytes) -> None:
         public_key = entry.get("public_key")
         if not isinstance(public_key, str) or "signature" not in entry:
-            raise BrokenChainError(seq, "should be signed, and is not")
+            raise TamperedError(seq, "should be signed, and is not")
         self.public_key = self.public_key or public_key
         if public_key != self.public_key:
-            raise BrokenChainError(seq, f"is signed by another key than {self.public_key}")
-        self.signatures += 1
+            raise TamperedError(seq, f"is signed by another key than {self.public_key}")
         self._unchecked.append((seq, line))
         if len(self._unchecked) == _SIGNATURES_A_BATCH:
             self._check_signatures()
@@ -86,7 +84,7 @@ class Walk:
             return
         for seq, line in batch:
             if not self._is_signed(line):
-                raise BrokenChainError(
+                raise TamperedError(
                     seq,
                     f"has a false signature: entries {self.covered + 1} to {seq} were rewritten",
                 )
@@ -100,4 +98,4 @@ class Walk:
 def _unknown_version(seq: int, version: object) -> TurnwatchError:
     if isinstance(version, int) and version > entries.VERSION:
         return StoreError(f"entry {seq} has format {version}, from a later release of turnwatch")
-    return BrokenChainError(seq, "has no format version")
+    return TamperedError(seq, "has no format version")

@@ -12,8 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from monitor.store import entries
-from monitor.store.chain import BrokenChainError as BrokenChainError
-from monitor.store.chain import Walk
+from monitor.store.chain import UNSIGNED, Walk
+from monitor.store.chain import TamperedError as TamperedError
 from monitor.store.keys import LAST_CHECKPOINT_NAME, is_signed
 from monitor.store.keys import Signer as Signer
 from monitor.store.store import Store
@@ -44,7 +44,7 @@ class Checkpoint(Struct, frozen=True):
 
 
 def checkpoint(store: Store, signer: Signer) -> Checkpoint | None:
-    """Sign the head if it has moved, or raise BrokenChainError. It may be inside a transaction.
+    """Sign the head if it has moved, or raise TamperedError. It may be inside a transaction.
 
     Call it once before anything is appended: that call reads the whole chain, and opens a new one.
     """
@@ -79,13 +79,13 @@ def kept_in(folder: Path) -> Checkpoint | None:
     return kept if kept.is_genuine() else None
 
 
-def missing(kept: Checkpoint, head: int) -> BrokenChainError:
+def missing(kept: Checkpoint, head: int) -> TamperedError:
     """The fault of a chain that does not hold a checkpoint that was signed for it."""
     if head < kept.seq:
-        return BrokenChainError(
+        return TamperedError(
             head + 1, f"is missing: a checkpoint shows that the ledger had {kept.seq} entries"
         )
-    return BrokenChainError(
+    return TamperedError(
         kept.seq, "is not the checkpoint that was kept: the ledger was rewritten or swapped"
     )
 
@@ -98,7 +98,7 @@ class _Notary:
         self._seq, self._head = 0, entries.NO_HASH
         self._ever_signed = False
         self._patrol = Walk(signer.public_key)
-        self._fault: BrokenChainError | None = None
+        self._fault: TamperedError | None = None
 
     def sign(self, store: Store, entry: tuple[str, Mapping[str, Any]] | None) -> Checkpoint | None:
         if self._fault:
@@ -110,7 +110,7 @@ class _Notary:
                 self._verify_old(store)
             with store.transaction():
                 return self._sign(store, entry)
-        except BrokenChainError as fault:
+        except TamperedError as fault:
             self._fault = fault
             raise
 
@@ -146,22 +146,22 @@ class _Notary:
         start, end = self._patrol.seq, min(self._patrol.seq + _PATROL, self._seq)
         self._patrol.run(store.ledger.lines(after=start, until=end))
         if self._patrol.seq < end:
-            raise BrokenChainError(self._patrol.seq + 1, "is missing")
+            raise TamperedError(self._patrol.seq + 1, "is missing")
 
     def _verify_memory(self, store: Store, walk: Walk) -> None:
         """A chain can be sound in itself, and yet not the one that was here before."""
         ledger = store.ledger
         if self._seq and entries.stated_hash(ledger.line(self._seq) or b"") != self._head:
-            raise BrokenChainError(self._seq, "is not what was verified before")
+            raise TamperedError(self._seq, "is not what was verified before")
         ledger.notice_rewrite()
         if ledger.rewritten:
-            raise BrokenChainError(ledger.rewritten, "is not what was written")
+            raise TamperedError(ledger.rewritten, "is not what was written")
         kept = kept_in(store.folder)
         if kept and entries.stated_hash(ledger.line(kept.seq) or b"") != kept.hash:
             raise missing(kept, walk.seq)
         accounted_for = self._ever_signed or walk.covered or ledger.began_here or self.signer.new
         if walk.seq and not accounted_for:
-            raise BrokenChainError(1, "and all after it are unsigned: the checkpoints were removed")
+            raise TamperedError(1, UNSIGNED)
 
 
 _notaries: WeakKeyDictionary[Store, _Notary] = WeakKeyDictionary()

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from monitor.errors import UsageError
-from monitor.store.store import clear_file_errors, default_folder
+from monitor.store.store import clear_file_errors, state_folder
 from monitor.store.textfiles import read_text
 
 KEY_NAME = "signing.key"
@@ -29,7 +29,7 @@ class Signer:
         """The key in `key_file` or TURNWATCH_KEY_FILE, or the folder's own, made if need be."""
         if supplied := key_file or os.environ.get("TURNWATCH_KEY_FILE"):
             return cls(read_private_key(Path(supplied)))
-        folder = (folder or default_folder()).expanduser()
+        folder = state_folder(folder)
         with clear_file_errors(folder):
             signed_before = (folder / LAST_CHECKPOINT_NAME).exists()
             new = not (folder / KEY_NAME).exists()

@@ -39,6 +39,10 @@ def default_folder() -> Path:
     return user_state_path("turnwatch")
 
 
+def state_folder(given: Path | None) -> Path:
+    return (given or default_folder()).expanduser().absolute()
+
+
 class NoStoreError(StoreError):
     """Nothing was ever recorded in this folder."""
 
@@ -47,7 +51,7 @@ class Store:
     """With `create=False` it must exist already, and opening it writes nothing."""
 
     def __init__(self, folder: Path | None, *, create: bool = True) -> None:
-        self.folder = (folder or default_folder()).expanduser().absolute()
+        self.folder = state_folder(folder)
         self.file = self.folder / FILE_NAME
         self._depth = 0
         self._after_commit: list[Callable[[], None]] = []

@@ -1,0 +1,115 @@
+from typing import Annotated
+
+import msgspec
+import typer
+
+from monitor.cli import markdown
+from monitor.cli.options import Json, State, new_app
+from monitor.cli.output import print_json
+from monitor.cli.verdicts import TAMPERED, Checkpoints, PublicKey, in_words
+from monitor.errors import UsageError
+from monitor.proofs import Checkout, Proof, Proofs, checkout
+from monitor.store.store import NoStoreError, state_folder
+from monitor.store.verify import Verdict, trust_in, verify_store
+from monitor.text import one_line
+
+app = new_app()
+
+PASSED, FAILED, NO_PROOF = 0, 1, 2
+_RESULTS = {PASSED: "passed", FAILED: "failed", NO_PROOF: "no_proof", TAMPERED: "tampered"}
+_HEADLINES = {
+    PASSED: "Passed: every command succeeded {where}.",
+    FAILED: "Failed: not every command succeeded {where}.",
+    NO_PROOF: "No proof: record one with `turnwatch prove -- COMMAND`.",
+    TAMPERED: "Failed: the ledger cannot be trusted.",
+}
+
+
+@app.command()
+def check(
+    state: State = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COMMAND", help="Judge only this command, which must have a proof."),
+    ] = None,
+    clean: Annotated[
+        bool, typer.Option("--clean", help="Refuse proofs made with uncommitted changes.")
+    ] = False,
+    public_key: PublicKey = None,
+    checkpoint: Checkpoints = None,
+    json: Json = False,
+    as_markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
+) -> None:
+    """Pass if the ledger is intact and each proven command last succeeded, on this commit.
+
+    Exit codes: 0 all proven, 1 a proof failed or is for another commit, 2 no proof, 3 tampered.
+    """
+    if json and as_markdown:
+        raise UsageError("give --json or --markdown, not both")
+    here = checkout(ignoring=state_folder(state))
+    found = Proofs(here)
+    try:
+        verdict = verify_store(state, trust_in(public_key, checkpoint or ()), found.see)
+    except NoStoreError:
+        verdict = None
+    if verdict and not verdict.intact:
+        proofs, code = [], TAMPERED
+    else:
+        proofs = found.judged(require or (), clean=clean)
+        code = _exit_code(proofs)
+    if json:
+        ledger = msgspec.to_builtins(verdict)
+        print_json(
+            {"result": _RESULTS[code], "commit": here.commit, "proofs": proofs, "ledger": ledger}
+        )
+    else:
+        print((_markdown if as_markdown else _text)(_headline(code, here), proofs, verdict))
+    raise typer.Exit(code)
+
+
+def _exit_code(proofs: list[Proof]) -> int:
+    standings = {proof.standing for proof in proofs}
+    if standings - {"proven", "missing"}:
+        return FAILED
+    return PASSED if standings == {"proven"} else NO_PROOF
+
+
+def _headline(code: int, here: Checkout) -> str:
+    where = f"on commit {here.commit[:12]}" if here.commit else "(there is no git commit here)"
+    return _HEADLINES[code].format(where=where)
+
+
+def _text(headline: str, proofs: list[Proof], verdict: Verdict | None) -> str:
+    rows = [
+        f"  {_standing(proof):<12}  {one_line(proof.command)}  {one_line(_remarks(proof))}".rstrip()
+        for proof in proofs
+    ]
+    return "\n".join([headline, *rows, *(in_words(verdict) if verdict else ())])
+
+
+def _markdown(headline: str, proofs: list[Proof], verdict: Verdict | None) -> str:
+    parts = ["### Proofs", f"**{headline}**"]
+    if proofs:
+        rows = [
+            (_standing(p), markdown.code(p.command), markdown.escape(_remarks(p))) for p in proofs
+        ]
+        parts.append(markdown.table(("Result", "Command", "Details"), rows))
+    if verdict:
+        parts.append(markdown.escape(" ".join(in_words(verdict))))
+    return "\n\n".join(parts) + "\n"
+
+
+def _standing(proof: Proof) -> str:
+    return proof.standing.replace("_", " ")
+
+
+def _remarks(proof: Proof) -> str:
+    remarks = {
+        f"exit {proof.exit_code}": proof.exit_code,
+        f"in {proof.folder}": proof.folder not in (None, "."),
+        f"on {(proof.commit or 'no commit')[:12]}": proof.standing == "other_commit",
+        "with uncommitted changes": proof.dirty,
+        f"entry {proof.seq}": proof.seq,
+    }
+    text = ", ".join(remark for remark, applies in remarks.items() if applies)
+    return text and f"({text})"

@@ -1,0 +1,29 @@
+from typing import Annotated
+
+import typer
+
+from monitor import proofs
+from monitor.cli.options import State, new_app
+from monitor.cli.output import warn
+from monitor.cli.verdicts import KeyFile
+from monitor.errors import UsageError
+from monitor.store.keys import Signer
+from monitor.store.store import Store
+
+app = new_app()
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def prove(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    state: State = None,
+    key: KeyFile = None,
+) -> None:
+    """Run a command, chain its true status with the git commit, and exit with that status."""
+    if not command[0]:
+        raise UsageError("the command is empty")
+    with Store(state) as store:
+        outcome = proofs.prove(store, Signer.load(store.folder, key), command)
+    if outcome.complaint:
+        warn(outcome.complaint)
+    raise typer.Exit(outcome.exit_code)
