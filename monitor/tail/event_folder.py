@@ -1,0 +1,81 @@
+"""A transcript kept as a folder with one file for each event."""
+
+import os
+import stat
+from pathlib import Path
+from typing import Any
+
+from monitor.events import Event, Origin, Skipped
+from monitor.formats.base import Format
+from monitor.formats.decoder import MAX_LINE
+from monitor.formats.detector import owner_of
+from monitor.formats.parsing import Transcoder, parse
+from monitor.formats.translator import Translator
+from monitor.tail.layout import event_files
+
+
+class EventFolder:
+    """Reads each file once, in order. A file's number among them is its events' `line`."""
+
+    def __init__(self, path: Path, wanted: Format | None) -> None:
+        self.path = path
+        self.translator = Translator(wanted) if wanted else None
+        self.count = 0  # files consumed
+        self.size = 0  # their bytes
+        self.blind_bytes = 0
+
+    @property
+    def format(self) -> Format | None:
+        return self.translator and self.translator.format
+
+    def read(self, budget: int, *, final: bool) -> list[Event]:
+        names = event_files(self.path)
+        return self.read_files(names[self.count :], budget, final=final)
+
+    def read_files(self, names: list[str], budget: int, *, final: bool) -> list[Event]:
+        """Writes are not atomic, so unless `final`, a broken last file is left for later."""
+        events: list[Event] = []
+        limit = self.size + budget
+        for name in names:
+            data = b""
+            try:
+                data = content(self.path / name)
+                record = parse(Transcoder().feed(data, final=True))
+            except (ValueError, OSError) as error:
+                if not final and isinstance(error, OSError):
+                    if events:
+                        break  # deliver these first; the next read raises
+                    raise
+                if not final and name == names[-1]:
+                    break
+                cause = error.strerror if isinstance(error, OSError) else error
+                events.append(Skipped(Origin(self.count + 1), f"{name}: {cause}"))
+                known = False
+            else:
+                known = self._translate(record, events)
+            self.consumed(name, data)
+            self.blind_bytes = 0 if known else self.blind_bytes + len(data)
+            if self.size >= limit:
+                break
+        return events
+
+    def consumed(self, name: str, data: bytes) -> None:
+        self.count += 1
+        self.size += len(data)
+
+    def _translate(self, record: Any, events: list[Event]) -> bool:
+        if not self.translator and (format := owner_of(record)):
+            self.translator = Translator(format)
+        if not self.translator:
+            return False
+        return self.translator.translate(record, self.count + 1, events)
+
+
+def content(path: Path) -> bytes:
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # a FIFO must not block
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("not a regular file")
+        if status.st_size > MAX_LINE:
+            raise ValueError(f"larger than {MAX_LINE // 2**20} MB")
+        return file.read()

@@ -1,0 +1,169 @@
+"""Finding and reading finished transcripts."""
+
+import os
+import re
+import stat
+import sys
+import zlib
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from itertools import chain
+from pathlib import Path
+
+from msgspec import Struct
+
+from monitor.errors import UnreadableError
+from monitor.events import Event, Origin, Skipped
+from monitor.formats.base import Format
+from monitor.formats.decoder import Decoder
+from monitor.formats.detector import NotATranscriptError
+from monitor.formats.parsing import Transcoder
+from monitor.formats.registry import named
+from monitor.tail import layout
+from monitor.tail.event_folder import EventFolder
+
+_CHUNK = 256 * 1024
+_STDIN = "-"
+# Keys near the top of every transcript that is one document. Other JSON is not worth parsing.
+_HINT = re.compile(
+    rb'"(?:role|messages|trajectory|trajectory_format|model_stats|mini_version|exit_status|steps'
+    rb'|schema_version|sessionId|session_id|action|observation|tools|turnwatch|system|kind)"\s*:'
+)
+_SPEECH = re.compile(rb'"(?:role|type)"\s*:\s*"assistant"')
+
+
+class Transcript(Struct, frozen=True):
+    format: Format
+    events: Iterator[Event]
+
+
+def find(paths: Iterable[Path | str]) -> list[Path]:
+    """Named files as they are, each once, and what in named folders is or was a transcript."""
+    found: dict[str, Path] = {}
+    seen: set[tuple[int, int]] = set()
+    for path in map(Path, paths):
+        if str(path) == _STDIN or not os.path.isdir(path):  # noqa: PTH112
+            found.setdefault(os.path.realpath(path), path)
+            continue
+        entries = layout.walk(str(path), _is_candidate, seen)
+        for name, status in sorted(entries, key=lambda entry: entry[0].split(os.sep)):  # noqa: PTH206
+            if isinstance(status, OSError) or _would_be_transcript(Path(name), status):
+                found.setdefault(os.path.realpath(name), Path(name))
+    return list(found.values())
+
+
+def read(path: Path | str, format: str | None = None) -> Transcript:
+    """Raises UnreadableError unless the format shows. A later fault is a Skipped event."""
+    wanted, path = named(format), Path(path)
+    try:
+        if str(path) != _STDIN and path.is_dir():
+            return _read_folder(path, wanted)
+        return _read_stream(_chunks(path), Decoder(wanted))
+    except (OSError, EOFError, zlib.error) as error:
+        raise UnreadableError(_cause(error)) from None
+
+
+def _read_stream(chunks: Generator[bytes, None, None], decoder: Decoder) -> Transcript:
+    events = _decode(chunks, decoder)
+    head: list[Event] = []
+    for event in events:
+        head.append(event)
+        if not isinstance(event, Skipped) or len(head) > 10_000:
+            break
+    else:
+        if head and isinstance(first := head[0], Skipped):
+            cause = f"line {first.at.line}: {first.reason}"
+            raise UnreadableError(f"none of its records could be read ({cause})")
+    assert decoder.format
+    return Transcript(decoder.format, chain(head, events))
+
+
+def _decode(chunks: Generator[bytes, None, None], decoder: Decoder) -> Iterator[Event]:
+    with closing(chunks):
+        try:
+            for chunk in chunks:
+                yield from decoder.feed(chunk)
+        except (OSError, EOFError, zlib.error) as error:
+            if not decoder.format:
+                raise
+            yield from decoder.finish()
+            yield Skipped(Origin(decoder.lines), f"the rest is lost: {_cause(error)}")
+        else:
+            yield from decoder.finish()
+
+
+def _read_folder(path: Path, wanted: Format | None) -> Transcript:
+    folder = EventFolder(path, wanted)
+    events = folder.read(sys.maxsize, final=True)
+    if not folder.format:
+        raise UnreadableError("it is a folder, and holds no events of a known format")
+    return Transcript(folder.format, iter(events))
+
+
+def _chunks(path: Path) -> Generator[bytes, None, None]:
+    with ExitStack() as stack:
+        stream = sys.stdin.buffer if str(path) == _STDIN else stack.enter_context(path.open("rb"))
+        chunks = iter(lambda: stream.read(_CHUNK), b"")
+        first = next(chunks, b"")
+        whole = chain([first], chunks)
+        yield from _inflate(whole) if first.startswith(b"\x1f\x8b") else whole
+
+
+def _inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Unlike the gzip module, this gives all that comes before the damage, and needs no seeking."""
+    member = zlib.decompressobj(wbits=31)
+    for data in chunks:
+        while data:
+            if member.eof:
+                if not (data := data.lstrip(b"\0")):
+                    break
+                member = zlib.decompressobj(wbits=31)
+            yield member.decompress(data, _CHUNK)
+            data = member.unused_data if member.eof else member.unconsumed_tail
+    yield member.flush()
+    if not member.eof:
+        raise EOFError
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, OSError):
+        text = error.strerror or str(error)
+        return text[:1].lower() + text[1:]
+    return "its gzip data is " + ("cut short" if isinstance(error, EOFError) else "damaged")
+
+
+def _is_candidate(name: str) -> bool:
+    if name.startswith("._"):  # macOS puts these beside files on other file systems
+        return False
+    return layout.has_transcript_suffix(re.sub(r"(?i)(\.\d+)?(\.gz)?\Z", "", name))
+
+
+def _would_be_transcript(path: Path, status: os.stat_result) -> bool:
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    if stat.S_ISDIR(status.st_mode) or ".traj" in suffixes:
+        return True
+    head = b""
+    try:
+        with closing(_chunks(path)) as chunks:
+            first = next(chunks, b"")
+            head = Transcoder().feed(first, final=True)
+            hinted = bool(_HINT.search(head))
+            by_line = bool(suffixes & {".jsonl", ".ndjson"})
+            if not head.strip() and len(first) == status.st_size:
+                return False
+            if not (hinted or by_line or b'"type"' in head or b"\0" in head[:4]):
+                return False
+            decoder = Decoder()
+            for chunk in chain([first], chunks):
+                for start in range(0, len(chunk), 16_384):  # a line or two is usually enough
+                    decoder.feed(chunk[start : start + 16_384])
+                    if decoder.format:
+                        return True
+            decoder.finish()
+    except NotATranscriptError:
+        return by_line and bool(_SPEECH.search(head))  # a format that we do not know yet
+    except UnreadableError:
+        return by_line or (".log" not in suffixes and (hinted or b"\0" in head[:4]))
+    except (OSError, EOFError, zlib.error):
+        pass
+    return True

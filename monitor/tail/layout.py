@@ -1,0 +1,80 @@
+"""What on disk could be a transcript, judged by names alone."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+_SUFFIXES = (".jsonl", ".json", ".traj", ".ndjson", ".log")
+_EVENT_FILE = re.compile(r"(\d{1,12})\.json|event-(\d{1,12})-[\w-]+\.json")
+_NEVER_SEARCHED = {".git", "node_modules", "__pycache__", "site-packages"}
+
+
+def has_transcript_suffix(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def is_searched(folder_name: str) -> bool:
+    return folder_name not in _NEVER_SEARCHED
+
+
+def event_number(name: str) -> int | None:
+    found = _EVENT_FILE.fullmatch(name)
+    return int(found[1] or found[2]) if found else None
+
+
+def event_files(folder: str | os.PathLike[str]) -> list[str]:
+    """The names of the folder's one-event files, in order."""
+    numbered = ((event_number(name), name) for name in os.listdir(folder))  # noqa: PTH208
+    return [name for _, name in sorted(pair for pair in numbered if pair[0] is not None)]
+
+
+def is_event_folder(folder: str, names: Iterable[str]) -> bool:
+    """Numbered files could be anything, so they count only in a folder called `events`."""
+    numbered = os.path.basename(os.path.abspath(folder)) == "events"  # noqa: PTH100, PTH119
+    return any(
+        (numbered or name.startswith("event-")) and _EVENT_FILE.fullmatch(name) for name in names
+    )
+
+
+def walk(
+    root: str, wanted: Callable[[str], bool], seen: set[tuple[int, int]]
+) -> Iterator[tuple[str, os.stat_result | OSError]]:
+    """Regular files with wanted names, and event folders, in depth; also what cannot be looked at.
+
+    Links are followed, and `seen` keeps any folder from being searched twice.
+    """
+    folders, linked = [root], []
+    while folders or linked:
+        folder = (folders or linked).pop()  # links last, so that a file goes by its real name
+        try:
+            status = os.stat(folder)  # noqa: PTH116
+            if (status.st_dev, status.st_ino) in seen:
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            yield folder, error
+            continue
+        if is_event_folder(folder, (entry.name for entry in entries)):
+            yield folder, status
+            continue
+        inner = []
+        for entry in entries:
+            try:
+                if entry.is_dir():
+                    if is_searched(entry.name):
+                        (linked if entry.is_symlink() else inner).append(entry.path)
+                elif wanted(entry.name) and (entry.is_file() or _is_broken(entry)):
+                    yield entry.path, entry.stat()
+            except OSError as error:
+                if wanted(entry.name):
+                    yield entry.path, error
+        folders += sorted(inner, reverse=True)
+        linked.sort(reverse=True)
+
+
+def _is_broken(entry: os.DirEntry[str]) -> bool:
+    return entry.is_symlink() and not os.path.exists(entry.path)  # noqa: PTH110
