@@ -13,6 +13,8 @@ class Windows(Struct, frozen=True, forbid_unknown_fields=True):
     entropy_window: Turns = 10
     completion_window: Turns = 5
     bigram_window: Turns = 20
+    progress_window: Turns = 40
+    wait_allowance: Annotated[int, Meta(ge=0)] = 100  # polls in a row that show nothing new
     turn_budget: Annotated[int, Meta(ge=1)] | None = None
 
 
@@ -38,4 +40,21 @@ class Reading(Struct, frozen=True, kw_only=True, gc=False):
     residual_change: float | None = None  # mean over the later half
 
     action_entropy: float | None = None  # as tool_entropy, over programs run and editors' verbs
-    repeated_results: int = 0  # recent calls that gave what the same call had given before
+    turns_since_change: int = 0  # to a file, other than by a call that it had made before
+    cycle_length: int = 0  # of the calls that it is going round, with equal results; 0 is none
+    cycle_rounds: int = 0
+    waiting: bool = False  # its latest call slept, or polled a job
+    empty_polls: int = 0  # since it last saw anything new
+
+    # The rest is summed over the progress window, which leaves out polls within the allowance.
+    working_turns: int = 0  # in the window so far
+    idle_turns: int = 0  # no first change to a file, and no result that was mostly new
+    looping_turns: int = 0  # idle, and a call gave the same result for the third time or more
+    monotony: float = 0.0  # for each turn, the share of the nine before that had its action
+    repeated_calls: int = 0
+    repeated_results: int = 0  # the same call with the same result
+    repeated_failures: int = 0
+    new_lines: int = 0  # in results
+    novelty: float | None = None  # their share of all lines; None while there are none
+    reworked_lines: int = 0  # written into files of the project's that it had already edited
+    rereading: float = 0.0  # for each turn before it changed the project, the share of old lines

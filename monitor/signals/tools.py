@@ -1,49 +1,53 @@
 """How varied the names in a window of turns are: the paper's entropy and its companions."""
 
-from collections import Counter, deque
-from itertools import islice, pairwise
+from collections import deque
+from itertools import pairwise
 from math import log2
-
-from msgspec import Struct
+from sys import intern
 
 MAX_CALLS_A_TURN = 256
-
-
-class Spread(Struct, frozen=True, gc=False):
-    entropy: float | None = None  # bits
-    diversity: float = 0.0  # distinct names ÷ turns
-    top_share: float = 0.0
+MAX_NAME = 160
 
 
 class NameWindow:
-    """The names called in each of the latest turns."""
+    """The names called in the latest turns."""
 
     def __init__(self, turns: int) -> None:
-        self._turns: deque[list[str]] = deque(maxlen=turns)
+        self._calls: deque[int] = deque(maxlen=turns)  # how many in each turn
+        self._names: deque[str] = deque()
+        self._counts: dict[str, int] = {}
 
     def begin_turn(self) -> None:
-        self._turns.append([])
+        if len(self._calls) == self._calls.maxlen:
+            for _ in range(self._calls[0]):
+                name = self._names.popleft()
+                self._counts[name] -= 1
+                if not self._counts[name]:
+                    del self._counts[name]
+        self._calls.append(0)
 
     def add(self, name: str) -> None:
-        if len(self._turns[-1]) < MAX_CALLS_A_TURN:
-            self._turns[-1].append(name[:100])
+        if self._calls[-1] < MAX_CALLS_A_TURN:
+            name = intern(name[:MAX_NAME])
+            self._calls[-1] += 1
+            self._names.append(name)
+            self._counts[name] = self._counts.get(name, 0) + 1
 
-    def spread(self, turns: int) -> Spread:
-        names = self._latest(turns)
-        if not names:
-            return Spread()
-        counts, total = Counter(names).values(), len(names)
-        return Spread(
-            entropy=sum(count / total * log2(total / count) for count in counts),
-            diversity=len(counts) / min(turns, len(self._turns)),
-            top_share=max(counts) / total,
-        )
+    def entropy(self) -> float | None:
+        """Shannon's, in bits."""
+        total = len(self._names)
+        if not total:
+            return None
+        return sum([count / total * log2(total / count) for count in self._counts.values()])
 
-    def bigram_repeats(self, turns: int) -> float:
+    def diversity(self) -> float:
+        """Distinct names ÷ turns."""
+        return len(self._counts) / len(self._calls) if self._calls else 0.0
+
+    def top_share(self) -> float:
+        return max(self._counts.values()) / len(self._names) if self._names else 0.0
+
+    def bigram_repeats(self) -> float:
         """The share of consecutive pairs of names that had already occurred in the window."""
-        names = self._latest(turns)
-        return 1 - len(set(pairwise(names))) / (len(names) - 1) if len(names) > 1 else 0.0
-
-    def _latest(self, turns: int) -> list[str]:
-        window = islice(self._turns, max(0, len(self._turns) - turns), None)
-        return [name for names in window for name in names]
+        pairs = len(self._names) - 1
+        return 1 - len(set(pairwise(self._names))) / pairs if pairs > 0 else 0.0
