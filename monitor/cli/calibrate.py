@@ -1,0 +1,181 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from msgspec.structs import replace
+
+from monitor.calibration.calibrating import (
+    Budgets,
+    Calibrated,
+    CannotCalibrateError,
+    calibrate,
+    percent,
+)
+from monitor.calibration.runs import Loader
+from monitor.calibration.sample import Sample, count_tasks, select
+from monitor.calibration.saving import check_writable, save
+from monitor.calibration.terminal import check_share, progress_bar, with_turn_budget
+from monitor.calibration.wording import left_out
+from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
+from monitor.cli.output import print_json, warn
+from monitor.errors import UsageError
+from monitor.formats.registry import FORMATS
+from monitor.policy.files import dump_policy, load_policy
+from monitor.policy.schema import Match
+from monitor.text import one_line
+
+app = new_app()
+
+TIER2_BUDGET = 0.2
+
+
+@app.command()
+def main(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="LABELS.csv|PATH...",
+            help="Labels files, or exports with outcomes. With --good: transcripts or exports.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="POLICY.toml", help="The policy to write.")],
+    good: Annotated[bool, typer.Option("--good", help="The PATHs hold good runs only.")] = False,
+    budget: Annotated[float, typer.Option(help="Share of good runs that Tier 3 may stop.")] = 0.05,
+    tier2_budget: Annotated[
+        float | None,
+        typer.Option(help=f"Share that Tier 2 may escalate. Default: {TIER2_BUDGET}, or --budget."),
+    ] = None,
+    confidence: Annotated[float, typer.Option(help="That the budgets hold.")] = 0.95,
+    policy: PolicyName = "default",
+    turn_budget: Annotated[int | None, typer.Option(min=1, help="The agent's turn limit.")] = None,
+    match_path: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Apply only to these transcripts.")
+    ] = None,
+    match_format: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Apply only to these formats.")
+    ] = None,
+    match_mode: Annotated[
+        Literal["any", "interactive", "unattended"] | None,
+        typer.Option(help="Apply only to such sessions."),
+    ] = None,
+    format: FormatName = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
+    """Write a policy that keeps a false-positive budget. Its other settings are --policy's.
+
+    With too few good runs it says how many are needed, writes nothing, and exits 1.
+    """
+    budgets = _budgets(budget, tier2_budget, confidence)
+    check_writable(out, sources)
+    base = with_turn_budget(load_policy(policy), turn_budget)
+    match = Match(
+        paths=tuple(match_path or base.match.paths),
+        formats=tuple(match_format or base.match.formats),
+        mode=match_mode or base.match.mode,
+    )
+    if unknown := [name for name in match.formats if name not in FORMATS]:
+        raise UsageError(f"--match-format: {unknown[0]!r} is not one of {', '.join(FORMATS)}")
+    base = replace(base, match=match)
+
+    with progress_bar("Reading runs") as progress:
+        loader = Loader(
+            base, format=format, jobs=jobs, cluster=cluster, on_problem=warn, on_progress=progress
+        )
+        runs = loader.found(sources) if good else loader.labelled(sources)
+    if good:  # but a failure that was reported stays one
+        runs = [replace(run, solved=run.solved is not False) for run in runs]
+    sample = select(runs, base, budgets.needed)
+    report = {
+        "budget": budgets.tier3,
+        "confidence": confidence,
+        "runs": len(sample.runs),
+        "good_runs": len(sample.good),
+        "good_tasks": count_tasks(sample.good),
+        "wasted_runs": len(sample.wasted),
+        "needed": budgets.needed,
+        "left_out": sample.left_out,
+        "problems": loader.problems,
+    }
+    try:
+        result = calibrate(sample, base, budgets)
+    except CannotCalibrateError as error:
+        if json:
+            print_json({"armed": False, "reason": str(error), **report})
+        raise CannotCalibrateError(
+            f"{error}. Nothing was written.{left_out(sample.left_out)}"
+        ) from None
+    save(out, dump_policy(result.policy))
+    if json:
+        print_json({"armed": True, "policy": out, **report, **_fields(result)})
+    else:
+        print(_words(result, sample, confidence, out))
+    for note in _notes(result, sample):
+        warn(note)
+
+
+def _budgets(tier3: float, tier2: float | None, confidence: float) -> Budgets:
+    check_share("--budget", tier3)
+    tier2 = max(TIER2_BUDGET, tier3) if tier2 is None else tier2
+    check_share("--tier2-budget", tier2)
+    check_share("--confidence", confidence)
+    if confidence < 0.5:
+        raise UsageError(f"--confidence is {confidence:g}: give 0.5 or more, such as 0.95")
+    if tier2 < tier3:
+        raise UsageError("--tier2-budget is below --budget, so runs would be stopped unwarned")
+    return Budgets(tier3, tier2, confidence)
+
+
+def _fields(result: Calibrated) -> dict[str, object]:
+    calibration = result.policy.calibration
+    assert calibration
+    return {
+        "threshold": result.tier3.threshold,
+        "bound": result.tier3.bound,
+        "tier2": result.tier2,
+        "tier3": result.tier3,
+        "threshold_tasks": result.threshold_tasks,
+        "fitted_tasks": result.fitted_tasks,
+        "formats": calibration.formats,
+        "models": calibration.models,
+    }
+
+
+def _words(result: Calibrated, sample: Sample, confidence: float, out: Path) -> str:
+    calibration = result.policy.calibration
+    assert calibration
+    models = ", ".join(model or "an unrecorded model" for model in calibration.models)
+    refit = f"; the weights were refitted on {result.fitted_tasks:,} others"
+    lines = [
+        f"Of {len(sample.runs):,} runs, {len(sample.good):,} are good.{left_out(sample.left_out)}",
+        f"The thresholds come from {result.threshold_tasks:,} tasks"
+        f"{refit if result.fitted_tasks else ''}. With {percent(confidence)} confidence:",
+        *(
+            f"  {action} at most {tier.bound:.1%} of good runs (budget {percent(tier.budget)}), "
+            f"above a score of {tier.threshold:g}"
+            for action, tier in [("Tier 2 escalates", result.tier2), ("Tier 3 stops", result.tier3)]
+        ),
+        one_line(f"That holds for {', '.join(calibration.formats)} runs of {models}.", 1000),
+        one_line(f"Wrote {out}. Use it with: turnwatch watch --policy {out} --enforce", 2000),
+    ]
+    return "\n".join(lines)
+
+
+def _notes(result: Calibrated, sample: Sample) -> list[str]:
+    calibration = result.policy.calibration
+    assert calibration
+    notes = []
+    if sample.stopped:
+        notes.append(
+            f"{len(sample.stopped)} runs were cut short; for caution, each is taken as "
+            "a good run above any threshold"
+        )
+    if len(calibration.formats) > 1 or len(calibration.models) > 1:
+        notes.append(
+            "the budget holds for this mix of formats and models, not for each alone; "
+            "for that, calibrate a policy for each"
+        )
+    if result.policy.tier2.nudge and all(run.intervention != "nudged" for run in sample.runs):
+        notes.append("the policy nudges, so it holds only if these runs were made with nudging on")
+    return notes

@@ -1,0 +1,100 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.calibration import wording
+from monitor.calibration.evaluating import BUDGETS, Evaluation, Plan, evaluate
+from monitor.calibration.runs import Loader
+from monitor.calibration.sample import select
+from monitor.calibration.saving import check_writable, save
+from monitor.calibration.statistics import runs_needed
+from monitor.calibration.terminal import check_share, progress_bar, with_turn_budget
+from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
+from monitor.cli.output import print_json, warn
+from monitor.errors import TurnwatchError
+from monitor.policy.files import load_policy
+
+app = new_app()
+
+
+@app.command()
+def main(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="LABELS.csv...", help="Labels files, or exports with outcomes."),
+    ],
+    policy: PolicyName = "default",
+    budget: Annotated[
+        list[float] | None, typer.Option(help="A budget to try; repeat it. Default: 0.01 to 0.3.")
+    ] = None,
+    confidence: Annotated[float, typer.Option(help="As calibrate would be given.")] = 0.95,
+    lead: Annotated[
+        int, typer.Option(min=1, help="Turns early that a wasted run must be stopped, to count.")
+    ] = 5,
+    turn_budget: Annotated[int | None, typer.Option(min=1, help="The agent's turn limit.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a report with curves.")
+    ] = None,
+    format: FormatName = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
+    """Measure what stopping runs would cost and save, on tasks that the threshold never saw."""
+    plan = Plan(budgets=tuple(sorted(set(budget or BUDGETS))), confidence=confidence, lead=lead)
+    for share in plan.budgets:
+        check_share("--budget", share)
+    check_share("--confidence", confidence)
+    if html:
+        check_writable(html, sources)
+    chosen = with_turn_budget(load_policy(policy), turn_budget)
+
+    with progress_bar("Reading runs") as progress:
+        runs = Loader(
+            chosen, format=format, jobs=jobs, cluster=cluster, on_problem=warn, on_progress=progress
+        ).labelled(sources)
+    sample = select(runs, chosen, runs_needed(plan.budgets[-1], confidence))
+    if not sample.runs:
+        raise TurnwatchError(f"there is no run to evaluate.{wording.left_out(sample.left_out)}")
+    with progress_bar("Cross-validating") as progress:
+        evaluation = evaluate(sample, chosen, load_policy("paper"), plan, progress)
+    if html:
+        from monitor.calibration.report import render
+
+        save(html, render(evaluation, sample))
+    if json:
+        print_json(evaluation)
+    else:
+        _show(evaluation)
+
+
+def _show(evaluation: Evaluation) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 100
+    console.print(wording.summary(evaluation))
+    for section in wording.sections(evaluation):
+        console.print(f"\n{section.title}", style="bold")
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for heading in section.headings:
+            table.add_column(heading, overflow="fold")
+        for row in section.rows:
+            table.add_row(
+                *(Text.assemble(c.value, (c.interval and f" ({c.interval})", "dim")) for c in row)
+            )
+        if section.rows:
+            console.print(table)
+        if section.remark:
+            console.print(section.remark)
+    console.print()
+    for name, contrast in evaluation.entropy.items():
+        console.print(wording.entropy_line(name, contrast))
+    console.print(f"\n{wording.method(evaluation)}", style="dim")
+    for note in evaluation.notes:
+        console.print(note)

@@ -1,0 +1,131 @@
+import sys
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from monitor.calibration.exports import is_export
+from monitor.calibration.labelling import Gist, from_store, from_swebench, gists, not_labelled
+from monitor.calibration.labels import add_labels, existing_labels
+from monitor.calibration.runs import Loader, Run, distinct
+from monitor.calibration.saving import check_writable
+from monitor.calibration.swebench import read_report
+from monitor.calibration.terminal import progress_bar, with_turn_budget
+from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
+from monitor.cli.output import print_json, warn
+from monitor.errors import UsageError
+from monitor.policy.files import load_policy
+from monitor.redact import redact
+from monitor.text import one_line
+
+app = new_app()
+
+ANSWERS = {"y": "y", "yes": "y", "n": "n", "no": "n", "s": "s", "skip": "s", "q": "q", "quit": "q"}
+
+
+@app.command()
+def main(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH...]", help="Transcripts, exports, or folders of them."),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="LABELS.csv", help="The labels file; its rows are kept.")
+    ] = Path("labels.csv"),
+    swebench: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="REPORT", help="Take outcomes from a SWE-bench report or log folder."),
+    ] = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Take the outcomes reported to this sidecar's folder."),
+    ] = None,
+    ask: Annotated[
+        bool | None,
+        typer.Option(
+            "--ask/--no-ask",
+            help="Ask about runs with no outcome. Default: where no run has one.",
+            show_default=False,
+        ),
+    ] = None,
+    policy: PolicyName = "default",
+    turn_budget: Annotated[int | None, typer.Option(min=1, help="The agent's turn limit.")] = None,
+    format: FormatName = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
+    """Make a labels file: from a SWE-bench report, from reported outcomes, or by asking."""
+    if not paths and not state:
+        raise UsageError("give the transcripts or exports to label, or --state DIR")
+    check_writable(out)
+    existing = existing_labels(out)
+    report = read_report(swebench) if swebench else None
+    chosen = with_turn_budget(load_policy(policy), turn_budget)
+    with progress_bar("Reading runs") as progress:
+        loader = Loader(
+            chosen, format=format, jobs=jobs, cluster=cluster, on_problem=warn, on_progress=progress
+        )
+        runs = from_store(state, loader, warn) if state else []
+        runs = distinct(runs + loader.found(paths or [], but=[out, *(swebench or [])]))
+    if report:
+        runs = from_swebench(runs, report, warn)
+    if ask is None:
+        ask = not (report or state or any(run.solved is not None for run in runs))
+
+    new = not_labelled(runs, existing)
+    # Calibration must hear of the runs that were stopped, though nobody knows their outcome.
+    known = [run for run in new if run.solved is not None or run.intervention == "stopped"]
+    unknown = [run for run in new if run.solved is None and run.intervention != "stopped"]
+    add_labels(out, [run.label() for run in known])
+    added, interrupted = len(known), False
+    try:
+        for run in _answered(unknown, format) if ask else ():
+            add_labels(out, [run.label()])
+            added += 1
+    except KeyboardInterrupt:
+        interrupted = True
+        print(file=sys.stderr)
+
+    before, left = len(runs) - len(new), len(new) - added
+    if json:
+        print_json({"labels": out, "added": added, "kept": before, "unlabelled": left})
+    else:
+        counts = f"{added} added, {before} labelled before, {left} still without an outcome"
+        print(one_line(f"{out}: {counts}.", 2000))
+    if interrupted:
+        raise typer.Exit(130)
+
+
+def _answered(runs: Sequence[Run], format: str | None) -> Iterator[Run]:
+    gists_of = lru_cache(maxsize=1)(gists)
+    for number, run in enumerate(runs, 1):
+        trace = run.trace
+        gist = (
+            Gist() if is_export(run.file) else gists_of(run.file, format).get(trace.number, Gist())
+        )
+        facts = {
+            "Run": f"{trace.number} ({trace.run}), {trace.turns} turns, {run.ended or 'no ending'}",
+            "Task": run.task or gist.prompt,
+            "Last said": gist.last_words,
+        }
+        print(f"\n[{number}/{len(runs)}] {one_line(trace.path, 500)}", file=sys.stderr)
+        for name, text in facts.items():
+            if text:
+                print(f"  {name + ':':<11}{one_line(redact(text), 400)}", file=sys.stderr)
+        answer = _answer()
+        if answer == "q":
+            return
+        if answer != "s":
+            yield replace(run, solved=answer == "y")
+
+
+def _answer() -> str:
+    while True:
+        print("Solved? [y]es, [n]o, [s]kip, [q]uit: ", end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline() or "quit"
+        if answer := ANSWERS.get(line.strip().lower()):
+            return answer
