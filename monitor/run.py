@@ -40,6 +40,7 @@ class Run:
         self.ended: Ending | None = None
         self.closed = False  # a later run has begun, so this one cannot resume
         self.waiting = False
+        self.calling = False  # the turn has made a call, so it is not the final reply
         self.unreadable_turn: int | None = None
         self.unseen = False  # it has changed since the last look
         self.looks = 0
@@ -52,11 +53,12 @@ class Run:
         match event:
             case Turn():
                 self.turn += 1
-                self.ended, self.waiting, self.unseen = None, False, True
+                self.ended, self.waiting, self.calling, self.unseen = None, False, False, True
             case Result():
                 self.waiting, self.unseen = False, True
             case Call():
-                self.waiting, self.unseen = self.waiting or event.kind == "ask", True
+                self.waiting |= event.kind == "ask"
+                self.calling = self.unseen = True
             case Prose() | Probe():
                 self.unseen = True
             case Usage():
@@ -94,8 +96,8 @@ class Run:
             return "the policy's windows changed during the run"
         return why_outside(self.policy, self.facts.format, self.models)
 
-    def why_immune(self) -> str | None:
-        """What in its transcript forbids stopping the run now."""
+    def why_protected(self) -> str | None:
+        """What forbids stopping the run, even on a person's order."""
         allowed = self.policy.tier3
         if self.facts.agent:
             return "it is a subagent, and only its root run can condemn the process"
@@ -103,6 +105,12 @@ class Run:
             return "the session is interactive"
         if self.facts.shared and not allowed.stop_shared:
             return "its process serves other tasks too"
+        return None
+
+    def why_immune(self) -> str | None:
+        """What in its transcript forbids the policy to stop the run now."""
+        if protected := self.why_protected():
+            return protected
         if self.waiting:
             return "it is waiting for a person"
         unreadable = self.unreadable_turn

@@ -31,6 +31,7 @@ class Ladder(Struct):
     quiet_until: int = 0  # no tier acts up to this turn
     exempt: bool = False  # only observed, to check the budget
     deadline: float | None = None  # when a condemned run is to be stopped
+    stopped_at: float | None = None
     nudged: bool = False
 
     def allows(self, step: Step) -> bool:
@@ -47,7 +48,8 @@ class Ladder(Struct):
         return True
 
     def extend(self, until_turn: int) -> None:
-        self.take("extend")
+        self.phase = TRANSITIONS[self.phase]["extend"]
+        self.deadline = None
         self.episode += 1
         self.taken = ()
         self.quiet_until = until_turn

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 
@@ -11,6 +12,7 @@ class Cursor(Struct, frozen=True):
     stamp: str = ""  # of the file, once all of it was read
     opening: str = ""  # a digest of its first record
     generation: int = 0  # how often another transcript has taken this path
+    lines: int = 0  # read so far
 
 
 class Cursors:
@@ -19,13 +21,13 @@ class Cursors:
             path BLOB PRIMARY KEY,
             stamp TEXT NOT NULL,
             opening TEXT NOT NULL,
-            generation INTEGER NOT NULL
+            generation INTEGER NOT NULL,
+            lines INTEGER NOT NULL
         ) WITHOUT ROWID;
         CREATE TABLE IF NOT EXISTS fatal_lines (
             path BLOB NOT NULL,
             generation INTEGER NOT NULL,
             line INTEGER NOT NULL,
-            crashes INTEGER NOT NULL,
             PRIMARY KEY (path, generation, line)
         ) WITHOUT ROWID;
     """
@@ -35,27 +37,27 @@ class Cursors:
 
     def get(self, path: Path) -> Cursor | None:
         row = self._db.execute(
-            "SELECT stamp, opening, generation FROM cursors WHERE path = ?", (os.fsencode(path),)
+            "SELECT stamp, opening, generation, lines FROM cursors WHERE path = ?",
+            (os.fsencode(path),),
         ).fetchone()
-        return row and Cursor(*row)
+        return Cursor(*row) if row else None
 
     def put(self, path: Path, cursor: Cursor) -> None:
         self._db.execute(
-            "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)",
-            (os.fsencode(path), cursor.stamp, cursor.opening, cursor.generation),
+            "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)",
+            (os.fsencode(path), *msgspec.structs.astuple(cursor)),
         )
 
-    def note_crash(self, path: Path, generation: int, line: int) -> None:
+    def mark_fatal(self, path: Path, generation: int, line: int) -> None:
+        """This line crashed the sidecar; line 0 stands for the whole file."""
         self._db.execute(
-            "INSERT INTO fatal_lines VALUES (?, ?, ?, 1)"
-            " ON CONFLICT DO UPDATE SET crashes = crashes + 1",
+            "INSERT OR IGNORE INTO fatal_lines VALUES (?, ?, ?)",
             (os.fsencode(path), generation, line),
         )
 
-    def fatal_lines(self, path: Path, generation: int, crashes: int) -> frozenset[int]:
-        """The lines at which the sidecar has died at least so often."""
+    def fatal_lines(self, path: Path, generation: int) -> frozenset[int]:
         rows = self._db.execute(
-            "SELECT line FROM fatal_lines WHERE path = ? AND generation = ? AND crashes >= ?",
-            (os.fsencode(path), generation, crashes),
+            "SELECT line FROM fatal_lines WHERE path = ? AND generation = ?",
+            (os.fsencode(path), generation),
         )
         return frozenset(line for (line,) in rows)

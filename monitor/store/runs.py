@@ -94,7 +94,7 @@ class Runs:
         row = self._db.execute(
             "SELECT summary FROM runs WHERE id = ? AND owner = ?", (run, owner)
         ).fetchone()
-        return row and _decode_summary(row[0])
+        return _decode_summary(row[0]) if row else None
 
     def named(self, prefix: str) -> list[Summary]:
         """The runs whose id starts so: one if the prefix is long enough."""

@@ -1,0 +1,161 @@
+import os
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from monitor.cli.options import Cluster, FormatName, Jobs, Json, Paths, PolicyName, new_app
+from monitor.cli.output import print_json, warn
+from monitor.errors import UnreadableError
+from monitor.formats.registry import FORMATS
+from monitor.offline import Replayed, replay_file
+from monitor.parallel import Failure, map_files
+from monitor.policy.files import load_policy
+from monitor.redact import redact, redact_all
+from monitor.tail.files import find
+from monitor.text import one_line
+
+app = new_app()
+
+BARS = "▁▂▃▄▅▆▇█"
+BITS_AT_FULL_BAR = 3
+SPARKLINE_WIDTH = 24
+
+
+@app.command()
+def replay(
+    paths: Paths,
+    policy: PolicyName = "default",
+    signals: Annotated[bool, typer.Option("--signals", help="Give each turn's signals.")] = False,
+    format: FormatName = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
+    """Put finished transcripts through the sidecar's core, as if its policy were enforced."""
+    task = partial(replay_file, policy=load_policy(policy), format=format)
+    files = find(paths)
+    if not files:
+        raise UnreadableError("no transcript was found there")
+    shown: list[Replayed] = []
+    failed = False
+    for path, runs in zip(files, map_files(task, files, jobs=jobs, cluster=cluster), strict=True):
+        if isinstance(runs, Failure):
+            warn(f"{runs.path}: {runs.reason}")
+            failed = True
+        elif not runs:
+            warn(f"{path}: holds no run")
+        elif json:
+            for run in runs:
+                print_json(_as_json(run, signals))
+        else:
+            shown += runs
+    if shown:
+        _print_table(shown, signals)
+    raise typer.Exit(UnreadableError.exit_code if failed else 0)
+
+
+def _as_json(run: Replayed, signals: bool) -> dict[str, Any]:
+    trace = run.trace
+    decisions = [msgspec.to_builtins(decision) for decision in run.decisions]
+    for decision in decisions:
+        del decision["run"], decision["episode"], decision["addendum"]
+        decision["evidence"] = redact_all(list(decision["evidence"]))
+    fields = ("path", "run", "number", "format", "model", "subagent", "turns", "tokens", "ended")
+    report = {name: getattr(trace, name) for name in fields} | {
+        "wandered": run.wandered,
+        "skipped_lines": run.skipped_lines,
+        "has_results": FORMATS[trace.format].has_results,
+        "has_exit_codes": FORMATS[trace.format].has_exit_codes,
+        "decisions": [d for d, made in zip(decisions, run.decisions, strict=True) if not made.addendum],
+        "held": next((decision.held for decision in run.decisions if decision.held), None),
+    }
+    return report | {"signals": _per_turn(run)} if signals else report
+
+
+def _per_turn(run: Replayed) -> list[dict[str, Any]]:
+    """Each turn's last reading, with the highest score that the policy saw in it."""
+    rows = []
+    looks = zip(run.trace.looks, run.scores, strict=True)
+    for _, group in groupby(looks, key=lambda look: look[0].turn):
+        readings, scores = zip(*group, strict=True)
+        highest = max((score for score in scores if score is not None), default=None)
+        rows.append(msgspec.structs.asdict(readings[-1]) | {"score": highest})
+    if not rows or rows[-1]["turn"] < run.trace.turns:
+        # The final reply is not judged, so the last score stands.
+        standing = run.scores[-1] if run.scores else None
+        rows.append(msgspec.structs.asdict(run.trace.final) | {"score": standing})
+    return rows
+
+
+def _sparkline(values: list[float | None]) -> str:
+    """Where turns must share a bar, it shows the lowest."""
+    width = min(SPARKLINE_WIDTH, len(values))
+    bars = ""
+    for index in range(width):
+        part = values[index * len(values) // width : (index + 1) * len(values) // width]
+        bits = min((value for value in part if value is not None), default=None)
+        bars += " " if bits is None else BARS[min(7, int(bits / BITS_AT_FULL_BAR * len(BARS)))]
+    return bars
+
+
+def _print_table(runs: list[Replayed], signals: bool) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    base = os.path.commonpath([Path(run.trace.path).absolute().parent for run in runs])
+    table = Table(box=None, pad_edge=False)
+    table.add_column("Transcript", overflow="fold")
+    for title in ("Run", "Turns", "Ended", "Tool entropy", "Peak score", "Decisions"):
+        table.add_column(title, no_wrap=title != "Decisions")
+    notes = []
+    for run in runs:
+        name = one_line(os.path.relpath(run.trace.path, base))
+        peak = max((score for score in run.scores if score is not None), default=None)
+        decided = [decision for decision in run.decisions if not decision.addendum]
+        table.add_row(
+            name,
+            f"{run.trace.number}{' (sub)' * run.trace.subagent}",
+            str(run.trace.turns),
+            run.trace.ended or "unknown",
+            _sparkline([row["tool_entropy"] for row in _per_turn(run)]),
+            _number(peak),
+            ", ".join(f"T{d.tier} at {d.turn}" for d in decided),
+            style={3: "red", 2: "yellow"}.get(max((d.tier for d in decided), default=0)),
+        )
+        notes += _notes(f"{name}, run {run.trace.number}", run)
+    console.print(table)
+    for note in dict.fromkeys(notes):
+        console.print(note, soft_wrap=True)
+    for run in runs if signals else ():
+        columns = ("turn", "score", "tool_entropy", "diversity", "top_share", "bigram_repeats", "completion_rate")
+        turns = Table(*columns, box=None, title=f"\n{one_line(run.trace.path)}, run {run.trace.number}")
+        for row in _per_turn(run):
+            turns.add_row(*(_number(row[column]) for column in columns))
+        console.print(turns)
+
+
+def _notes(name: str, run: Replayed) -> list[str]:
+    notes = []
+    for decision in run.decisions:
+        if decision.tier > 1:
+            held = f"; not stopped, since {decision.held}" if decision.held else ""
+            lines = [f"{name}, turn {decision.turn}, Tier {decision.tier}: {decision.reason}{held}", *decision.evidence]
+            notes.append("\n" + "\n  ".join(one_line(redact(line), 400) for line in lines))
+    if run.skipped_lines:
+        notes.append(f"\n{one_line(run.trace.path)}: {run.skipped_lines} lines could not be read")
+    format = FORMATS[run.trace.format]
+    if not format.has_exit_codes:
+        missing = "exit codes" if format.has_results else "results"
+        notes.append(f"\nThe {format.name} format records no {missing}: they are unknown.")
+    return notes
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else str(value) if isinstance(value, int) else f"{value:.2f}"

@@ -1,0 +1,94 @@
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+import structlog
+import typer
+
+from monitor.actions.processes import Process, forbidden
+from monitor.actions.receivers import configure
+from monitor.cli import live_options as live
+from monitor.cli import receiver_options as receivers
+from monitor.cli.options import FormatName, State, new_app
+from monitor.errors import UsageError
+from monitor.logs import configure_logs
+from monitor.sidecar.app import Sidecar
+from monitor.sidecar.settings import Settings
+from monitor.tail.watcher import usual_folders
+from monitor.web.server import listen_on, serving
+
+app = new_app()
+log = structlog.get_logger()
+
+
+@app.command()
+def watch(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Files or folders, now or later. Default: the agents' usual folders."),
+    ] = None,
+    pid: Annotated[
+        int | None,
+        typer.Option(envvar="TURNWATCH_PID", min=1, help="The process that writes them."),
+    ] = None,
+    policy: live.Policies = None,
+    state: State = None,
+    listen: live.Listen = live.DEFAULT_ADDRESS,
+    webhook: receivers.Webhooks = None,
+    slack: receivers.Slack = None,
+    alertmanager: receivers.Alertmanager = None,
+    notify: receivers.Notify = None,
+    receivers_file: receivers.ReceiversFile = None,
+    enforce: live.Enforce = False,
+    uncalibrated: live.Uncalibrated = False,
+    format: FormatName = None,
+    key: live.KeyFile = None,
+    export: live.Export = None,
+) -> None:
+    """Follow live transcripts: measure them, escalate, and stop what the policy condemns."""
+    configure_logs()
+    if pid and not paths:
+        raise UsageError("--pid needs the PATH of that process's transcript")
+    settings = Settings(
+        role="watch",
+        roots=[path.expanduser().absolute() for path in paths or usual_folders()],
+        state=state,
+        policies=policy or ["default"],
+        receivers=configure(webhook, slack, alertmanager, notify, receivers_file),
+        format=format,
+        enforce=enforce,
+        uncalibrated=uncalibrated,
+        key_file=key,
+        export=export,
+    )
+    anyio.run(_watch, settings, listen, _hold(pid) if pid else None)
+
+
+def _hold(pid: int) -> Process:
+    try:
+        if why := forbidden(pid):
+            raise UsageError(f"--pid {pid} is never a target: {why}")
+        return Process.hold(pid)
+    except (ProcessLookupError, OverflowError):
+        raise UsageError(f"--pid {pid}: there is no such process") from None
+
+
+async def _watch(settings: Settings, address: str, pinned: Process | None) -> None:
+    with (
+        anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
+        Sidecar(settings) as sidecar,
+        listen_on(address) as listener,
+    ):
+        sidecar.enforcer.pinned = pinned
+        async with serving(sidecar, listener) as link, sidecar.running():
+            _say_what_is_watched(sidecar, link)
+            await anext(signals)
+            log.info("shutting down")
+
+
+def _say_what_is_watched(sidecar: Sidecar, link: str) -> None:
+    for root in sidecar.context.settings.roots:
+        log.info("watching" if root.exists() else "watching, once it exists", path=root)
+    log.info("ledger", state=sidecar.context.store.folder, public_key=sidecar.public_key)
+    log.info("ready", link=link)

@@ -1,0 +1,220 @@
+"""Tier 3: stops a condemned run once its grace is over, if nothing is in doubt."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+import anyio
+import msgspec
+import structlog
+from anyio.abc import TaskGroup
+
+from monitor.actions.link import find_process
+from monitor.actions.processes import Process
+from monitor.actions.stop import StopResult, stop_tree, thaw
+from monitor.errors import StoreError
+from monitor.formats.registry import FORMATS
+from monitor.sidecar.context import Context
+from monitor.sidecar.recorder import Recorder
+from monitor.sidecar.tracked import Tracked
+from monitor.store.freezes import Identity
+
+log = structlog.get_logger()
+
+HOUR = 3600
+RETRY_SECONDS = 5  # before a stop that was withheld is tried again, if the run goes on
+HOOK_SECONDS = 20  # for a hook to come and fetch the order to halt, before signals are used
+SETTLE_SECONDS = 5  # for a stopped agent's last lines to arrive
+
+
+class Enforcer:
+    def __init__(self, context: Context, recorder: Recorder) -> None:
+        self.pinned: Process | None = None  # by --pid, or as our child
+        self.adopted: Callable[[], Iterable[int]] = tuple
+        self.on_stop: Callable[[Tracked], object] = lambda tracked: None
+        self._context = context
+        self._recorder = recorder
+        self._wake = anyio.Event()
+        self._self = Process.hold(os.getpid())
+        recent = context.store.runs.since(time.time() - HOUR, context.journal.owner)
+        self._kills = deque(sorted(run.ladder.stopped_at for run in recent if run.ladder.stopped_at))
+
+    def wake(self) -> None:
+        if self._context.condemned:
+            self._wake.set()
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as stops:
+            while True:
+                with anyio.move_on_after(0.25):
+                    await self._wake.wait()
+                self._wake = anyio.Event()
+                if self._context.condemned and self._context.journal.commit():
+                    for tracked in list(self._context.condemned):
+                        self._consider(tracked, stops)
+                    self._context.journal.commit()
+
+    def thaw_leftovers(self) -> None:
+        """Wake the processes that a sidecar froze before it died."""
+        store = self._context.store
+        for (run, sidecar), frozen in store.freezes.pending().items():
+            if not _lives(sidecar):
+                log.warning("thawed what an earlier sidecar froze", run=run, processes=thaw(frozen))
+                with store.transaction():
+                    store.freezes.clear(run, sidecar)
+
+    def halted(self, tracked: Tracked) -> None:
+        """A hook has fetched the order to halt."""
+        tracked.halt_since = None
+        self._stopped(tracked, {"method": "hook"})
+
+    def check_stopped(self, tracked: Tracked) -> None:
+        """A run that goes on after it was stopped is reported, and watched again."""
+        run = tracked.run
+        if tracked.live_at is None or run.over or run.ladder.stopped_at is None:
+            return
+        if tracked.updated > run.ladder.stopped_at + SETTLE_SECONDS:
+            self._failed(tracked, "its transcript goes on after it was stopped", {})
+            run.ladder.extend(run.turn)
+
+    async def end_tree(self, name: str, process: Process) -> StopResult:
+        """Stop a process tree, having recorded each part of it before it is frozen."""
+        store, us = self._context.store, (self._self.pid, self._self.started)
+
+        def record(processes: Sequence[Identity]) -> None:
+            with store.transaction():
+                store.freezes.add(name, us, processes)
+
+        # Once begun it is finished, even if the agent's death is what ends the sidecar.
+        with anyio.CancelScope(shield=True):
+            result = await stop_tree(process, record=record, adopted=self.adopted)
+        self._context.journal.write(lambda: store.freezes.clear(name, us))
+        return result
+
+    def _consider(self, tracked: Tracked, stops: TaskGroup) -> None:
+        run, ladder = tracked.run, tracked.run.ladder
+        if ladder.deadline is None:
+            tracked.halt_since = None
+            self._context.condemned.discard(tracked)
+        elif tracked.stopping or tracked.behind or time.time() < ladder.deadline:
+            return
+        elif run.over:
+            self._recorder.stop_result(tracked, "finished", {})
+            ladder.extend(run.turn)
+        elif not self._has_news(tracked):
+            return
+        elif why := self._why_not(tracked):
+            self._withhold(tracked, why)
+        elif tracked.hook and tracked.halt_since is None:
+            tracked.halt_since = time.monotonic()
+        elif tracked.hook is None or (
+            tracked.hook == "agent" and time.monotonic() - (tracked.halt_since or 0) > HOOK_SECONDS
+        ):
+            tracked.stopping = True
+            stops.start_soon(self._stop, tracked)
+
+    @staticmethod
+    def _has_news(tracked: Tracked) -> bool:
+        """History never kills, and a withheld stop is only tried again if the run goes on."""
+        if tracked.withheld_at is None:
+            return tracked.live_at is not None or tracked.ordered_by is not None
+        return (tracked.live_at or 0) > tracked.withheld_at + RETRY_SECONDS
+
+    def _why_not(self, tracked: Tracked) -> str | None:
+        run = tracked.run
+        if tracked.ordered_by:
+            return run.why_protected()
+        if why := self._context.policies.why_unarmed(run.policy) or run.why_immune():
+            return why
+        while self._kills and self._kills[0] < time.time() - HOUR:
+            self._kills.popleft()
+        under_way = sum(
+            other.stopping or other.halt_since is not None
+            for other in self._context.condemned
+            if other is not tracked
+        )
+        if len(self._kills) + under_way >= (cap := run.policy.tier3.kills_per_hour):
+            return f"the policy allows {cap} stops an hour, and they are used up"
+        return None
+
+    def _withhold(self, tracked: Tracked, why: str) -> None:
+        tracked.withheld_at, tracked.halt_since = time.monotonic(), None
+        self._recorder.withheld(tracked, why)
+
+    async def _stop(self, tracked: Tracked) -> None:
+        process: Process | str = ""
+        try:
+            process = await self._process_of(tracked)
+            run = tracked.run
+            if isinstance(process, str):
+                self._withhold(tracked, process)
+                # No signal can be sent, but a hook can still halt it.
+                tracked.halt_since = time.monotonic() if tracked.hook else None
+            elif run.ladder.deadline and not (run.over or tracked.behind or self._why_not(tracked)):
+                self.on_stop(tracked)
+                result = await self.end_tree(run.id, process)
+                details = {"method": "signal", "pid": process.pid} | msgspec.to_builtins(result)
+                if result.gone:
+                    self._stopped(tracked, details)
+                else:
+                    self._failed(tracked, result.error or "processes survived SIGKILL", details)
+        except (OSError, StoreError) as error:
+            self._failed(tracked, str(error), {})
+        finally:
+            tracked.stopping = False
+            if isinstance(process, Process) and process is not self.pinned:
+                process.close()
+            self._context.journal.commit()
+
+    async def _process_of(self, tracked: Tracked) -> Process | str:
+        """The one process that is tied to this run and serves no other, or why there is none."""
+        facts = tracked.run.facts
+        others = {
+            other.path
+            for other in self._context.runs.values()
+            if other.active and not other.run.facts.agent and other.path != tracked.path
+            if other.run.facts.session is None or other.run.facts.session != facts.session
+        }
+        if self.pinned and not self.pinned.alive():
+            return f"process {self.pinned.pid} has ended"
+        if self.pinned and (not others or tracked.run.policy.tier3.stop_shared):
+            return self.pinned
+        search = partial(
+            find_process, tracked.path, FORMATS[facts.format], facts.session, facts.cwd, others=others
+        )
+        found = await anyio.to_thread.run_sync(search)
+        if self.pinned is None:
+            return found
+        if isinstance(found, Process):
+            found.close()
+            if found.pid == self.pinned.pid:
+                return self.pinned
+        return f"other runs are live too, and process {self.pinned.pid} may serve them"
+
+    def _stopped(self, tracked: Tracked, details: dict[str, object]) -> None:
+        ladder = tracked.run.ladder
+        ladder.take("stop")
+        ladder.stopped_at = time.time()
+        if not tracked.ordered_by:
+            self._kills.append(ladder.stopped_at)
+        self._recorder.stop_result(tracked, "stopped", details | {"by": tracked.ordered_by or "policy"})
+        tracked.ordered_by = None
+
+    def _failed(self, tracked: Tracked, why: str, details: dict[str, object]) -> None:
+        tracked.withheld_at = time.monotonic()
+        summary = f"Run {tracked.run.id} could not be stopped: {why}."
+        alert = ("run.stop_failed", 3, summary, {"rule": "stop_failed", "reason": why})
+        self._recorder.stop_result(tracked, "failed", details | {"reason": why}, alert)
+
+
+def _lives(identity: Identity) -> bool:
+    try:
+        process = Process.hold(identity[0])
+    except ProcessLookupError:
+        return False
+    try:
+        return process.started == identity[1] and process.alive()
+    finally:
+        process.close()

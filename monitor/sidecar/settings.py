@@ -1,0 +1,24 @@
+"""What the user asked a sidecar to do."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from monitor.actions.receivers import Receiver
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    # One `watch` has a state folder to itself, and any number of `run` share it.
+    role: Literal["watch", "run"]
+    roots: Sequence[Path]
+    state: Path | None = None
+    policies: Sequence[str] = ("default",)
+    receivers: Sequence[Receiver] = ()
+    format: str | None = None
+    enforce: bool = False
+    uncalibrated: bool = False
+    capped: bool = False  # `run` has hard caps, which --enforce can serve without a calibration
+    key_file: Path | None = None
+    export: str | None = None
