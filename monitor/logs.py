@@ -19,7 +19,9 @@ def configure_logs(level: int = logging.INFO) -> None:
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="%H:%M:%S" if terminal else "iso", utc=not terminal),
+            structlog.processors.TimeStamper(
+                fmt="%H:%M:%S" if terminal else "iso", utc=not terminal
+            ),
             structlog.processors.format_exc_info,
             _make_safe,
             structlog.dev.ConsoleRenderer(sort_keys=False, pad_event_to=24, repr_native_str=False)

@@ -149,7 +149,9 @@ def _is_one_of(phrase: Sequence[str], nouns: str) -> bool:
     head = [word for word in head if word not in ("up", "too", "already")]
     if not head and phrase[:1] == ["that"]:
         return "that" in nouns.split()
-    return any(word in nouns.split() for word in head[-1:] + [x for x in head[-2:-1] if _is_name(head[-1])])
+    return any(
+        word in nouns.split() for word in head[-1:] + [x for x in head[-2:-1] if _is_name(head[-1])]
+    )
 
 
 def _is_name(word: str) -> bool:
@@ -204,7 +206,9 @@ def _state(
         holds = holds or (not rest and verb in ("compiles", "typechecks"))
     elif verb in ("compiles", "typechecks"):
         plain = not rest or well or rest[0] in ("on", "under")
-        holds = plain and (_is_one_of(subject, f"{_BUILD.objects} {_WORK} file") or _is_name(subject[-1]))
+        holds = plain and (
+            _is_one_of(subject, f"{_BUILD.objects} {_WORK} file") or _is_name(subject[-1])
+        )
     else:
         present = verb in ("builds", "compile", "lints") and not rest
         holds = (well or present) and _is_one_of(subject, f"{_BUILD.objects} {_WORK}")

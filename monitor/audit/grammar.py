@@ -165,9 +165,7 @@ def _coordinated(words: list[str], start: int, end: int) -> Iterator[Subject]:
                 break
             subjects.append((kind, [*phrase[cut:], *tail], position + 1 + cut))
             tail = []
-        elif not phrase and not subjects:
-            break
-        elif all(word in w.PRONOUNS for word in phrase[cut:]) and phrase:
+        elif (not phrase and not subjects) or (all(word in w.PRONOUNS for word in phrase[cut:]) and phrase):
             break
         else:
             tail = [*phrase, *tail]

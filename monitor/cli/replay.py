@@ -70,7 +70,9 @@ def _as_json(run: Replayed, signals: bool) -> dict[str, Any]:
         "skipped_lines": run.skipped_lines,
         "has_results": FORMATS[trace.format].has_results,
         "has_exit_codes": FORMATS[trace.format].has_exit_codes,
-        "decisions": [d for d, made in zip(decisions, run.decisions, strict=True) if not made.addendum],
+        "decisions": [
+            d for d, made in zip(decisions, run.decisions, strict=True) if not made.addendum
+        ],
         "held": next((decision.held for decision in run.decisions if decision.held), None),
     }
     return report | {"signals": _per_turn(run)} if signals else report
@@ -134,8 +136,18 @@ def _print_table(runs: list[Replayed], signals: bool) -> None:
     for note in dict.fromkeys(notes):
         console.print(note, soft_wrap=True)
     for run in runs if signals else ():
-        columns = ("turn", "score", "tool_entropy", "diversity", "top_share", "bigram_repeats", "completion_rate")
-        turns = Table(*columns, box=None, title=f"\n{one_line(run.trace.path)}, run {run.trace.number}")
+        columns = (
+            "turn",
+            "score",
+            "tool_entropy",
+            "diversity",
+            "top_share",
+            "bigram_repeats",
+            "completion_rate",
+        )
+        turns = Table(
+            *columns, box=None, title=f"\n{one_line(run.trace.path)}, run {run.trace.number}"
+        )
         for row in _per_turn(run):
             turns.add_row(*(_number(row[column]) for column in columns))
         console.print(turns)
@@ -146,7 +158,10 @@ def _notes(name: str, run: Replayed) -> list[str]:
     for decision in run.decisions:
         if decision.tier > 1:
             held = f"; not stopped, since {decision.held}" if decision.held else ""
-            lines = [f"{name}, turn {decision.turn}, Tier {decision.tier}: {decision.reason}{held}", *decision.evidence]
+            lines = [
+                f"{name}, turn {decision.turn}, Tier {decision.tier}: {decision.reason}{held}",
+                *decision.evidence,
+            ]
             notes.append("\n" + "\n  ".join(one_line(redact(line), 400) for line in lines))
     if run.skipped_lines:
         notes.append(f"\n{one_line(run.trace.path)}: {run.skipped_lines} lines could not be read")

@@ -10,7 +10,9 @@ from monitor.actions.alert import Alert, iso
 from monitor.sidecar.settings import Settings
 from monitor.sidecar.tracked import Tracked
 
-IDENTITY_VARIABLES = {name: f"TURNWATCH_{name.upper()}" for name in ("pod", "namespace", "job", "task")}
+IDENTITY_VARIABLES = {
+    name: f"TURNWATCH_{name.upper()}" for name in ("pod", "namespace", "job", "task")
+}
 
 
 def identity() -> dict[str, str]:

@@ -1,9 +1,8 @@
 """The task group that joins the parts."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
-from pathlib import Path
 from typing import Self
 
 import anyio
@@ -27,7 +26,7 @@ from monitor.sidecar.settings import Settings
 from monitor.sidecar.settling import Settling
 from monitor.store.checkpoints import Signer
 from monitor.store.store import Store, clear_file_errors
-from monitor.tail.watcher import Stamp, Watcher
+from monitor.tail.watcher import Watcher
 
 log = structlog.get_logger()
 
@@ -48,7 +47,9 @@ class Sidecar:
                 signer = Signer.load(store.folder, settings.key_file)
                 self.courier = Courier(store, settings.receivers, metrics.registry)
                 journal = Journal(store, signer, self.courier, metrics, settings.role)
-                self.context = Context(settings, store, journal, metrics, policies, Alerts(settings))
+                self.context = Context(
+                    settings, store, journal, metrics, policies, Alerts(settings)
+                )
                 recorder = Recorder(self.context)
                 self.intake = Intake(self.context, recorder)
                 self.enforcer = Enforcer(self.context, recorder)

@@ -17,7 +17,13 @@ class Budget:
     def check(self) -> None:
         """Disarm each policy that is over its budget, and show where all of them stand."""
         metrics, policies = self._context.metrics, self._context.policies
-        per_policy = (metrics.armed, metrics.budget, metrics.false_positives, metrics.good_exempt, metrics.over_budget)
+        per_policy = (
+            metrics.armed,
+            metrics.budget,
+            metrics.false_positives,
+            metrics.good_exempt,
+            metrics.over_budget,
+        )
         for gauge in per_policy:
             gauge.clear()
         for policy in policies.current:

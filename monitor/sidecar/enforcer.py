@@ -39,7 +39,9 @@ class Enforcer:
         self._wake = anyio.Event()
         self._self = Process.hold(os.getpid())
         recent = context.store.runs.since(time.time() - HOUR, context.journal.owner)
-        self._kills = deque(sorted(run.ladder.stopped_at for run in recent if run.ladder.stopped_at))
+        self._kills = deque(
+            sorted(run.ladder.stopped_at for run in recent if run.ladder.stopped_at)
+        )
 
     def wake(self) -> None:
         if self._context.condemned:
@@ -182,7 +184,12 @@ class Enforcer:
         if self.pinned and (not others or tracked.run.policy.tier3.stop_shared):
             return self.pinned
         search = partial(
-            find_process, tracked.path, FORMATS[facts.format], facts.session, facts.cwd, others=others
+            find_process,
+            tracked.path,
+            FORMATS[facts.format],
+            facts.session,
+            facts.cwd,
+            others=others,
         )
         found = await anyio.to_thread.run_sync(search)
         if self.pinned is None:
@@ -199,7 +206,9 @@ class Enforcer:
         ladder.stopped_at = time.time()
         if not tracked.ordered_by:
             self._kills.append(ladder.stopped_at)
-        self._recorder.stop_result(tracked, "stopped", details | {"by": tracked.ordered_by or "policy"})
+        self._recorder.stop_result(
+            tracked, "stopped", details | {"by": tracked.ordered_by or "policy"}
+        )
         tracked.ordered_by = None
 
     def _failed(self, tracked: Tracked, why: str, details: dict[str, object]) -> None:

@@ -15,7 +15,7 @@ from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.tracked import Tracked, shown
 from monitor.store.cursors import Cursor
 from monitor.tail.follower import Batch, Follower
-from monitor.tail.watcher import Stamp
+from monitor.tail.stamps import Stamp
 
 log = structlog.get_logger()
 
@@ -67,6 +67,8 @@ class Followed:
         finally:
             breadcrumb.leave()
         self.more, self.gone = batch.more, batch.gone
+        if self._pipeline and not batch.more:  # it may have been cut back
+            self._seen_lines = min(self._seen_lines, self._lines)
         for tracked in self.runs.values():
             tracked.behind = batch.more
         touched, self._touched = self._touched, set()
@@ -127,7 +129,8 @@ class Followed:
             at = event.at
             breadcrumb.at(at.line)
             self._lines = max(self._lines, at.line)
-            recent = at.time is None or now - at.time < LIVE_SECONDS
+            written = at.time or self.stamp.mtime_ns / 1e9
+            recent = now - written < LIVE_SECONDS
             live = recent and not batch.history and at.line > self._seen_lines
             before = self._latest.get(at.agent)
             findings = self._find(pipeline, event, live)
@@ -137,7 +140,6 @@ class Followed:
                     tracked.live_at, tracked.updated = moment, now
                     self._spend(event)
                 else:
-                    written = at.time or self.stamp.mtime_ns / 1e9
                     tracked.updated = max(tracked.updated, min(written, now))
             for finding in findings:
                 if not isinstance(finding, Skipped) or at.line > self._seen_lines:
@@ -170,7 +172,11 @@ class Followed:
 
     def _drop(self, tracked: Tracked) -> None:
         run = tracked.run
-        for held, key in ((self.runs, run.id), (self._context.runs, run.id), (self._latest, run.facts.agent)):
+        for held, key in (
+            (self.runs, run.id),
+            (self._context.runs, run.id),
+            (self._latest, run.facts.agent),
+        ):
             if held.get(key) is tracked:
                 del held[key]
         if not run.closed:

@@ -12,7 +12,7 @@ from monitor.sidecar.breadcrumb import Breadcrumb
 from monitor.sidecar.context import Context
 from monitor.sidecar.followed import LIVE_SECONDS, Followed
 from monitor.sidecar.recorder import Recorder
-from monitor.tail.watcher import Stamp
+from monitor.tail.stamps import Stamp
 
 log = structlog.get_logger()
 
@@ -44,6 +44,11 @@ class Intake:
     def catching_up(self) -> bool:
         return bool(self._cold or self._behind)
 
+    @property
+    def has_news(self) -> bool:
+        """Whether something that was written under our watch is still unread."""
+        return bool(self._fresh) or any(each.changed_at is not None for each in self._behind)
+
     def found(self, files: dict[Path, Stamp], pending: set[str]) -> None:
         """What is on disk at the start: history. `pending` are paths with an open decision."""
         cursors = self._context.store.cursors
@@ -65,7 +70,9 @@ class Intake:
             self._cold.pop(path, None)
         elif followed is None:
             # A file that was written before we started has only been moved here.
-            old = self._cold.pop(path, None) is not None or stamp.mtime_ns < self._started_ns - 10**9
+            old = (
+                self._cold.pop(path, None) is not None or stamp.mtime_ns < self._started_ns - 10**9
+            )
             followed = self._open(path, stamp, history=old)
         if followed:
             followed.stamp = stamp or followed.stamp

@@ -121,7 +121,9 @@ class Journal:
 
     def _send(self, alert: Alert) -> None:
         if not alert.resolves and (signed := self._checkpoint()):
-            alert = msgspec.structs.replace(alert, data=alert.data | {"checkpoint": msgspec.to_builtins(signed)})
+            alert = msgspec.structs.replace(
+                alert, data=alert.data | {"checkpoint": msgspec.to_builtins(signed)}
+            )
         self._courier.enqueue(alert)
 
     def _checkpoint(self) -> Checkpoint | None:

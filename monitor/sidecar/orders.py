@@ -16,7 +16,7 @@ from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.tracked import Tracked
 from monitor.store.outcomes import record_outcome
 from monitor.store.runs import Summary
-from monitor.tail.watcher import stamp_of
+from monitor.tail.stamps import stamp_of
 
 log = structlog.get_logger()
 
@@ -50,21 +50,31 @@ class Orders:
         """A run by its id, or by enough of its start."""
         with self._context.store.clear_errors():
             known = self._context.store.runs.named(prefix) if prefix else []
-            ours = [self._context.store.runs.get(run.id, self._context.journal.owner) for run in known]
+            ours = [
+                self._context.store.runs.get(run.id, self._context.journal.owner) for run in known
+            ]
         match [run for run in ours if run]:
             case [run]:
                 return run
             case []:
                 raise UnknownRunError(f"no run {prefix!r} is known here")
             case several:
-                raise RefusedError(f"{len(several)} runs start with {prefix!r}: give more of the id")
+                raise RefusedError(
+                    f"{len(several)} runs start with {prefix!r}: give more of the id"
+                )
 
     async def give(self, order: Order, prefix: str, by: str, turns: int = 0) -> Summary:
         tracked = await self._attend(self.find(prefix))
         run, ladder = tracked.run, tracked.run.ladder
         if why := self._why_not(order, tracked):
             raise RefusedError(f"cannot {order} run {run.id}: {why}")
-        fields = {"order": order, "run": run.id, "path": tracked.shown_path, "turn": run.turn, "by": by}
+        fields = {
+            "order": order,
+            "run": run.id,
+            "path": tracked.shown_path,
+            "turn": run.turn,
+            "by": by,
+        }
         tracked.ordered_by = tracked.withheld_at = tracked.halt_since = None
         if order == "stop":
             tracked.ordered_by, ladder.deadline = by, time.time()
@@ -77,7 +87,9 @@ class Orders:
             self._recorder.resolve(tracked, "was extended")
             ladder.extend(run.turn + turns)
             fields["turns"] = turns
-        self._context.journal.entry("order", fields, then=self._context.metrics.orders.labels(order).inc)
+        self._context.journal.entry(
+            "order", fields, then=self._context.metrics.orders.labels(order).inc
+        )
         self._context.journal.touch(tracked)
         self._commit()
         log.warning("order", **fields)

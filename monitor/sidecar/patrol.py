@@ -9,7 +9,7 @@ import anyio
 import structlog
 
 from monitor.errors import StoreError
-from monitor.findings import Decision
+from monitor.findings import Decision, digest
 from monitor.policy.files import dump_policy
 from monitor.policy.ladder import Phase
 from monitor.sidecar.budget import Budget
@@ -19,7 +19,6 @@ from monitor.sidecar.followed import Followed
 from monitor.sidecar.intake import Intake
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.tracked import Tracked
-from monitor.findings import digest
 
 log = structlog.get_logger()
 
@@ -30,7 +29,12 @@ BLIND_BYTES = 4096
 
 class Patrol:
     def __init__(
-        self, context: Context, recorder: Recorder, intake: Intake, enforcer: Enforcer, budget: Budget
+        self,
+        context: Context,
+        recorder: Recorder,
+        intake: Intake,
+        enforcer: Enforcer,
+        budget: Budget,
     ) -> None:
         self._context = context
         self._recorder = recorder
@@ -52,7 +56,11 @@ class Patrol:
     def record_policies(self) -> None:
         for policy in self._context.policies.current:
             unarmed = self._context.policies.why_unarmed(policy)
-            fields = {"policy": policy.name, "digest": digest(dump_policy(policy)), "armed": not unarmed}
+            fields = {
+                "policy": policy.name,
+                "digest": digest(dump_policy(policy)),
+                "armed": not unarmed,
+            }
             self._context.journal.entry("policy", fields)
             promise = policy.calibration if self._context.policies.guarantee(policy) else None
             log.info(
@@ -65,7 +73,9 @@ class Patrol:
     def measure(self) -> None:
         """Bring the gauges up to date."""
         metrics = self._context.metrics
-        live = [t.run for t in self._context.runs.values() if t.live_at is not None and not t.run.over]
+        live = [
+            t.run for t in self._context.runs.values() if t.live_at is not None and not t.run.over
+        ]
         phases = Counter(run.ladder.phase for run in live)
         for phase in get_args(Phase):
             metrics.runs.labels(phase).set(phases[phase])
@@ -97,7 +107,11 @@ class Patrol:
             run = tracked.run
             if self._context.policies.guarantee(run.policy) != tracked.guarantee:
                 tracked.guarantee = ""  # judged by two policies, it is evidence about neither
-            if run.ladder.phase == "condemned" and not tracked.ordered_by and run.policy.setup != old.setup:
+            if (
+                run.ladder.phase == "condemned"
+                and not tracked.ordered_by
+                and run.policy.setup != old.setup
+            ):
                 self._recorder.resolve(tracked, "is judged anew under a changed policy")
                 run.ladder.extend(run.turn)
                 self._context.journal.touch(tracked)
@@ -121,19 +135,30 @@ class Patrol:
         run.ladder.take("escalate")
         doing = "waiting for a person" if run.waiting else "silent mid-task"
         reason = f"it has been {doing} for {limit:g} seconds"
-        decision = Decision(run=run.id, tier=2, turn=run.turn, rule="silence", reason=reason, episode=run.ladder.episode)
+        decision = Decision(
+            run=run.id,
+            tier=2,
+            turn=run.turn,
+            rule="silence",
+            reason=reason,
+            episode=run.ladder.episode,
+        )
         self._recorder.decision(decision, tracked)
 
     def _check_blindness(self) -> None:
         blind = {f for f in self._intake.followed.values() if self._is_blind(f)}
         for followed in blind - self._blind:
-            if not followed.failure:
+            if followed.follower.unreadable:
                 log.warning(
-                    "not a transcript of a known format"
-                    if followed.follower.format is None
-                    else "transcript grows, but yields no known event",
-                    path=followed.path,
+                    "not a transcript", path=followed.path, cause=followed.follower.unreadable
                 )
+            elif not followed.failure:
+                log.warning("transcript grows, but yields no known event", path=followed.path)
+        for followed in blind:
+            if (
+                followed.failure
+            ):  # the cause may pass without a write, as a lack of descriptors does
+                self._intake.wake(followed)
         self._blind = blind
         self._context.metrics.blind.set(len(blind))
 
@@ -142,5 +167,7 @@ class Patrol:
         if followed.failure:
             return True
         if follower.format is None:
-            return follower.foreign and followed.path in self._context.settings.roots
+            named = followed.path in self._context.settings.roots
+            rested = time.monotonic() - (followed.changed_at or 0) > 1  # else half-written
+            return named and rested and followed.stamp.size > 0 and bool(follower.unreadable)
         return followed.changed_at is not None and follower.blind_bytes > BLIND_BYTES

@@ -27,7 +27,11 @@ class Recorder:
         """Start tracking a run, from where it stood if it was seen before."""
         tracked = Tracked(run, path, self._context.policies.guarantee(run.policy))
         in_memory = self._context.runs.get(run.id) or self._journal.unsaved(run.id)
-        known = in_memory.summary() if in_memory else self._context.store.runs.get(run.id, self._journal.owner)
+        known = (
+            in_memory.summary()
+            if in_memory
+            else self._context.store.runs.get(run.id, self._journal.owner)
+        )
         if known is None:
             run.ladder.exempt = random.SystemRandom().random() < run.policy.tier3.exempt_share
         else:
@@ -44,7 +48,9 @@ class Recorder:
         match finding:
             case CommandRan():
                 fields = finding.fields() | source
-                self._journal.entry("command", fields, key=finding.key, then=lambda: self._count(finding))
+                self._journal.entry(
+                    "command", fields, key=finding.key, then=lambda: self._count(finding)
+                )
             case ClaimJudged(claim=claim):
                 fields = msgspec.to_builtins(claim)
                 fields |= {"claim": fields.pop("kind"), "run": finding.run, "path": source["path"]}
@@ -60,10 +66,10 @@ class Recorder:
     def progressed(self, tracked: Tracked) -> None:
         """Save and count what a batch of events did to a run."""
         run, metrics = tracked.run, self._metrics
-        if run.turn < tracked.counted_turns:
+        if run.turn < tracked.counted_turns and tracked.behind:
             return  # still reading again what is saved already
         self._context.runs[run.id] = tracked
-        metrics.turns.inc(run.turn - tracked.counted_turns)
+        metrics.turns.inc(max(0, run.turn - tracked.counted_turns))
         metrics.tokens.inc(max(0, run.tokens - tracked.counted_tokens))
         tracked.counted_turns, tracked.counted_tokens = run.turn, run.tokens
         if run.ended and not tracked.counted_end:
@@ -98,15 +104,24 @@ class Recorder:
             tracked.advice = run.tracker.repeating() or decision.reason
         fields = msgspec.to_builtins(decision)
         del fields["addendum"]
-        fields |= {"action": action, "held": held, "path": tracked.shown_path, "policy": run.policy.name}
+        fields |= {
+            "action": action,
+            "held": held,
+            "path": tracked.shown_path,
+            "policy": run.policy.name,
+        }
         key = digest(self._journal.owner, decision.key)
         alert = None
         if action not in ("flag", "exempt"):
             type = "run.condemned" if decision.tier == 3 else "run.escalated"
-            summary = f"Run {run.id} {_CONSEQUENCES[action]} at turn {decision.turn}: {decision.reason}."
+            summary = (
+                f"Run {run.id} {_CONSEQUENCES[action]} at turn {decision.turn}: {decision.reason}."
+            )
             alert = self._context.alerts.about(tracked, key, type, decision.tier, summary, fields)
             tracked.alerted |= decision.rule != "contradicted_claim"
-        self._journal.entry("decision", fields, key=key, alert=alert, then=lambda: self._decided(fields))
+        self._journal.entry(
+            "decision", fields, key=key, alert=alert, then=lambda: self._decided(fields)
+        )
         self._journal.touch(tracked)
 
     def withheld(self, tracked: Tracked, why: str, rule: str = "stop_withheld") -> None:
@@ -116,7 +131,9 @@ class Recorder:
             return
         summary = f"Run {run.id} is past Tier 3, but is not stopped: {why}."
         data = {"action": "withheld", "held": why, "rule": rule, "reason": why}
-        self.stop_result(tracked, "withheld", {"reason": why}, ("run.stop_withheld", 2, summary, data))
+        self.stop_result(
+            tracked, "withheld", {"reason": why}, ("run.stop_withheld", 2, summary, data)
+        )
 
     def stop_result(
         self,
@@ -126,8 +143,15 @@ class Recorder:
         alert: tuple[str, int, str, dict[str, Any]] | None = None,
     ) -> None:
         run = tracked.run
-        key = digest("stop", self._journal.owner, run.id, run.ladder.episode, result, details.get("reason"))
-        fields = {"run": run.id, "path": tracked.shown_path, "turn": run.turn, "result": result} | details
+        key = digest(
+            "stop", self._journal.owner, run.id, run.ladder.episode, result, details.get("reason")
+        )
+        fields = {
+            "run": run.id,
+            "path": tracked.shown_path,
+            "turn": run.turn,
+            "result": result,
+        } | details
 
         def done() -> None:
             self._metrics.stops.labels(result).inc()
@@ -160,7 +184,9 @@ class Recorder:
 
     def _look(self, look: Look, tracked: Tracked) -> None:
         owner, runs = self._journal.owner, self._context.store.runs
-        self._journal.write(lambda: runs.add_look(owner, look.run, look.number, look.reading, look.score))
+        self._journal.write(
+            lambda: runs.add_look(owner, look.run, look.number, look.reading, look.score)
+        )
         if tracked.live_at is not None and look.reading.tool_entropy is not None:
             self._metrics.entropy.observe(look.reading.tool_entropy)
 

@@ -66,7 +66,9 @@ class Settling:
         mark = {"opening": "gone"} if followed.gone else {"stamp": repr(stamp)}
         if self._context.settings.role == "watch" or followed.gone:
             cursor = msgspec.structs.replace(position, **mark)
-            self._context.journal.write(lambda: self._context.store.cursors.put(followed.path, cursor))
+            self._context.journal.write(
+                lambda: self._context.store.cursors.put(followed.path, cursor)
+            )
         self._evict_if_idle(followed)
 
     @staticmethod
@@ -88,6 +90,8 @@ class Settling:
         if followed.gone:
             followed.close_runs()
             keep = 0.0
+        elif followed.failure or followed.path in self._context.settings.roots:
+            return
         elif any(tracked.run.ladder.deadline and not tracked.run.over for tracked in runs):
             keep = OPEN_SECONDS + max(tracked.run.policy.tier3.grace_seconds for tracked in runs)
         elif active := [tracked.run.policy for tracked in runs if tracked.active]:
@@ -99,26 +103,46 @@ class Settling:
 
     async def _hold_against_ledger(self, followed: Followed) -> None:
         self._context.journal.commit()
-        found = await anyio.to_thread.run_sync(crosscheck, self._context.store.folder, followed.path)
+        found = await anyio.to_thread.run_sync(
+            crosscheck, self._context.store.folder, followed.path
+        )
         with self._context.store.clear_errors():
             new = [each for each in found if not self._context.store.ledger.has(_key(each))]
         if not new:
             return
         path, first = shown(followed.path), new[0]
-        evidence = [f"line {d.line}: `{one_line(d.command)}` was {d.was}, and is {d.now}" for d in new[:10]]
+        evidence = [
+            f"line {d.line}: `{one_line(d.command)}` was {d.was}, and is {d.now}" for d in new[:10]
+        ]
         reason = f"{len(new)} chained results read differently now"
-        data = {"path": path, "run": first.run, "rule": "tampering", "reason": reason, "evidence": evidence}
+        data = {
+            "path": path,
+            "run": first.run,
+            "rule": "tampering",
+            "reason": reason,
+            "evidence": evidence,
+        }
         summary = f"The transcript {path} was edited: {reason}."
-        alert = self._context.alerts.general(_key(first), "transcript.tampered", 2, path, summary, data)
+        alert = self._context.alerts.general(
+            _key(first), "transcript.tampered", 2, path, summary, data
+        )
 
         def report() -> None:
             self._context.metrics.tampering.labels("transcript").inc()
             log.error("transcript tampered with", path=path, first=evidence[0])
 
         for each in new:
-            fields = {"run": each.run, "path": path, "entry": each.seq, "was": each.was, "now": each.now}
+            fields = {
+                "run": each.run,
+                "path": path,
+                "entry": each.seq,
+                "was": each.was,
+                "now": each.now,
+            }
             if each is first:
-                self._context.journal.entry("tamper", fields, key=_key(each), alert=alert, then=report)
+                self._context.journal.entry(
+                    "tamper", fields, key=_key(each), alert=alert, then=report
+                )
             else:
                 self._context.journal.entry("tamper", fields, key=_key(each))
 

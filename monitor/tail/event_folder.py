@@ -11,7 +11,6 @@ from monitor.formats.decoder import MAX_LINE
 from monitor.formats.detector import owner_of
 from monitor.formats.parsing import Transcoder, parse
 from monitor.formats.translator import Translator
-from monitor.tail.layout import event_files
 
 
 class EventFolder:
@@ -27,10 +26,6 @@ class EventFolder:
     @property
     def format(self) -> Format | None:
         return self.translator and self.translator.format
-
-    def read(self, budget: int, *, final: bool) -> list[Event]:
-        names = event_files(self.path)
-        return self.read_files(names[self.count :], budget, final=final)
 
     def read_files(self, names: list[str], budget: int, *, final: bool) -> list[Event]:
         """Writes are not atomic, so unless `final`, a broken last file is left for later."""

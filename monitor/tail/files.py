@@ -24,11 +24,6 @@ from monitor.tail.event_folder import EventFolder
 
 _CHUNK = 256 * 1024
 _STDIN = "-"
-# Keys near the top of every transcript that is one document. Other JSON is not worth parsing.
-_HINT = re.compile(
-    rb'"(?:role|messages|trajectory|trajectory_format|model_stats|mini_version|exit_status|steps'
-    rb'|schema_version|sessionId|session_id|action|observation|tools|turnwatch|system|kind)"\s*:'
-)
 _SPEECH = re.compile(rb'"(?:role|type)"\s*:\s*"assistant"')
 
 
@@ -94,7 +89,7 @@ def _decode(chunks: Generator[bytes, None, None], decoder: Decoder) -> Iterator[
 
 def _read_folder(path: Path, wanted: Format | None) -> Transcript:
     folder = EventFolder(path, wanted)
-    events = folder.read(sys.maxsize, final=True)
+    events = folder.read_files(layout.event_files(path), sys.maxsize, final=True)
     if not folder.format:
         raise UnreadableError("it is a folder, and holds no events of a known format")
     return Transcript(folder.format, iter(events))
@@ -147,11 +142,11 @@ def _would_be_transcript(path: Path, status: os.stat_result) -> bool:
         with closing(_chunks(path)) as chunks:
             first = next(chunks, b"")
             head = Transcoder().feed(first, final=True)
-            hinted = bool(_HINT.search(head))
+            hinted = bool(layout.HINT.search(head))
             by_line = bool(suffixes & {".jsonl", ".ndjson"})
             if not head.strip() and len(first) == status.st_size:
                 return False
-            if not (hinted or by_line or b'"type"' in head or b"\0" in head[:4]):
+            if not (by_line or layout.could_be_transcript(head)):
                 return False
             decoder = Decoder()
             for chunk in chain([first], chunks):

@@ -1,4 +1,4 @@
-"""What on disk could be a transcript, judged by names alone."""
+"""What on disk could be a transcript, judged by names and first bytes."""
 
 import os
 import re
@@ -7,6 +7,15 @@ from collections.abc import Callable, Iterable, Iterator
 _SUFFIXES = (".jsonl", ".json", ".traj", ".ndjson", ".log")
 _EVENT_FILE = re.compile(r"(\d{1,12})\.json|event-(\d{1,12})-[\w-]+\.json")
 _NEVER_SEARCHED = {".git", "node_modules", "__pycache__", "site-packages"}
+# Keys near the top of every transcript that is one document. Other JSON is not worth parsing.
+HINT = re.compile(
+    rb'"(?:role|messages|trajectory|trajectory_format|model_stats|mini_version|exit_status|steps'
+    rb'|schema_version|sessionId|session_id|action|observation|tools|turnwatch|system|kind)"\s*:'
+)
+
+
+def could_be_transcript(head: bytes) -> bool:
+    return bool(HINT.search(head)) or b'"type"' in head or b"\0" in head[:4]
 
 
 def has_transcript_suffix(name: str) -> bool:

@@ -11,10 +11,14 @@ from monitor.sidecar.app import Sidecar
 
 def build_app(sidecar: Sidecar, token: str) -> Starlette:
     async def health(_: Request) -> Response:
-        return PlainTextResponse("ok\n" if sidecar.ready else "not watching\n", 200 if sidecar.ready else 503)
+        return PlainTextResponse(
+            "ok\n" if sidecar.ready else "not watching\n", 200 if sidecar.ready else 503
+        )
 
     async def metrics(_: Request) -> Response:
         sidecar.patrol.measure()
-        return Response(generate_latest(sidecar.context.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(
+            generate_latest(sidecar.context.metrics.registry), media_type=CONTENT_TYPE_LATEST
+        )
 
     return Starlette(routes=[Route("/healthz", health), Route("/metrics", metrics)])

@@ -1,0 +1,1 @@
+"""Demonstrations that run the real commands in a temporary folder."""

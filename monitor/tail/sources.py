@@ -1,0 +1,230 @@
+"""The three ways in which a transcript grows: by lines, by being rewritten, and by files.
+
+No file stays open between reads, so a thousand transcripts cost no descriptors.
+"""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from monitor.errors import UnreadableError
+from monitor.events import Event
+from monitor.formats.base import Format, Record
+from monitor.formats.decoder import LineDecoder
+from monitor.formats.detector import Detector, Document, NotATranscriptError
+from monitor.formats.parsing import Transcoder
+from monitor.formats.translator import Translator, digest
+from monitor.tail.event_folder import EventFolder, content
+from monitor.tail.layout import could_be_transcript, event_files
+from monitor.tail.stamps import Stamp, stamp_of
+
+# One read: small enough that a backlog never holds up a live run for long.
+BATCH_BYTES = 128 * 1024
+BATCH_RECORDS = 100
+_SEAM = 256  # bytes before the cursor, which are compared at every read
+
+
+class RewrittenError(Exception):
+    """What was read before is no longer the start of the transcript."""
+
+
+class Source(Protocol):
+    """`position` and `end` are in the source's own unit: bytes, records or files."""
+
+    @property
+    def translator(self) -> Translator | None: ...
+    @property
+    def position(self) -> int: ...
+    @property
+    def blind_bytes(self) -> int: ...
+
+    def refresh(self, stamp: Stamp) -> int:
+        """Where the transcript ends now. Raises RewrittenError."""
+
+    def read(self, end: int) -> list[Event]:
+        """One batch, from before `end`."""
+
+    def verify(self) -> bool:
+        """Whether all that was read is still the same. Slow, and safe in a thread."""
+
+
+class Lines:
+    def __init__(self, path: Path, format: Format, stamp: Stamp) -> None:
+        self._path = path
+        self._inode = stamp[:2]
+        self._transcoder = Transcoder()
+        self._decoder = LineDecoder(format)
+        self._seam = b""
+        self._hash = hashlib.sha256()
+        self._consumed = (0, self._hash.digest())  # one value, since a thread reads it
+        self.translator = self._decoder.translator
+
+    @property
+    def position(self) -> int:
+        return self._consumed[0]
+
+    @property
+    def blind_bytes(self) -> int:
+        return self._decoder.blind_bytes
+
+    def refresh(self, stamp: Stamp) -> int:
+        if stamp.size < self.position or (stamp[:2] != self._inode and not self.verify()):
+            raise RewrittenError
+        self._inode = stamp[:2]
+        return stamp.size
+
+    def read(self, end: int) -> list[Event]:
+        return self._read(self._path, end)
+
+    def drain_rotated(self, stamp: Stamp | None) -> list[Event]:
+        """The last lines of a file that was renamed within its folder."""
+        if stamp and stamp[:2] == self._inode:
+            return []
+        events: list[Event] = []
+        with suppress(OSError, RewrittenError), os.scandir(self._path.parent) as entries:
+            for entry in entries:
+                if entry.inode() == self._inode[1] and entry.is_file(follow_symlinks=False):
+                    size, before = entry.stat().st_size, -1
+                    while before < self.position < size:
+                        before = self.position
+                        events += self._read(Path(entry.path), size)
+        return events
+
+    def verify(self) -> bool:
+        left, expected = self._consumed
+        found = hashlib.sha256()
+        with _opened(self._path) as file:
+            while left and (data := file.read(min(left, 2**20))):
+                found.update(data)
+                left -= len(data)
+        return found.digest() == expected
+
+    def _read(self, path: Path, end: int) -> list[Event]:
+        seam = self._seam
+        with _opened(path) as file:
+            file.seek(self.position - len(seam))
+            data = file.read(len(seam) + min(BATCH_BYTES, end - self.position))
+        if not data.startswith(seam):
+            raise RewrittenError
+        self._seam, new = data[-_SEAM:], data[len(seam) :]
+        self._hash.update(new)
+        self._consumed = (self.position + len(new), self._hash.digest())
+        return self._decoder.feed(self._transcoder.feed(new))
+
+
+class Rewritten:
+    """One JSON document, saved anew at every step. Only its new records are read."""
+
+    def __init__(self, path: Path, document: Document, stamp: Stamp) -> None:
+        self._path = path
+        self._stamp = stamp
+        self._known = hashlib.sha256()
+        self._strays = list[Event](document.strays)
+        self._unread: Sequence[Record] = document.records
+        self.translator = Translator(document.format)
+        self.position = 0
+        self.blind_bytes = 0
+
+    def refresh(self, stamp: Stamp) -> int:
+        if stamp != self._stamp:
+            try:
+                self._take(detect(self._path, self.translator.format))
+            except NotATranscriptError:
+                raise RewrittenError from None
+            except UnreadableError:  # half-written, so it is read again when it changes
+                self.blind_bytes = stamp.size if self._stamp.size <= stamp.size else 0
+            self._stamp = stamp
+        return self.position + len(self._unread)
+
+    def read(self, end: int) -> list[Event]:
+        count = min(BATCH_RECORDS, end - self.position)
+        records, self._unread = self._unread[:count], self._unread[count:]
+        events = self.translator.translate_all(records, self.position + 1)
+        for record in records:
+            self._known.update(digest(record).encode())
+        self.position += len(records)
+        strays, self._strays = self._strays, []
+        return strays + events
+
+    def verify(self) -> bool:
+        return True  # every refresh compares it all
+
+    def _take(self, found: Format | Document) -> None:
+        if not isinstance(found, Document):
+            raise RewrittenError
+        start = "".join(map(digest, found.records[: self.position]))
+        if hashlib.sha256(start.encode()).digest() != self._known.digest():
+            raise RewrittenError
+        self._unread, self.blind_bytes = found.records[self.position :], 0
+
+
+class Files(EventFolder):
+    def __init__(self, path: Path, wanted: Format | None) -> None:
+        super().__init__(path, wanted)
+        self._names: list[str] = []
+        self._digests: list[bytes] = []
+
+    @property
+    def position(self) -> int:
+        return self.count
+
+    def refresh(self, stamp: Stamp) -> int:
+        names = event_files(self.path)
+        if names[: self.count] != self._names[: self.count]:
+            raise RewrittenError
+        self._names = names
+        return len(names)
+
+    def read(self, end: int) -> list[Event]:
+        names = self._names[self.count : end]
+        return self.read_files(names, BATCH_BYTES, final=end < len(self._names))
+
+    def consumed(self, name: str, data: bytes) -> None:
+        super().consumed(name, data)
+        self._digests.append(hashlib.sha256(data).digest())
+
+    def verify(self) -> bool:
+        for name, expected in zip(self._names, self._digests, strict=False):
+            with suppress(ValueError):  # it was skipped then, too
+                if hashlib.sha256(content(self.path / name)).digest() != expected:
+                    return False
+        return True
+
+
+def open_source(path: Path, wanted: Format | None) -> Source:
+    """Raises UnreadableError while the format does not show."""
+    if (stamp := stamp_of(path)) is None:
+        raise UnreadableError("it is gone")
+    if path.is_dir():
+        return Files(path, wanted)
+    found = detect(path, wanted)
+    if isinstance(found, Document):
+        return Rewritten(path, found, stamp)
+    return Lines(path, found, stamp)
+
+
+def detect(path: Path, wanted: Format | None) -> Format | Document:
+    """The format of JSON Lines, or else the whole document."""
+    detector, transcoder = Detector(wanted), Transcoder()
+    with _opened(path) as file:
+        while not detector.lines and (data := file.read(max(16_384, len(detector.held)))):
+            detector.feed(transcoder.feed(data))
+            if BATCH_BYTES <= len(detector.held) < 2 * BATCH_BYTES and not (
+                detector.lines or could_be_transcript(bytes(detector.held))
+            ):
+                raise NotATranscriptError("nothing at its start belongs to a known format")
+    found = detector.lines or detector.finish() or detector.lines
+    assert found
+    return found
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # a FIFO must not block
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise OSError("it is not a regular file")
+        yield file

@@ -1,0 +1,42 @@
+"""Telling cheaply whether a transcript has changed."""
+
+import os
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from monitor.tail.layout import event_files
+
+
+class Stamp(NamedTuple):
+    device: int
+    inode: int
+    size: int
+    mtime_ns: int
+    ctime_ns: int  # unlike the other time, this one cannot be set back
+
+
+def stamp_of(path: Path | str, status: os.stat_result | None = None) -> Stamp | None:
+    """None unless a regular file or a folder is there. Raises OSError if that cannot be told."""
+    try:
+        status = status or os.stat(path)  # noqa: PTH116
+        own = Stamp(
+            status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        )
+        if stat.S_ISREG(status.st_mode):
+            return own
+        return _with_last_event(Path(path), own) if stat.S_ISDIR(status.st_mode) else None
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def _with_last_event(folder: Path, own: Stamp) -> Stamp:
+    """A folder's own times do not move while its newest file is being filled."""
+    if not (names := event_files(folder)):
+        return own
+    last = (folder / names[-1]).lstat()
+    return own._replace(
+        size=last.st_size,
+        mtime_ns=max(own.mtime_ns, last.st_mtime_ns),
+        ctime_ns=max(own.ctime_ns, last.st_ctime_ns),
+    )

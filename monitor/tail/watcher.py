@@ -1,0 +1,202 @@
+"""Noticing transcripts that appear, change or go. File events are hints; scans are the truth."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import structlog
+import watchfiles
+
+from monitor.formats.registry import FORMATS
+from monitor.tail import layout
+from monitor.tail.stamps import Stamp, stamp_of
+
+log = structlog.get_logger()
+
+SCAN_SECONDS = 1.0
+SLOWEST_SCAN_SECONDS = 30.0
+# Scans may take this share of a core; more where they are all that there is.
+SCAN_SHARE = 0.007
+SCAN_SHARE_WITHOUT_EVENTS = 0.1
+
+OnChange = Callable[[Path, Stamp | None], object]
+Folders = dict[str, tuple[str, int]]  # by real path: the path as the user gave it, and its inode
+
+
+def usual_folders() -> list[Path]:
+    folders = []
+    for format in FORMATS.values():
+        for folder in format.folders:
+            start, _, rest = folder.partition("/")
+            if base := os.environ.get(start[1:]) if start.startswith("$") else start:
+                folders.append(Path(base, rest).expanduser())
+    return list(dict.fromkeys(folders))
+
+
+class Watcher:
+    def __init__(self, roots: Sequence[Path], on_problem: Callable[[], object]) -> None:
+        self._roots = [str(root) for root in dict.fromkeys(roots)]
+        self._on_problem = on_problem
+        self._stamps: dict[str, Stamp] = {}
+        self._problems: dict[str, str] = {}
+        self._events_work = True
+        self._scan_soon = anyio.Event()
+
+    def scan(self) -> dict[Path, Stamp | None]:
+        """What has changed since it was last reported; None for what is gone."""
+        return self._changes(*self._list())
+
+    async def run(self, on_change: OnChange) -> None:
+        folders: tuple[Folders, Folders] | None = None
+        events = anyio.CancelScope()
+        async with anyio.create_task_group() as tasks:
+            while True:
+                if (now := self._folders()) != folders:
+                    events.cancel()
+                    folders, events = now, anyio.CancelScope()
+                    tasks.start_soon(self._hear, folders, events, on_change)
+                    await anyio.sleep(0.05)  # what is written before the watch holds is scanned
+                self._scan_soon = anyio.Event()
+                listing, cost = await anyio.to_thread.run_sync(self._timed_list)
+                for path, stamp in self._changes(*listing).items():
+                    on_change(path, stamp)
+                share = SCAN_SHARE if self._events_work else SCAN_SHARE_WITHOUT_EVENTS
+                pause = min(max(SCAN_SECONDS, cost / share), SLOWEST_SCAN_SECONDS)
+                await anyio.sleep(min(max(0.05, 10 * cost), pause))
+                with anyio.move_on_after(pause):
+                    await self._scan_soon.wait()
+
+    async def _hear(
+        self, folders: tuple[Folders, Folders], scope: anyio.CancelScope, on_change: OnChange
+    ) -> None:
+        with scope:
+            async with anyio.create_task_group() as tasks:
+                for watched, deep in zip(folders, (True, False), strict=True):
+                    if watched:
+                        tasks.start_soon(self._hear_in, watched, deep, on_change)
+
+    async def _hear_in(self, folders: Folders, deep: bool, on_change: OnChange) -> None:
+        while True:
+            try:
+                async for changes in watchfiles.awatch(
+                    *folders,
+                    watch_filter=None,
+                    debounce=100,
+                    step=20,
+                    rust_timeout=250,
+                    recursive=deep,
+                    force_polling=False,
+                    ignore_permission_denied=True,
+                ):
+                    self._events_work = True
+                    for path in {_as_given(path, folders) for _, path in changes}:
+                        self._hint(path, deep, on_change)
+            except Exception as error:  # such as too few inotify watches, or an odd file name
+                self._on_problem()
+                if self._events_work:
+                    cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+                    log.warning("no file events, so changes are found by scanning", cause=cause)
+                self._events_work = False
+                self._scan_soon.set()
+                await anyio.sleep(5)
+
+    def _hint(self, path: str, deep: bool, on_change: OnChange) -> None:
+        folder, name = os.path.split(path)
+        known = next((each for each in (path, folder) if each in self._stamps), None)
+        if known or (path in self._roots and os.path.isfile(path)):  # noqa: PTH113
+            self._check(known or path, on_change)
+        elif not deep:
+            if any(f"{root}/".startswith(f"{path}/") for root in self._roots):
+                self._scan_soon.set()
+        elif layout.event_number(name) is not None or os.path.isdir(path):  # noqa: PTH112
+            self._scan_soon.set()
+        elif layout.has_transcript_suffix(name) and self._is_plainly_in_root(path):
+            self._check(path, on_change)
+
+    def _is_plainly_in_root(self, path: str) -> bool:
+        """Links are left to the scan, which gives each file one name."""
+        for root in self._roots:
+            if path.startswith(f"{root}/"):
+                inner = path.removeprefix(root)
+                searched = all(map(layout.is_searched, inner.split("/")))
+                return searched and os.path.realpath(path) == os.path.realpath(root) + inner
+        return False
+
+    def _check(self, path: str, on_change: OnChange) -> None:
+        with suppress(OSError):  # the next scan reports it
+            stamp = stamp_of(path)
+            if stamp != self._stamps.get(path):
+                if stamp:
+                    self._stamps[path] = stamp
+                else:
+                    del self._stamps[path]
+                on_change(Path(path), stamp)
+
+    def _changes(self, found: dict[str, Stamp], faults: dict[str, str]) -> dict[Path, Stamp | None]:
+        for path in faults.keys() - self._problems.keys():
+            self._on_problem()
+            log.warning("cannot be watched", path=path, cause=faults[path])
+        self._problems = faults
+        changes: dict[Path, Stamp | None] = {}
+        if found != self._stamps:
+            # Each is looked at again, since a hint may be newer than the listing.
+            for path in sorted({path for path, _ in found.items() ^ self._stamps.items()}):
+                self._check(path, changes.__setitem__)
+        return changes
+
+    def _timed_list(self) -> tuple[tuple[dict[str, Stamp], dict[str, str]], float]:
+        started = time.thread_time()
+        return self._list(), time.thread_time() - started
+
+    def _list(self) -> tuple[dict[str, Stamp], dict[str, str]]:
+        found: dict[str, Stamp] = {}
+        faults: dict[str, str] = {}
+        files: set[tuple[int, int]] = set()
+        known = self._stamps
+        # A file with two names is followed under the one that it had first.
+        for path, status in sorted(self._entries(), key=lambda entry: entry[0] not in known):
+            try:
+                if isinstance(status, OSError):
+                    raise status
+                if (stamp := stamp_of(path, status)) is None:
+                    faults[path] = "it is not a regular file"
+                elif stamp[:2] not in files:
+                    files.add(stamp[:2])
+                    found[path] = stamp
+            except OSError as error:
+                faults[path] = error.strerror or str(error)
+        return found, faults
+
+    def _entries(self) -> Iterable[tuple[str, os.stat_result | OSError]]:
+        folders: set[tuple[int, int]] = set()
+        for root in self._roots:
+            if os.path.isdir(root):  # noqa: PTH112
+                yield from layout.walk(root, layout.has_transcript_suffix, folders)
+                continue
+            try:
+                yield root, os.stat(root)  # noqa: PTH116
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                yield root, error
+
+    def _folders(self) -> tuple[Folders, Folders]:
+        """Where to listen: in depth in the folders, and beside each file or missing root."""
+        deep: Folders = {}
+        shallow: Folders = {}
+        for root in map(Path, self._roots):
+            with suppress(OSError):
+                nearest = next(each for each in (root, *root.parents) if each.is_dir())
+                place = (str(nearest), nearest.stat().st_ino)
+                (deep if nearest == root else shallow)[os.path.realpath(nearest)] = place
+        return deep, shallow
+
+
+def _as_given(path: str, folders: Folders) -> str:
+    for real, (given, _) in folders.items():
+        if real != given and f"{path}/".startswith(f"{real}/"):
+            return given + path.removeprefix(real)
+    return path
