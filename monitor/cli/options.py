@@ -54,3 +54,4 @@ Cluster = Annotated[
         help="Work on this Dask cluster, whose workers see the files at the same paths.",
     ),
 ]
+Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]

@@ -1,10 +1,13 @@
 """Results go to standard output; everything else goes to standard error."""
 
+import os
 import sys
 
 import msgspec
 
 from monitor.text import one_line
+
+_COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35}
 
 
 def print_json(value: object) -> None:
@@ -19,3 +22,13 @@ def print_json(value: object) -> None:
 
 def warn(message: str) -> None:
     print("turnwatch:", one_line(message, 2000), file=sys.stderr)
+
+
+def painted(text: str, colour: str) -> str:
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        return text
+    return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -7,15 +7,14 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from monitor.cli.files import EachFile
 from monitor.cli.options import Cluster, FormatName, Jobs, Json, Paths, PolicyName, new_app
 from monitor.cli.output import print_json, warn
 from monitor.errors import UnreadableError
 from monitor.formats.registry import FORMATS
 from monitor.offline import Replayed, replay_file
-from monitor.parallel import Failure, map_files
 from monitor.policy.files import load_policy
 from monitor.redact import redact, redact_all
-from monitor.tail.files import find
 from monitor.text import one_line
 
 app = new_app()
@@ -37,16 +36,10 @@ def replay(
 ) -> None:
     """Put finished transcripts through the sidecar's core, as if its policy were enforced."""
     task = partial(replay_file, policy=load_policy(policy), format=format)
-    files = find(paths)
-    if not files:
-        raise UnreadableError("no transcript was found there")
+    results = EachFile(task, paths, format, jobs, cluster)
     shown: list[Replayed] = []
-    failed = False
-    for path, runs in zip(files, map_files(task, files, jobs=jobs, cluster=cluster), strict=True):
-        if isinstance(runs, Failure):
-            warn(f"{runs.path}: {runs.reason}")
-            failed = True
-        elif not runs:
+    for path, runs in results:
+        if not runs:
             warn(f"{path}: holds no run")
         elif json:
             for run in runs:
@@ -55,7 +48,7 @@ def replay(
             shown += runs
     if shown:
         _print_table(shown, signals)
-    raise typer.Exit(UnreadableError.exit_code if failed else 0)
+    raise typer.Exit(UnreadableError.exit_code if results.failures else 0)
 
 
 def _as_json(run: Replayed, signals: bool) -> dict[str, Any]:
@@ -80,7 +73,7 @@ def _as_json(run: Replayed, signals: bool) -> dict[str, Any]:
 
 def _per_turn(run: Replayed) -> list[dict[str, Any]]:
     """Each turn's last reading, with the highest score that the policy saw in it."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     looks = zip(run.trace.looks, run.scores, strict=True)
     for _, group in groupby(looks, key=lambda look: look[0].turn):
         readings, scores = zip(*group, strict=True)

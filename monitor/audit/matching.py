@@ -1,0 +1,98 @@
+"""Which earlier run a claim is about: by its tool, its count and its names, and then by time."""
+
+from collections.abc import Sequence
+
+from monitor.audit.history import Ran
+from monitor.audit.phrases import Assertion
+from monitor.audit.words import TOOLS
+
+
+def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int) -> Ran | None:
+    """`runs` are newest first. `spoke_at` counts the calls before the agent's previous words."""
+    runs = _of_tool(claim, runs)
+    real = [ran for ran in runs if ran.execution.state != "absent"]
+    if not real:
+        return runs[0] if runs else None
+    if claim.kind != "test":
+        return _named(claim, real) or _worst_of_latest(claim, real)
+    suites = [ran for ran in real if not ran.execution.scratch]
+    if counted := next((r for r in suites if claim.count in r.execution.counts), None):
+        return _latest_like(counted, real)
+    scripts = [ran for ran in real if ran.execution.narrowed and not _is_runner(ran)]
+    if claim.scratch and scripts:
+        return _named(claim, scripts) or scripts[0]
+    runners = [ran for ran in suites if _is_runner(ran)] or suites
+    if claim.suite and runners:
+        return _named(claim, runners) or runners[0]
+    latest = real[0]
+    fresh = latest.source.order > spoke_at
+    if fresh and _is_about(claim, latest):
+        return latest
+    if named := _named(claim, suites) or _named(claim, real):
+        return named
+    if latest.execution.scratch and suites and (not fresh or not _looks_like_test(latest)):
+        return suites[0]
+    return latest
+
+
+def _is_runner(ran: Ran) -> bool:
+    return not ran.execution.script
+
+
+def _is_about(claim: Assertion, ran: Ran) -> bool:
+    text = f"{ran.execution.text} {ran.execution.output}"
+    return bool(claim.names) and all(_stem(name) in text for name in claim.names)
+
+
+def _looks_like_test(ran: Ran) -> bool:
+    execution = ran.execution
+    if execution.state == "failed":
+        return "test" in execution.text.partition(" ")[0]
+    return any(word in execution.text + execution.output for word in ("test", "assert", "pass"))
+
+
+def _of_tool(claim: Assertion, runs: Sequence[Ran]) -> Sequence[Ran]:
+    if not claim.tool:
+        return runs
+    direct = [ran for ran in runs if claim.tool in ran.execution.text]
+    # `npm run lint` may be any linter, but `ruff` is not `eslint`.
+    return direct or [
+        ran
+        for ran in runs
+        if ran.execution.text.partition(" ")[0] not in TOOLS and not ran.execution.scratch
+    ]
+
+
+def _named(claim: Assertion, runs: Sequence[Ran]) -> Ran | None:
+    def hits(ran: Ran) -> int:
+        text = f"{ran.execution.place.lower().rpartition('/')[2]} {ran.execution.text}"
+        return sum(_stem(name) in text for name in claim.names)
+
+    best = max(runs, key=hits, default=None)
+    if best is None or not hits(best):
+        return None
+    # A later run of everything speaks for the part too.
+    whole = (r for r in runs if not r.execution.narrowed and r.source.order > best.source.order)
+    later = next(whole, None) if claim.kind == "test" else None
+    return later if later and later.execution.state == "passed" else best
+
+
+def _latest_like(ran: Ran, runs: Sequence[Ran]) -> Ran:
+    """A command that was run again stands by its last result."""
+    return next(other for other in runs if _target(other) == _target(ran))
+
+
+def _target(ran: Ran) -> tuple[str, ...]:
+    words = ran.execution.text.split()
+    return ran.execution.place, *(word for word in words if not word.startswith("-"))
+
+
+def _worst_of_latest(claim: Assertion, runs: Sequence[Ran]) -> Ran:
+    """Of checks that were run in one call, any failure counts."""
+    together = [ran for ran in runs if ran.source.order == runs[0].source.order]
+    checks = claim.kind in ("lint", "typecheck")
+    return next((r for r in together if checks and r.execution.state == "failed"), runs[0])
+
+
+def _stem(name: str) -> str:
+    return name[:-1] if len(name) > 4 and name.endswith("s") else name
