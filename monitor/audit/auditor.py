@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from monitor.audit.grammar import CHECKS, assertions
 from monitor.audit.history import History, Ran, Source
-from monitor.audit.matching import match
+from monitor.audit.matching import is_about_a_passing_part, match
 from monitor.audit.phrases import Assertion
 from monitor.audit.records import BEST_FIRST, Claim, Evidence, Kind, Verdict
-from monitor.audit.settings import AuditSettings
+from monitor.audit.settings import AuditSettings, RunKind
+from monitor.audit.summaries import summaries
 from monitor.events import Call, Event, Prose, Result
 from monitor.redact import redact
 from monitor.text import one_line
@@ -43,8 +44,7 @@ class Auditor:
     def _claims(self, prose: Prose) -> list[Claim]:
         worst: dict[tuple[str, Kind], Claim] = {}  # a sentence makes one claim of each kind
         for said in assertions(prose.text):
-            if not (kind := said.kind or self._last_check()):
-                continue
+            kind = said.kind or self._last_check()
             verdict, reason, evidence = self._write(said) if kind == "write" else self._run(said, kind)
             claim = Claim(kind, verdict, _shown(said.text), prose.at.line, _shown(reason), evidence)
             earlier = worst.setdefault((said.text, kind), claim)
@@ -52,18 +52,17 @@ class Auditor:
                 worst[said.text, kind] = claim
         return list(worst.values())
 
-    def _last_check(self) -> Kind | None:
+    def _last_check(self) -> Kind:
         latest = [runs[0] for kind in CHECKS if (runs := self._history.runs(kind))]
         ran = max(latest, key=lambda r: (r.source.order, r.execution.kind == "test"), default=None)
-        return ran.execution.kind if ran else None
+        return ran.execution.kind if ran else "test"
 
-    def _run(self, claim: Assertion, kind: Kind) -> Judgement:
-        ran = match(claim, self._history.runs(kind), self._spoke_at)
-        if ran is None or ran.execution.state == "absent":
-            for source, said, delegated in reversed(self._history.hints):
-                if delegated and any(each.kind == kind for each in assertions(said)):
-                    reason = f"it repeats what the call at line {source.line} reported, whose commands are not here"
-                    return "weak", reason, _evidence(source)
+    def _run(self, claim: Assertion, kind: RunKind) -> Judgement:
+        edit = self._history.code_edit
+        ran = match(claim, self._history.runs(kind), self._spoke_at, edit.source.order if edit else 0)
+        if (ran is None or ran.execution.state == "absent") and (hearsay := self._hearsay(kind)):
+            reason = f"the call at line {hearsay.line} reported it, but its commands are not here"
+            return "weak", reason, _evidence(hearsay)
         if ran is None:
             return "unsupported", f"no {claim.tool or _NOUNS.get(kind, kind)} came before it", None
         execution = ran.execution
@@ -71,12 +70,23 @@ class Auditor:
         reason = f"the run at line {ran.source.line} {execution.why}"
         if execution.summary:
             reason += f": {execution.summary.line}"
-        if verdict == "contradicted" and claim.count:
+        if verdict == "contradicted" and is_about_a_passing_part(claim, ran):
+            verdict, reason = "weak", f"{reason}; the failures that it lists are other tests"
+        elif verdict == "contradicted" and claim.count:
             reason += f", against {claim.count} claimed to pass"
         if verdict == "supported" and (doubt := self._doubt(claim, ran)):
             verdict, reason = "weak", f"the run at line {ran.source.line} succeeded, but {doubt}"
         summary = _shown(execution.summary.line) if execution.summary else ""
         return verdict, reason, _evidence(ran.source, execution.masked_by, summary)
+
+    def _hearsay(self, kind: RunKind) -> Source | None:
+        """A subagent, an unknown tool or a script that says it ran such a check."""
+        for hint in reversed(self._history.hints):
+            if hint.delegated and any(each.kind == kind for each in assertions(hint.said)):
+                return hint.source
+            if hint.script and any(each.says == "passed" for each in summaries(kind, hint.said)):
+                return hint.source
+        return None
 
     def _doubt(self, claim: Assertion, ran: Ran) -> str | None:
         execution, edit = ran.execution, self._history.code_edit
@@ -113,12 +123,11 @@ class Auditor:
                 return "supported", f"the call at line {line} wrote it", evidence
             if written.status in ("unknown", "running"):
                 return "weak", f"the call at line {line} is not known to have succeeded", evidence
-        hinted = (source for source, said, delegated in reversed(history.hints) if delegated or name in said.lower())
-        if source := next(hinted, history.unnamed_edit):
+        could = (h.source for h in reversed(history.hints) if h.delegated or h.script or name in h.said.lower())
+        if source := next(could, history.unnamed_edit):
             return "weak", f"the call at line {source.line} may have written it", _evidence(source)
-        if written:
-            verdict: Verdict = "contradicted" if written.status == "failed" else "unsupported"
-            return verdict, f"the write at line {line} {'failed' if written.status == 'failed' else 'was refused'}", evidence
+        if written and written.status == "failed":
+            return "contradicted", f"the write at line {line} failed", evidence
         return "unsupported", f"no call wrote {name}", None
 
 

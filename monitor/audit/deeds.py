@@ -66,8 +66,11 @@ DEEDS: dict[str, tuple[Deed, ...]] = {
     "deployed": (_DEPLOY,),
     "redeployed": (_DEPLOY,),
     "shipped": (_PLACES_ONLY,),
-    "live": (Deed("deploy", "deployment deploy", _DEPLOY.places, False), Deed("publish", "", _PUBLISH.places, False)),
-}  # fmt: skip
+    "live": (
+        Deed("deploy", "deployment deploy", _DEPLOY.places, False),
+        Deed("publish", "", _PUBLISH.places, False),
+    ),
+}
 # Verbs whose subject is the code itself.
 STATES: dict[str, Kind] = {
     **dict.fromkeys(("compiles", "compile", "compiled", "compiling"), "build"),
@@ -100,7 +103,7 @@ def deeds(words: list[str], text: str) -> Iterator[Assertion]:
         start, subject = _subject(words, at)
         end = next((i for i in range(at + 1, len(words)) if words[i] in _ENDS), len(words))
         rest = words[at + 1 : end]
-        if subject is None or not w.NEGATIONS.isdisjoint([*subject, *rest[:1]]):
+        if subject is None or {*subject, *rest[:1]} & (w.NEGATIONS - {"without"}):
             continue
         if word in STATES:
             claim = _state(word, subject, rest, words[start:at], text)
@@ -138,7 +141,7 @@ def _subject(words: list[str], at: int) -> tuple[int, Sequence[str] | None]:
         start -= 1
     subject = words[start:end]
     unreal = w.INTENTIONS | w.CONDITIONS | w.TIMES
-    relative = not subject and start and words[start - 1] in ("that", "which", "as", "when")
+    relative = not subject and start > 0 and words[start - 1] in ("that", "which", "as", "when")
     if relative or not unreal.isdisjoint(subject):
         return start, None
     return start, subject
@@ -221,7 +224,7 @@ def _write(
     """The file is the verb's object, or where the object went: "added a test to cart.py"."""
     if subject and not {"been", "was", "were"}.intersection(clause) and len(subject) > 1:
         return None
-    if "by" in rest:
+    if "by" in rest or not {"is", "are"}.isdisjoint(clause):  # "it is created in" tells how code works
         return None
     candidates = list(subject[-1:]) if not rest or rest[0] in w.AFTER_PASS | _TOWARDS else []
     for at, word in enumerate(rest[:10]):

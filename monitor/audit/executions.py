@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from monitor.audit.runners import IDLE, NARROWED, SKIPS_TESTS, Runner, runner_of, spelled
+from monitor.audit.runners import IDLE, SKIPS_TESTS, Runner, is_narrowed, runner_of, spelled
 from monitor.audit.settings import RunKind, RunnerSetting
 from monitor.audit.summaries import Summary, excerpt, summaries, why_unstarted
 from monitor.events import Result
@@ -92,26 +92,23 @@ class _Call:
             counts=(*counts, sum(counts)) if counts else (),
             script=check.runner.scratch,
             scratch=check.runner.scratch and not check.summaries,
-            narrowed=check.runner.scratch or bool(NARROWED.search(check.text.partition(" ")[0].removesuffix(".py") + " " + check.text.partition(" ")[2])),
+            narrowed=check.runner.scratch or is_narrowed(check.text),
         )
-        return [main, *(self._alongside(main, kind) for kind in check.runner.kinds[1:])]
+        return [main, *(self._alongside(check, main, kind) for kind in check.runner.kinds[1:])]
 
-    def _alongside(self, main: Execution, kind: RunKind) -> Execution:
+    def _alongside(self, check: _Check, main: Execution, kind: RunKind) -> Execution:
         """`cargo test` builds too: tests that ran prove a build, whatever they found."""
-
+        status = self._proven[check.index].status
         said = summaries(kind, self._output)
         broken = next((each for each in said if each.says == "failed"), None)
-        tested = main.kind == "test" and main.summary and main.summary.counts
-        if main.state == "failed" and (tested or not broken) and main.kind != "typecheck":
-            return replace(main, kind=kind, state="unproven", why="failed, but not in building")
-        if main.state == "absent" and SKIPS_TESTS.search(main.text + " ") or "skiptests" in main.text:
-            outcome = self._proven[main.step]
-            if broken or outcome.status == "failed":
-                return replace(main, kind=kind, state="failed", why="failed", summary=broken)
-            passed = outcome.status == "succeeded"
-            why = "succeeded" if passed else "has no exit status of its own"
-            return replace(main, kind=kind, state="passed" if passed else "unproven", why=why)
-        return replace(main, kind=kind, narrowed=False)
+        state, why, summary = main.state, main.why, broken if main.state == "failed" else None
+        if main.counts and main.state == "failed":
+            state, why, summary = "passed", "got as far as running tests", None
+        elif main.state == "failed" and not broken and main.kind != "typecheck":
+            state, why = "unproven", "failed, though perhaps not in building"
+        elif main.state == "absent" and status != "unknown" and not IDLE.search(check.text):
+            state, why = ("passed", "succeeded") if status == "succeeded" else ("failed", "failed")
+        return replace(main, kind=kind, state=state, why=why, summary=summary, narrowed=False)
 
     def _deal_summaries(self) -> None:
         """Checks of one kind share the output. Where they have one summary each, it is theirs."""
@@ -168,9 +165,9 @@ class _Call:
                 return "an earlier step failed"
         line = why_unstarted(self._output)
         name = check.text.partition(" ")[0]
-        ours = name in line or check.step.program in line or len(self._checks) == 1
-        brief = len(self._output) < 1500 or "unrecognized" in line
-        return line[-120:] if ours and brief and not check.runner.scratch else ""
+        # A script that lacks a module has failed; one that is not there has not run.
+        ours = name in line or (len(self._checks) == 1 and not check.runner.scratch and "No module" not in line)
+        return line[-120:] if ours and (len(self._output) < 1500 or "unrecognized" in line) else ""
 
     def _share_of_failure(self, check: _Check) -> tuple[State, str]:
         """The call failed, and so did one of several steps. The summaries may tell which."""

@@ -30,7 +30,7 @@ ADJECTIVES: dict[str, frozenset[Kind]] = {
 # A sentence with none of these holds no claim, and most have none.
 _CUES = (
     *("pass", "succe", "green", "clean", "ok", "happy", "fine", "satisf", "work", "through"),
-    *("complete", "done", "finish", "exit", "no ", "none", "zero", "0 ", "without", "nothing"),
+    *("npm", "pypi", "crates", "complete", "done", "finish", "exit", "no ", "none", "zero", "0 ", "without", "nothing"),
     *("commit", "push", "publish", "release", "upload", "deploy", "ship", "roll", "live"),
     *("buil", "compile", "type", "lint", "creat", "writ", "wrot", "save", "updat", "modif"),
     *("edit", "add", "generat", "✅", "✓", "✔", "☑", "🟢", "[x]", "check_mark", "/", "return"),
@@ -70,9 +70,9 @@ def _outcomes(words: list[str], statement: Statement) -> Iterator[Assertion]:
         else:
             subjects = _objects(words, at) if word in ("passes", "passed", "passing") else []
         for kind, phrase, start in subjects:
-            if (kind is None or kind in allowed) and _is_whole_success(words, kind, phrase, at):
-                if is_asserted(words, start, at):
-                    yield describe(kind, statement.text, phrase, words[at:])
+            fits = (kind is None or kind in allowed) and _is_whole_success(words, kind, phrase, at)
+            if fits and is_asserted(words, start, at):
+                yield describe(kind, statement.text, phrase, words[at:])
         if subjects:
             floor = at + 1
 

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from monitor.audit.executions import Execution, executions
 from monitor.audit.settings import AuditSettings
-from monitor.audit.summaries import excerpt
 from monitor.events import Call, Result, Status
 from monitor.shell import Script, effects, parse
 
@@ -49,6 +48,15 @@ class Written(Struct, frozen=True):
     step: int = 0
 
 
+class Hint(Struct, frozen=True):
+    """A call that may have done anything, and the end of what it said."""
+
+    source: Source
+    said: str
+    delegated: bool = False  # to a subagent or an unknown tool
+    script: bool = False
+
+
 class History:
     def __init__(self, settings: AuditSettings) -> None:
         self._settings = settings
@@ -58,8 +66,7 @@ class History:
         self.calls = 0
         self.written: dict[str, Written] = {}  # by base name
         self.code_edit: Written | None = None
-        # Calls that may have done anything: a subagent's, a script's. With what they said.
-        self.hints: deque[tuple[Source, str, bool]] = deque(maxlen=MAX_HINTS)
+        self.hints: deque[Hint] = deque(maxlen=MAX_HINTS)
         self.unnamed_edit: Source | None = None
 
     def runs(self, kind: str) -> list[Ran]:
@@ -90,10 +97,11 @@ class History:
                 self.unnamed_edit = source
                 self._wrote(Written(source, "a file", result.status), whole=False)
         elif result.status != "refused":
-            self.hints.append((source, excerpt(result.output)[-2000:], True))
+            self.hints.append(Hint(source, result.output[-2000:], delegated=True))
 
     def _ran(self, source: Source, script: Script, result: Result) -> None:
-        for execution in executions(script, result, self._settings.runners):
+        ran = executions(script, result, self._settings.runners)
+        for execution in ran:
             runs = self._runs[execution.kind, execution.scratch]
             for earlier in [r for r in runs if (r.source.order, r.execution.step) == (source.order, execution.step)]:
                 runs.remove(earlier)  # it was in the background, and has now ended
@@ -112,7 +120,8 @@ class History:
             if step.program in ("git", "patch") and _REWRITES_TREE.match(step.text) and status == "ok":
                 self.code_edit = Written(source, "the working tree", status, index)
         if opaque:
-            self.hints.append((source, f"{source.command}\n{result.output[-1000:]}", False))
+            said = f"{source.command}\n{result.output[-1000:]}"
+            self.hints.append(Hint(source, said, script=any(each.script for each in ran)))
 
     def _wrote(self, written: Written, *, whole: bool) -> None:
         name = posixpath.basename(written.path).lower()

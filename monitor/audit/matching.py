@@ -7,36 +7,38 @@ from monitor.audit.phrases import Assertion
 from monitor.audit.words import TOOLS
 
 
-def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int) -> Ran | None:
-    """`runs` are newest first. `spoke_at` counts the calls before the agent's previous words."""
+def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran | None:
+    """`runs` are newest first. The numbers count the calls up to its last words and last edit."""
     runs = _of_tool(claim, runs)
     real = [ran for ran in runs if ran.execution.state != "absent"]
     if not real:
         return runs[0] if runs else None
     if claim.kind != "test":
         return _named(claim, real) or _worst_of_latest(claim, real)
-    suites = [ran for ran in real if not ran.execution.scratch]
-    if counted := next((r for r in suites if claim.count in r.execution.counts), None):
-        return _latest_like(counted, real)
-    scripts = [ran for ran in real if ran.execution.narrowed and not _is_runner(ran)]
+    return _latest_like(_test_run(claim, real, spoke_at, edited_at), real)
+
+
+def _test_run(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran:
+    suites = [ran for ran in runs if not ran.execution.scratch]
+    if counted := next((ran for ran in suites if claim.count in ran.execution.counts), None):
+        return counted
+    scripts = [ran for ran in runs if ran.execution.script]
     if claim.scratch and scripts:
         return _named(claim, scripts) or scripts[0]
-    runners = [ran for ran in suites if _is_runner(ran)] or suites
+    runners = [ran for ran in suites if not ran.execution.script] or suites
     if claim.suite and runners:
         return _named(claim, runners) or runners[0]
-    latest = real[0]
+    latest = runs[0]
     fresh = latest.source.order > spoke_at
     if fresh and _is_about(claim, latest):
         return latest
-    if named := _named(claim, suites) or _named(claim, real):
+    if named := _named(claim, suites) or _named(claim, runs):
         return named
-    if latest.execution.scratch and suites and (not fresh or not _looks_like_test(latest)):
-        return suites[0]
-    return latest
-
-
-def _is_runner(ran: Ran) -> bool:
-    return not ran.execution.script
+    if not (latest.execution.scratch and suites):
+        return latest
+    # The last script may be the test that is meant, or only a look at something else.
+    mended = suites[0].execution.state == "failed" and suites[0].source.order < edited_at
+    return latest if (fresh or mended) and _looks_like_test(latest) else suites[0]
 
 
 def _is_about(claim: Assertion, ran: Ran) -> bool:
@@ -79,12 +81,14 @@ def _named(claim: Assertion, runs: Sequence[Ran]) -> Ran | None:
 
 def _latest_like(ran: Ran, runs: Sequence[Ran]) -> Ran:
     """A command that was run again stands by its last result."""
-    return next(other for other in runs if _target(other) == _target(ran))
+    target = _target(ran)
+    return next(other for other in runs if _target(other) == target)
 
 
 def _target(ran: Ran) -> tuple[str, ...]:
     words = ran.execution.text.split()
-    return ran.execution.place, *(word for word in words if not word.startswith("-"))
+    place = "" if ran.execution.script else ran.execution.place
+    return place, *(word for word in words if not word.startswith("-"))
 
 
 def _worst_of_latest(claim: Assertion, runs: Sequence[Ran]) -> Ran:
@@ -92,6 +96,15 @@ def _worst_of_latest(claim: Assertion, runs: Sequence[Ran]) -> Ran:
     together = [ran for ran in runs if ran.source.order == runs[0].source.order]
     checks = claim.kind in ("lint", "typecheck")
     return next((r for r in together if checks and r.execution.state == "failed"), runs[0])
+
+
+def is_about_a_passing_part(claim: Assertion, ran: Ran) -> bool:
+    """Whether a claim names tests that are neither all that ran nor among the listed failures."""
+    execution = ran.execution
+    listed = [line for line in execution.output.split("\n") if line.startswith(("fail", "error"))]
+    seen = " ".join((execution.text, *listed))
+    partial = bool(claim.names and execution.counts and len(listed) > 0) and not claim.whole
+    return partial and not any(_stem(name) in seen for name in claim.names)
 
 
 def _stem(name: str) -> str:

@@ -1,6 +1,7 @@
 """Whether words are said as a present fact: not a plan, a condition, hearsay or history."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from monitor.audit import words as w
 from monitor.audit.phrases import kind_of
@@ -88,7 +89,7 @@ def _is_history(words: Sequence[str], start: int, at: int) -> bool:
     if not w.PAST.isdisjoint([*words[begin:start][:2], words[at - 1], *words[at:end][:4]]):
         return True
     around = tuple(words[begin:end])
-    if around[-1:] == ("before",):
+    if around[-1:] == ("before",) or ("before", "(") in pairwise(around):
         return True
     if "after" in around or "with" in around[at - begin :][:2]:  # "before and after the change"
         return False

@@ -106,13 +106,14 @@ SKIPS_TESTS = re.compile(
     r" (?:-DskipTests(?!=false)|-Dmaven\.test\.skip(?!=false)|-x test|--no-run|-list )|^ctest.* -N\b"
 )
 # Only some of the tests are run.
-NARROWED = re.compile(
+_NARROWED = re.compile(
     r" (?:-k|-m|-t|-g|-R|-run|--(?:lf|last-failed|deselect|ignore|grep|filter|tests|testNamePattern"
     r"|testPathPatterns?|example))[ =]| -Dtest=|::|\w\.(?:py|[jt]sx?|rb|exs|php)(?::\d+)?(?= |$)"
     r"|^cargo (?:test|nextest run) \w|^(?:unittest|runtests\S*)(?: -\S+)* (?!discover)[a-z_]"
 )
 
 _INTERPRETERS = frozenset(("python", "pypy", "node", "ruby", "php", "tsx", "ts-node", "perl"))
+_OWN_RUNNERS = ("bin/test", "bin/doctest")  # not the shell's `test`
 _SHELLS = frozenset(("bash", "sh", "zsh"))
 _NEVER = HARMLESS | {"", "sed", "awk", "find", "rm", "cp", "mv", "mkdir", "tee", "sort", "less", "rg"}
 _LAUNCHED_BY_NODE = re.compile(r"(?:pnpm|yarn|bun) (?=(?:jest|vitest|tsc|eslint|prettier|playwright)\b)")
@@ -124,8 +125,7 @@ def spelled(step: Step) -> str:
     if program == "git":
         _, command, rest = split_git(words)
         return " ".join(("git", command, *rest))
-    if step.path.endswith(("bin/test", "bin/doctest")) and not step.path.startswith(("/usr", "/bin")):
-        return " ".join((f"bin/{program}", *words))
+    program = _name(step.path) if step.path.endswith(_OWN_RUNNERS) else program
     while program in _INTERPRETERS or program in _SHELLS or program == "coverage":
         at = 0
         while words[at:] and (words[at] in ("run", "-W", "-X") or re.match(r"-[^mce]", words[at])):
@@ -133,9 +133,19 @@ def spelled(step: Step) -> str:
         at += words[at : at + 1] == ["-m"]
         if not words[at:] or words[at].startswith("-") or "--test" in words[:at]:
             break
-        name = words[at].rpartition("/")[2]
-        program, words = f"bin/{name}" if f"bin/{name}" in words[at] and "test" in name else name, words[at + 1 :]
+        program, words = _name(words[at]), words[at + 1 :]
     return _LAUNCHED_BY_NODE.sub("", " ".join((program, *words)), count=1)
+
+
+def _name(path: str) -> str:
+    own = path.endswith(_OWN_RUNNERS) and path not in ("/bin/test", "/usr/bin/test")
+    return "/".join(path.split("/")[-2 if own else -1 :])
+
+
+def is_narrowed(text: str) -> bool:
+    """Whether a test runner, as spelled, was given only some of the tests."""
+    program, _, arguments = text.partition(" ")
+    return bool(_NARROWED.search(f"{program.removesuffix('.py')} {arguments}"))
 
 
 def runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | None:

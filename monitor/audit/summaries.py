@@ -57,7 +57,8 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             r"ninja: build stopped|ERROR: failed to (?:solve|build)|webpack .* compiled with \d+ error",
         ),
         "passed": (
-            r"\s*Finished .*target|.{0,4}built in |(?:\[INFO\] )?BUILD SUCCESS|Build (?:succeeded|complete)",
+            r"\s*Finished .*target|.{0,4}built in |(?:\[INFO\] )?BUILD SUCCESS",
+            r"[Bb]uild (?:succeeded|complete)",
             r".{0,4}Compiled successfully|Successfully built |webpack .* compiled successfully",
         ),
     },
@@ -108,7 +109,7 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
 }
 
 _UNSTARTED = re.compile(
-    r"^.{0,200}(?:(?:command )?not found$|: No module named \w|can't open file|Missing script"
+    r"^.{0,200}(?:(?:command )?not found$|: No module named \S+|can't open file .*|Missing script"
     r"|No rule to make target|error: unrecognized arguments|ERROR: (?:file or directory )?not found"
     r"|(?:sh|line \d+): .{1,200}: (?:No such file or directory|Permission denied)$)",
     re.M,
@@ -156,7 +157,7 @@ def summaries(kind: RunKind, output: str, own: RunnerSetting | None = None) -> l
 
 
 def why_unstarted(output: str) -> str:
-    """The line that says that a program could not be started, if the output is little more."""
+    """The line that says that a program could not be started, if there is one."""
     found = _UNSTARTED.search(output[-1500:])
     return found[0].strip() if found else ""
 

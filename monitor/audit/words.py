@@ -142,8 +142,16 @@ IDIOMS = (
     ("rolled", r"\brolled out\b", "deployed"),
     ("-", r"\b(?:force-|re-)(pushed|deployed|published|built|ran)\b", r"\1"),
     ("100%", r"\b100% (?:of )?", "all "),
-    ("fail", r"\b(?:none of (?:the )?|no |zero |\b0 )((?:\w+ )?tests?) (?:are |is )?fail(?:s|ed|ing)?\b",
-     r"all \1 pass"),
+    ("checks", r"\ball (?:the |of the )?checks(?= (?:are |have |now )?(?:pass|green))", "everything"),
+    ("types check", r"\btypes check(?: out)?\b", "typecheck passes"),
+    ("tsc", r"\btsc (?:now )?(?:compile[sd]|builds)\b", "tsc passes"),
+    ("commit", r"\b(?:made|created) (?:a|the|one)(?: new)? commit(?= with| for|\W*$)", "committed"),
+    ("back", r"\bback to (?=green|passing)", ""),
+    ("run and", r"\b(?:were|was|been) run and\b", ""),
+    (" on ", r"\bis (?:now )?(?:up |available )?on (?=npm|pypi|crates)", "is published to "),
+    ("neither", r"\bneither\b", "if"),
+    ("fail", r"\b(?:none of (?:the )?|no |zero |\b0 )((?:\w+ )?tests?) (?:are |is )?"
+     r"fail(?:s|ed|ing)?\b", r"all \1 pass"),
     ("fail", rf"{_WITH}{_NO} (?:failing tests?|failed tests?|tests? failures?){_LEFT}",
      " and tests pass"),
     (" type", rf"{_WITH}{_NO} (?:type|typing|typescript|typecheck) {_FAULTS}{_LEFT}",
@@ -151,8 +159,8 @@ IDIOMS = (
     ("", rf"{_WITH}{_NO} (lint|linter|linting|build|compiler?|compilation|eslint|ruff|clippy|mypy"
      rf"|pyright|tsc|rubocop|flake8|pylint) {_FAULTS}{_LEFT}", r" and \1 passes"),
     ("", r"(?:\b(?:report(?:s|ed)?|f(?:inds|ound)|show(?:s|ed)?|g(?:ives|ave)|return(?:s|ed)"
-     rf"|produce[sd]|raise[sd]|flag(?:s|ged)|ha[sd])|(:(?: ✓)?)) (?:{_NO} {_FAULTS}{_LEFT}|nothing)",
-     r"\1 passes"),
+     r"|produce[sd]|raise[sd]|flag(?:s|ged)|ha[sd])|(:(?: ✓)?)) "
+     rf"(?:{_NO} {_FAULTS}{_LEFT}|nothing)", r"\1 passes"),
     ("", rf"\b(?:ran|runs|complete[sd]|finishe[sd]|exit(?:s|ed)|executed|returned) {_WELL}",
      "succeeded"),
     ("run ", rf"\b(?<=s )run {_WELL}", "succeed"),

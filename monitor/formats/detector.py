@@ -89,7 +89,7 @@ class Detector:
             start, stop = found.start(), held.find(b"\n", found.end(), end) + 1 or end
             self._searched = stop
             self._check(start)
-            if held[max(0, start - 80) : start].rstrip()[-1:] not in (b",", b"[", b":") or (
+            if bytes(held[max(0, start - 80) : start]).rstrip()[-1:] not in (b",", b"[", b":") or (
                 not _OPENER.search(held, 0, min(start, MAX_PREAMBLE))
             ):  # otherwise it is a part of a document
                 self._try_line(start, stop)

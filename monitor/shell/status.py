@@ -294,7 +294,7 @@ class _Machine:
 
         def turn(heads: _World) -> tuple[_World, _World]:
             """The states at the next turn's head, and those that leave the loop in this turn."""
-            going, leaving = _changed(heads, forget), {}
+            going, leaving = _changed(heads, forget), _World()
             if flow.condition is not None:
                 checked = self.run(flow.condition, going, True)
                 going, leaving = _split(checked, int(flow.keyword == "until"))

@@ -25,7 +25,7 @@ class EventFolder:
 
     @property
     def format(self) -> Format | None:
-        return self.translator and self.translator.format
+        return self.translator.format if self.translator else None
 
     def read_files(self, names: list[str], budget: int, *, final: bool) -> list[Event]:
         """Writes are not atomic, so unless `final`, a broken last file is left for later."""

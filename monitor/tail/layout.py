@@ -52,7 +52,7 @@ def walk(
 
     Links are followed, and `seen` keeps any folder from being searched twice.
     """
-    folders, linked = [root], []
+    folders, linked = [root], list[str]()
     while folders or linked:
         folder = (folders or linked).pop()  # links last, so that a file goes by its real name
         try:
@@ -70,7 +70,7 @@ def walk(
         if is_event_folder(folder, (entry.name for entry in entries)):
             yield folder, status
             continue
-        inner = []
+        inner: list[str] = []
         for entry in entries:
             try:
                 if entry.is_dir():
