@@ -15,13 +15,11 @@ from msgspec import Struct
 
 from monitor.environment import environment_without_secrets
 from monitor.errors import UsageError
+from monitor.launch.foreground import Outcome, run_to_end, signals_held
 from monitor.redact import redact
 from monitor.store.checkpoints import Signer, append_signed
 from monitor.store.entries import Entry
 from monitor.store.store import Store
-
-_FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
-_PASSED_ON = _FROM_KEYBOARD | {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 Standing = Literal["proven", "failed", "unfinished", "other_commit", "dirty", "missing"]
 
@@ -43,11 +41,6 @@ class Proof(Struct, frozen=True):
     dirty: bool | None = None
 
 
-class Outcome(Struct, frozen=True):
-    exit_code: int  # as a shell gives it
-    complaint: str | None = None  # why it could not be started
-
-
 def prove(store: Store, signer: Signer, command: Sequence[str]) -> Outcome:
     """Its start is chained too, so that killing a failing run does not leave an older pass."""
     here = checkout(ignoring=store.folder)
@@ -61,8 +54,8 @@ def prove(store: Store, signer: Signer, command: Sequence[str]) -> Outcome:
     }
     append_signed(store, signer, "proving", fields)
     started = time.monotonic()
-    with _signals_held() as mask:
-        outcome = _run(command, mask)
+    with signals_held() as mask:
+        outcome = run_to_end(command, mask)
         result = {
             "status": "failed" if outcome.exit_code else "ok",
             "exit_code": outcome.exit_code,
@@ -163,58 +156,3 @@ def _git(*arguments: str) -> str | None:
     if done.returncode == 1 or b"not a git repository (or any" in done.stderr:
         return None
     raise UsageError(f"git cannot tell the commit: {os.fsdecode(done.stderr)}")
-
-
-@contextmanager
-def _signals_held() -> Iterator[set[int]]:
-    """Until the result is chained, a signal is the command's business and does not end us."""
-    held = _PASSED_ON | {signal.SIGCHLD}
-    # With its default action, macOS discards SIGCHLD even while it is blocked.
-    handler = signal.signal(signal.SIGCHLD, lambda *_: None)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, held)
-    try:
-        yield {int(number) for number in mask}
-    finally:
-        while late := signal.sigpending() & held:
-            signal.sigwait(late)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        signal.signal(signal.SIGCHLD, handler)
-
-
-def _run(command: Sequence[str], mask: set[int]) -> Outcome:
-    """The child shares our terminal, files and process group, as if a shell had started it."""
-    try:
-        pid = os.posix_spawnp(
-            command[0],
-            list(command),
-            environment_without_secrets(),
-            setsigmask=mask,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
-        )
-    except OSError as error:
-        code = 127 if isinstance(error, FileNotFoundError) else 126
-        return Outcome(code, f"cannot run {command[0]}: {error.strerror}")
-    while True:
-        ended, status = os.waitpid(pid, os.WNOHANG)
-        if ended:
-            code = os.waitstatus_to_exitcode(status)
-            return Outcome(128 - code if code < 0 else code)
-        number, typed = _next_signal()
-        if number in _PASSED_ON and not typed:  # the terminal tells the child itself
-            os.kill(pid, number)
-
-
-def _next_signal() -> tuple[int, bool]:
-    """A held signal, and whether it came from the keyboard."""
-    wanted = _PASSED_ON | {signal.SIGCHLD}
-    if sys.platform == "linux":
-        info = signal.sigwaitinfo(wanted)
-        return info.si_signo, info.si_signo in _FROM_KEYBOARD and info.si_code > 0
-    number = signal.sigwait(wanted)
-    try:
-        with Path("/dev/tty").open("rb") as terminal:
-            return number, number in _FROM_KEYBOARD and os.tcgetpgrp(
-                terminal.fileno()
-            ) == os.getpgrp()
-    except OSError:
-        return number, False

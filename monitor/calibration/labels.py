@@ -109,7 +109,8 @@ def _read_sheet(path: Path) -> _Sheet:
         except csv.Error as error:
             raise UsageError(f"{path}, line {reader.line_num}: not CSV: {error}") from None
         sheet = _Sheet(delimiter, [row for _, row in numbered], [n for n, _ in numbered], 0)
-        for sheet.header in range(len(sheet.rows)):
+        for header in range(len(numbered)):
+            sheet.header = header
             if {"file", "solved"} <= set(sheet.columns):
                 if twice := [name for name in COLUMNS if sheet.columns.count(name) > 1]:
                     raise UsageError(f"{path}: two columns are called `{twice[0]}`")

@@ -81,8 +81,8 @@ async def _watch(settings: Settings, address: str, pinned: Process | None) -> No
         listen_on(address) as listener,
     ):
         sidecar.enforcer.pinned = pinned
-        async with serving(sidecar, listener) as link, sidecar.running():
-            _say_what_is_watched(sidecar, link)
+        async with serving(sidecar, listener) as site, sidecar.running():
+            _say_what_is_watched(sidecar, site.link)
             await anext(signals)
             log.info("shutting down")
 

@@ -87,9 +87,10 @@ def _sound(event: Event) -> Event:
     elif type(event) is Usage:
         _check_number(event.input_tokens, 0, "token count")
         _check_number(event.output_tokens, 0, "token count")
-    elif type(event) is Session:
-        if not all(isinstance(fact, str | None) for fact in (event.id, event.cwd, event.model)):
-            raise TypeError("its session, folder or model is not text")
+    elif type(event) is Session and not all(
+        isinstance(fact, str | None) for fact in (event.id, event.cwd, event.model)
+    ):
+        raise TypeError("its session, folder or model is not text")
     return event
 
 

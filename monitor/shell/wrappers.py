@@ -128,9 +128,8 @@ def _unwrap(
             if name == word and at < len(words):
                 value, at = words[at], at + 1
             directory = locate(directory, value) if name in chdir else directory
-        elif wrapper.flags is not None and word not in wrapper.flags.split():
-            if word[:2] not in valued:
-                return None
+        elif not (wrapper.flags is None or word in wrapper.flags.split() or word[:2] in valued):
+            return None
     at += wrapper.operands
     env = []
     while at < len(words) and ASSIGNMENT.match(words[at]):

@@ -50,7 +50,7 @@ class Sidecar:
                 self.context = Context(
                     settings, store, journal, metrics, policies, Alerts(settings)
                 )
-                recorder = Recorder(self.context)
+                recorder = self.recorder = Recorder(self.context)
                 self.intake = Intake(self.context, recorder)
                 self.enforcer = Enforcer(self.context, recorder)
                 self.enforcer.thaw_leftovers()

@@ -79,6 +79,10 @@ class Intake:
             followed.changed_at = time.monotonic()
             self.wake(followed)
 
+    def resumed(self, path: Path, before: Stamp) -> None:
+        """A file that we were not watching: what it held before is history."""
+        self._open(path, before, history=True).follower.mark_history(before.size)
+
     def wake(self, followed: Followed) -> None:
         self._fresh[followed] = None
         self._work.set()

@@ -1,4 +1,4 @@
-"""What a person or their automation can ask: spare a run, extend it, stop it, report its outcome."""
+"""What a person or their automation asks: spare a run, extend it, stop it, report its outcome."""
 
 import time
 from pathlib import Path

@@ -167,7 +167,8 @@ class Patrol:
         if followed.failure:
             return True
         if follower.format is None:
-            named = followed.path in self._context.settings.roots
+            settings = self._context.settings
+            named = followed.path in settings.roots and not settings.guessing
             rested = time.monotonic() - (followed.changed_at or 0) > 1  # else half-written
             return named and rested and followed.stamp.size > 0 and bool(follower.unreadable)
         return followed.changed_at is not None and follower.blind_bytes > BLIND_BYTES

@@ -13,6 +13,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     # One `watch` has a state folder to itself, and any number of `run` share it.
     role: Literal["watch", "run"]
     roots: Sequence[Path]
+    guessing: bool = False  # nobody named the roots, so they need not be transcripts
     state: Path | None = None
     policies: Sequence[str] = ("default",)
     receivers: Sequence[Receiver] = ()

@@ -22,6 +22,7 @@ class Tracked:
     counted_end: bool = False
     counted_outside: bool = False
     alerted: bool = False  # an alert about its wandering is open
+    condemned_for: str = ""
     stopping: bool = False
     withheld_at: float | None = None
     ordered_by: str | None = None  # who asked for it to be stopped

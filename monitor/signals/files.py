@@ -1,45 +1,25 @@
-"""Which files a run has changed, and which of them were there before it."""
+"""Which files a run has changed."""
 
-from typing import Literal
-
-from msgspec import Struct
-
-from monitor.signals.actions import Action
+from collections.abc import Sequence
 
 REMEMBERED_FILES = 256
-
-Standing = Literal["read", "created", "edited"]
-
-
-class Change(Struct, frozen=True, gc=False):
-    first: bool = False  # to a file that the run had not changed before
-    rework: bool = False  # to a file of the project's that it had
 
 
 class Files:
     def __init__(self) -> None:
-        self._files: dict[int, Standing] = {}  # by hash, the least recently used first
-        self.has_patch = False
-        self.project_changed = False  # not just scripts that the run made itself
+        self._changed: dict[int, None] = {}  # by hash, the least recently changed first
 
-    def read(self, path: str) -> None:
-        self._remember(path, self._files.get(hash(path), "read"))
+    @property
+    def has_patch(self) -> bool:
+        return bool(self._changed)
 
-    def change(self, action: Action, *, succeeded: bool) -> Change:
-        first = rework = False
-        for path in action.changes:
-            before = self._files.get(hash(path))
-            own = before == "created" or (before is None and action.creates)
-            rework |= before == "edited"
-            if succeeded:
-                first |= before in (None, "read")
-                self.has_patch = True
-                self.project_changed |= not own
-                self._remember(path, "created" if own else "edited")
-        return Change(first, rework)
-
-    def _remember(self, path: str, standing: Standing) -> None:
-        self._files.pop(hash(path), None)
-        self._files[hash(path)] = standing
-        if len(self._files) > REMEMBERED_FILES:
-            del self._files[next(iter(self._files))]
+    def change(self, paths: Sequence[str]) -> bool:
+        """Whether one of them had not been changed before."""
+        first = False
+        for key in map(hash, paths):
+            first |= key not in self._changed
+            self._changed.pop(key, None)
+            self._changed[key] = None
+        while len(self._changed) > REMEMBERED_FILES:
+            del self._changed[next(iter(self._changed))]
+        return first

@@ -27,10 +27,7 @@ class Example(Struct, frozen=True):
 
 
 def fit(good: Runs, wasted: Runs) -> dict[str, float]:
-    """Weights for one agent, drawn towards the shipped ones. Each run is given as its looks.
-
-    REFIT
-    """
+    """Weights for one agent, drawn towards the shipped ones. Each run is given as its looks."""
     if not (good and wasted):
         return dict(SHIPPED_WEIGHTS)
     runs = min(len(good), len(wasted), MAX_RUNS)

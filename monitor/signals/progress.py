@@ -9,18 +9,16 @@ from msgspec.structs import astuple
 
 from monitor.events import Result
 from monitor.signals.actions import Action
-from monitor.signals.files import Change, Files
+from monitor.signals.files import Files
 from monitor.signals.novelty import SeenLines, excerpt, mask
 from monitor.signals.reading import Windows
 from monitor.signals.repeats import LOOP_FROM, Repeats
 from monitor.signals.waiting import Waits
 
 COMPARED_ACTIONS = 9
-MAX_REWORK_LINES = 100  # a turn's, so that one large edit decides nothing
 
 # For formats that record no status.
 _ERROR = re.compile(rb"Error\b|Exception\b|\berror\b|FAILED|not found|No such file")
-_NO_CHANGE = Change()
 
 
 class Tally(Struct, gc=False):
@@ -35,8 +33,6 @@ class Tally(Struct, gc=False):
     repeated_failures: int = 0
     lines: int = 0
     new_lines: int = 0
-    reworked_lines: int = 0
-    reread_percent: int = 0
 
 
 class Progress:
@@ -73,17 +69,16 @@ class Progress:
         called_before = self.repeats.called_before(action)
         times = self.repeats.count(action, crc32(text), failed=failed, changes=self._changes)
         new_lines, lines = self._seen.add(text, numbered=from_editor)
-        change = self._note_files(action, result, again=times > 1)
+        first_change = self._note_files(action, result, again=times > 1)
 
         # An editor's echo of what the agent wrote tells it nothing, and a format without results
         # leaves only the call to judge by.
         unrecorded = result.status == "unknown" and not lines and not called_before
         learned = action.kind != "edit" and times == 1 and (2 * new_lines > lines or unrecorded)
-        new = change.first or learned
+        new = first_change or learned
         if self.waits.excuses(action, called_before=called_before, new=new):
             return
 
-        first_of_turn = not self._counted
         turn = self._turn(action.name)
         turn.idle_turns &= not new
         turn.looping_turns = turn.idle_turns & (turn.looping_turns | (times >= LOOP_FROM))
@@ -92,28 +87,20 @@ class Progress:
         turn.repeated_failures += times > 1 and failed
         turn.lines += lines
         turn.new_lines += new_lines
-        if change.rework:
-            turn.reworked_lines = min(turn.reworked_lines + action.lines, MAX_REWORK_LINES)
-        if lines and not self.files.project_changed:
-            reread = 100 * (lines - new_lines) // lines
-            turn.reread_percent = reread if first_of_turn else min(turn.reread_percent, reread)
 
     def totals(self) -> Tally:
         return Tally(*map(int.__add__, self._past_sums, astuple(self._now)))
 
-    def _note_files(self, action: Action, result: Result, *, again: bool) -> Change:
-        if action.reads and result.status != "failed":
-            self.files.read(action.reads)
-        if not action.changes:
-            return _NO_CHANGE
+    def _note_files(self, action: Action, result: Result, *, again: bool) -> bool:
+        """Whether it changed a file that the run had not changed before."""
         # A command can write a file and then fail.
-        succeeded = result.status != "refused" and (
-            result.status != "failed" or action.kind == "shell"
-        )
-        if succeeded and not again:
+        failed = result.status == "failed" and action.kind != "shell"
+        if not action.changes or failed or result.status == "refused":
+            return False
+        if not again:
             self._changes += 1
             self.turns_since_change = 0
-        return self.files.change(action, succeeded=succeeded)
+        return self.files.change(action.changes)
 
     def _turn(self, name: str) -> Tally:
         """The turn in progress, which enters the window with its first result that is no poll."""

@@ -56,5 +56,3 @@ class Reading(Struct, frozen=True, kw_only=True, gc=False):
     repeated_failures: int = 0
     new_lines: int = 0  # in results
     novelty: float | None = None  # their share of all lines; None while there are none
-    reworked_lines: int = 0  # written into files of the project's that it had already edited
-    rereading: float = 0.0  # for each turn before it changed the project, the share of old lines

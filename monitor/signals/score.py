@@ -15,13 +15,7 @@ HALFWAY_POINTS = 10  # the weighted sum that scores 0.5
 FULL_IDLE_TURNS = 40
 MENTIONED_FROM = 0.1  # a feature's share of the points
 
-SHIPPED_WEIGHTS: dict[str, float] = {
-    "looping": 0.55,
-    "monotony": 1.6,
-    "searching": 1.7,
-    "rework": 0.6,
-    "rereading": 0.85,
-}
+SHIPPED_WEIGHTS: dict[str, float] = {"looping": 1.0, "monotony": 1.5, "searching": 2.0}
 
 
 def features(reading: Reading) -> dict[str, float] | None:
@@ -34,8 +28,6 @@ def features(reading: Reading) -> dict[str, float] | None:
         "looping": reading.looping_turns / 5,
         "monotony": reading.monotony / 5 * idleness,
         "searching": reading.new_lines / 250 * idleness,
-        "rework": reading.reworked_lines / 100,
-        "rereading": reading.rereading / 5,
     }
 
 
@@ -77,12 +69,5 @@ _WORDS: dict[str, Callable[[Reading], str]] = {
     "searching": lambda now: (
         f"it took in {now.new_lines:,} new lines of output in {_span(now)}, "
         f"{now.idle_turns} of which were idle"
-    ),
-    "rework": lambda now: (
-        f"in {_span(now)} it wrote {now.reworked_lines:,} lines into files it had already edited"
-    ),
-    "rereading": lambda now: (
-        f"about {now.rereading:.0f} of {_span(now)} went on output it had already seen, "
-        "before it changed any existing file"
     ),
 }

@@ -78,8 +78,6 @@ class Tracker:
             repeated_failures=totals.repeated_failures,
             new_lines=totals.new_lines,
             novelty=totals.new_lines / totals.lines if totals.lines else None,
-            reworked_lines=totals.reworked_lines,
-            rereading=totals.reread_percent / 100,
         )
 
     def repeating(self) -> str:

@@ -72,11 +72,13 @@ class Follower:
             return self._mark or 0
         return self._stamp.size * (self._end - self._source.position) // max(1, self._end)
 
-    def mark_history(self) -> None:
-        """History ends here, although the reading starts later."""
+    def mark_history(self, size: int | None = None) -> None:
+        """History ends here, or where a file had this size, although the reading starts later."""
         try:
-            is_folder = self.path.is_dir()
-            self._mark = len(event_files(self.path)) if is_folder else self.path.stat().st_size
+            if self.path.is_dir():
+                self._mark = len(event_files(self.path))
+            else:
+                self._mark = self.path.stat().st_size if size is None else size
         except OSError:
             return  # the first read reports it
 

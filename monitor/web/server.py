@@ -5,6 +5,7 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from typing import NamedTuple
 
 import anyio
 import uvicorn
@@ -15,6 +16,11 @@ from monitor.sidecar.presence import Presence, announced
 from monitor.web.routes import build_app
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Site(NamedTuple):
+    url: str
+    link: str  # to the page, with the token unless the user supplied that
 
 
 def listen_on(address: str) -> socket.socket:
@@ -31,8 +37,8 @@ def listen_on(address: str) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(sidecar: Sidecar, listener: socket.socket) -> AsyncIterator[str]:
-    """Serve for as long as the block lasts, which is given the link to the page."""
+async def serving(sidecar: Sidecar, listener: socket.socket) -> AsyncIterator[Site]:
+    """Serve for as long as the block lasts."""
     host, port = listener.getsockname()[:2]
     host = _EVERYWHERE.get(host, host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -59,7 +65,7 @@ async def serving(sidecar: Sidecar, listener: socket.socket) -> AsyncIterator[st
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(server.serve, [listener])
             try:
-                yield f"{url}/" if supplied else f"{url}/?token={token}"
+                yield Site(url, f"{url}/" if supplied else f"{url}/?token={token}")
             finally:
                 server.should_exit = True
 

@@ -4,13 +4,14 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Literal
+from typing import Final
 
 from msgspec import Struct
 
 from monitor.actions.alert import Alert
 from monitor.text import one_line
 
-TIERS = (2, 3)
+TIERS: Final = (2, 3)
 TIMEOUT_SECONDS = 15.0
 
 

@@ -73,7 +73,7 @@ def configure(
 
 def _from_option(kind: Kind, values: Sequence[str] | None) -> Iterator[tuple[str, Entry]]:
     for number, value in enumerate(dict.fromkeys(values or ()), 1):
-        name, where = kind, f"--{kind}"
+        name, where = str(kind), f"--{kind}"
         if number > 1:
             name, where = f"{name}-{number}", f"{where} number {number}"
         if kind == "notify":

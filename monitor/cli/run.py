@@ -1,0 +1,104 @@
+import logging
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+import typer
+
+from monitor.actions.receivers import configure
+from monitor.cli import live_options as live
+from monitor.cli import receiver_options as receivers
+from monitor.cli.options import FormatName, State, new_app
+from monitor.cli.output import warn
+from monitor.launch.caps import Caps, parse_duration
+from monitor.launch.spool import Spool, prints_json
+from monitor.launch.supervisor import Supervisor
+from monitor.logs import configure_logs
+from monitor.redact import redact
+from monitor.sidecar.app import Sidecar
+from monitor.sidecar.settings import Settings
+
+app = new_app()
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The agent.")],
+    transcript: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="TURNWATCH_TRANSCRIPT",
+            help="The file or folder that it writes; - is its output. Default: found.",
+        ),
+    ] = None,
+    max_turns: Annotated[
+        int | None, typer.Option(envvar="TURNWATCH_MAX_TURNS", min=1, help="A hard cap.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None,
+        typer.Option(envvar="TURNWATCH_MAX_TOKENS", min=1, help="A hard cap; cached ones count."),
+    ] = None,
+    max_time: Annotated[
+        str | None, typer.Option(envvar="TURNWATCH_MAX_TIME", help="A hard cap: 90s, 30m, 2h.")
+    ] = None,
+    policy: live.Policies = None,
+    state: State = None,
+    listen: live.Listen = "127.0.0.1:0",
+    webhook: receivers.Webhooks = None,
+    slack: receivers.Slack = None,
+    alertmanager: receivers.Alertmanager = None,
+    notify: receivers.Notify = None,
+    receivers_file: receivers.ReceiversFile = None,
+    enforce: live.Enforce = False,
+    uncalibrated: live.Uncalibrated = False,
+    format: FormatName = None,
+    key: live.KeyFile = None,
+    export: live.Export = None,
+) -> None:
+    """Start an agent and watch it. Its terminal, signals and exit status pass through.
+
+    Hard caps need --enforce, but no calibration.
+    """
+    configure_logs(logging.WARNING)
+    caps = Caps(max_turns, max_tokens, None if max_time is None else parse_duration(max_time))
+    if caps and not enforce:
+        warn("without --enforce a cap is only recorded: the agent will NOT be stopped")
+    spooled = str(transcript) == "-" or (
+        transcript is None and (prints_json(command) or not sys.stdout.isatty())
+    )
+    with Spool() if spooled else nullcontext() as spool:
+        path = spool.path if spool else transcript
+        settings = Settings(
+            role="run",
+            roots=[path.expanduser().absolute()] if path else [],
+            guessing=transcript is None,
+            state=state,
+            policies=policy or ["default"],
+            receivers=configure(webhook, slack, alertmanager, notify, receivers_file),
+            format=format,
+            enforce=enforce,
+            uncalibrated=uncalibrated,
+            capped=bool(caps),
+            key_file=key,
+            export=export,
+        )
+        code = anyio.run(_run, settings, command, caps, spool, listen)
+    raise typer.Exit(code)
+
+
+async def _run(
+    settings: Settings, command: list[str], caps: Caps, spool: Spool | None, address: str
+) -> int:
+    with Sidecar(settings) as sidecar:
+        supervisor = Supervisor(sidecar, command, caps, spool, search=settings.guessing)
+        outcome = await supervisor.run(address)
+        if outcome.complaint:
+            warn(outcome.complaint)
+        elif supervisor.stopped_for:
+            warn(f"stopped the agent: {supervisor.stopped_for[0]}")
+            warn(f"to resume: {redact(supervisor.how_to_resume())}")
+        elif not sidecar.context.spent:
+            warn("no turn of the agent was seen, so nothing was judged; try --transcript PATH")
+    return outcome.exit_code

@@ -1,0 +1,1 @@
+"""Starting a command, and staying out of its way."""
