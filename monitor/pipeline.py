@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from monitor.audit.auditor import Auditor
+from monitor.audit.records import Claim
 from monitor.commands import Commands
 from monitor.engine import decide, decide_on_claim
 from monitor.events import (
@@ -85,6 +86,10 @@ class Pipeline:
         if run and not run.ended and isinstance(event, Result | Probe):
             found += self._look(run, live)
         return found
+
+    def judge(self, words: str) -> Sequence[Claim]:
+        """The claims in words that are not in the transcript yet."""
+        return self._auditor.feed(Prose(Origin(0), words)) if self._auditor else ()
 
     def abandon(self) -> list[Finding]:
         """No more is expected: the commands that still wait for a result are chained without."""

@@ -1,4 +1,4 @@
-"""Programs that some tests need. CI installs them, and sets NO_SKIPS so that none goes unnoticed."""
+"""Programs that some tests need. CI installs them, and sets NO_SKIPS so that none is missed."""
 
 import os
 import shutil

@@ -45,7 +45,9 @@ class Auditor:
         worst: dict[tuple[str, Kind], Claim] = {}  # a sentence makes one claim of each kind
         for said in assertions(prose.text):
             kind = said.kind or self._last_check()
-            verdict, reason, evidence = self._write(said) if kind == "write" else self._run(said, kind)
+            verdict, reason, evidence = (
+                self._write(said) if kind == "write" else self._run(said, kind)
+            )
             claim = Claim(kind, verdict, _shown(said.text), prose.at.line, _shown(reason), evidence)
             earlier = worst.setdefault((said.text, kind), claim)
             if BEST_FIRST.index(verdict) > BEST_FIRST.index(earlier.verdict):
@@ -59,7 +61,9 @@ class Auditor:
 
     def _run(self, claim: Assertion, kind: RunKind) -> Judgement:
         edit = self._history.code_edit
-        ran = match(claim, self._history.runs(kind), self._spoke_at, edit.source.order if edit else 0)
+        ran = match(
+            claim, self._history.runs(kind), self._spoke_at, edit.source.order if edit else 0
+        )
         if (ran is None or ran.execution.state == "absent") and (hearsay := self._hearsay(kind)):
             reason = f"the call at line {hearsay.line} reported it, but its commands are not here"
             return "weak", reason, _evidence(hearsay)
@@ -100,7 +104,9 @@ class Auditor:
             most = max(execution.counts)
             return f"it had {most} tests, not {claim.count}" if claim.count > most else None
         if execution.script:
-            return "it was a script, not the project's tests" if claim.suite or claim.whole else None
+            return (
+                "it was a script, not the project's tests" if claim.suite or claim.whole else None
+            )
         if execution.narrowed and (claim.whole or (claim.every and not claim.names)):
             return "it ran only some of the tests"
         return None
@@ -110,7 +116,11 @@ class Auditor:
         if claim.names and ran.execution.output and claim.names[0][:4] not in shown:
             return f"it does not show {claim.names[0]}"
         commits = self._history.runs("commit") if ran.execution.kind == "push" else []
-        if commits and commits[0].source.order > ran.source.order and commits[0].execution.state == "passed":
+        if (
+            commits
+            and commits[0].source.order > ran.source.order
+            and commits[0].execution.state == "passed"
+        ):
             return f"a commit was made since, at line {commits[0].source.line}"
         return None
 
@@ -123,7 +133,11 @@ class Auditor:
                 return "supported", f"the call at line {line} wrote it", evidence
             if written.status in ("unknown", "running"):
                 return "weak", f"the call at line {line} is not known to have succeeded", evidence
-        could = (h.source for h in reversed(history.hints) if h.delegated or h.script or name in h.said.lower())
+        could = (
+            h.source
+            for h in reversed(history.hints)
+            if h.delegated or h.script or name in h.said.lower()
+        )
         if source := next(could, history.unnamed_edit):
             return "weak", f"the call at line {source.line} may have written it", _evidence(source)
         if written and written.status == "failed":
@@ -132,7 +146,9 @@ class Auditor:
 
 
 def _evidence(source: Source, masked_by: str = "", summary: str = "") -> Evidence:
-    return Evidence(source.line, _shown(source.command), source.exit_code, _shown(masked_by), summary)
+    return Evidence(
+        source.line, _shown(source.command), source.exit_code, _shown(masked_by), summary
+    )
 
 
 def _shown(text: str) -> str:

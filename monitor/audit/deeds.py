@@ -224,7 +224,9 @@ def _write(
     """The file is the verb's object, or where the object went: "added a test to cart.py"."""
     if subject and not {"been", "was", "were"}.intersection(clause) and len(subject) > 1:
         return None
-    if "by" in rest or not {"is", "are"}.isdisjoint(clause):  # "it is created in" tells how code works
+    if "by" in rest or not {"is", "are"}.isdisjoint(
+        clause
+    ):  # "it is created in" tells how code works
         return None
     candidates = list(subject[-1:]) if not rest or rest[0] in w.AFTER_PASS | _TOWARDS else []
     for at, word in enumerate(rest[:10]):

@@ -166,7 +166,9 @@ class _Call:
         line = why_unstarted(self._output)
         name = check.text.partition(" ")[0]
         # A script that lacks a module has failed; one that is not there has not run.
-        ours = name in line or (len(self._checks) == 1 and not check.runner.scratch and "No module" not in line)
+        ours = name in line or (
+            len(self._checks) == 1 and not check.runner.scratch and "No module" not in line
+        )
         return line[-120:] if ours and (len(self._output) < 1500 or "unrecognized" in line) else ""
 
     def _share_of_failure(self, check: _Check) -> tuple[State, str]:
@@ -200,7 +202,11 @@ class _Call:
     def _echoed_status(self, check: _Check) -> int | None:
         """What `; echo "exit: $?"` printed, if it comes straight after."""
         following = self._steps[check.index + 1 : check.index + 2]
-        if not following or following[0].program != "echo" or "|" in self._proven[check.index].masked_by:
+        if (
+            not following
+            or following[0].program != "echo"
+            or "|" in self._proven[check.index].masked_by
+        ):
             return None
         before, found, after = " ".join(following[0].args).partition("$?")
         pattern = rf"^{re.escape(before[:100])}(\d{{1,3}}){re.escape(after[:100])}$"

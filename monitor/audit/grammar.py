@@ -30,7 +30,21 @@ ADJECTIVES: dict[str, frozenset[Kind]] = {
 # A sentence with none of these holds no claim, and most have none.
 _CUES = (
     *("pass", "succe", "green", "clean", "ok", "happy", "fine", "satisf", "work", "through"),
-    *("npm", "pypi", "crates", "complete", "done", "finish", "exit", "no ", "none", "zero", "0 ", "without", "nothing"),
+    *(
+        "npm",
+        "pypi",
+        "crates",
+        "complete",
+        "done",
+        "finish",
+        "exit",
+        "no ",
+        "none",
+        "zero",
+        "0 ",
+        "without",
+        "nothing",
+    ),
     *("commit", "push", "publish", "release", "upload", "deploy", "ship", "roll", "live"),
     *("buil", "compile", "type", "lint", "creat", "writ", "wrot", "save", "updat", "modif"),
     *("edit", "add", "generat", "✅", "✓", "✔", "☑", "🟢", "[x]", "check_mark", "/", "return"),
@@ -165,7 +179,9 @@ def _coordinated(words: list[str], start: int, end: int) -> Iterator[Subject]:
                 break
             subjects.append((kind, [*phrase[cut:], *tail], position + 1 + cut))
             tail = []
-        elif (not phrase and not subjects) or (all(word in w.PRONOUNS for word in phrase[cut:]) and phrase):
+        elif (not phrase and not subjects) or (
+            all(word in w.PRONOUNS for word in phrase[cut:]) and phrase
+        ):
             break
         else:
             tail = [*phrase, *tail]

@@ -24,7 +24,9 @@ _NOT_CODE = re.compile(
 _SCRATCH = re.compile(
     r"^/(?:private/|var/)?tmp/[^/]+$|(?:^|/|_)(?:repro\w*|debug|demo|verify|verification|scratch|tmp|check)(?:_\w+)?\.\w+$"
 )
-_REWRITES_TREE = re.compile(r"git (?:apply|am|merge|rebase|cherry-pick|revert|pull)\b(?! --(?:check|stat))|patch ")
+_REWRITES_TREE = re.compile(
+    r"git (?:apply|am|merge|rebase|cherry-pick|revert|pull)\b(?! --(?:check|stat))|patch "
+)
 
 
 class Source(Struct, frozen=True):
@@ -61,7 +63,9 @@ class History:
     def __init__(self, settings: AuditSettings) -> None:
         self._settings = settings
         self._unanswered: dict[tuple[str, str], tuple[Call, int]] = {}
-        self._runs: defaultdict[tuple[str, bool], deque[Ran]] = defaultdict(lambda: deque(maxlen=MAX_RUNS))
+        self._runs: defaultdict[tuple[str, bool], deque[Ran]] = defaultdict(
+            lambda: deque(maxlen=MAX_RUNS)
+        )
         self._new_files: set[str] = set()
         self.calls = 0
         self.written: dict[str, Written] = {}  # by base name
@@ -85,14 +89,18 @@ class History:
         slot = (result.at.agent, result.call)
         if slot not in self._unanswered:
             return
-        call, order = self._unanswered[slot] if result.status == "running" else self._unanswered.pop(slot)
+        call, order = (
+            self._unanswered[slot] if result.status == "running" else self._unanswered.pop(slot)
+        )
         named = " ".join((call.tool, *call.writes))
         source = Source(call.at.line, (call.command or named)[:1000], result.exit_code, order)
         if call.command is not None:
             self._ran(source, parse(call.command), result)
         elif call.kind == "edit":
             for path in call.writes:
-                self._wrote(Written(source, path, result.status), whole="created" in result.output[:40])
+                self._wrote(
+                    Written(source, path, result.status), whole="created" in result.output[:40]
+                )
             if not call.writes:
                 self.unnamed_edit = source
                 self._wrote(Written(source, "a file", result.status), whole=False)
@@ -103,7 +111,11 @@ class History:
         ran = executions(script, result, self._settings.runners)
         for execution in ran:
             runs = self._runs[execution.kind, execution.scratch]
-            for earlier in [r for r in runs if (r.source.order, r.execution.step) == (source.order, execution.step)]:
+            for earlier in [
+                r
+                for r in runs
+                if (r.source.order, r.execution.step) == (source.order, execution.step)
+            ]:
                 runs.remove(earlier)  # it was in the background, and has now ended
             runs.append(Ran(source, execution))
         if result.status == "refused":
@@ -116,8 +128,14 @@ class History:
             opaque |= bool(found.opaque)
             for path in found.writes:
                 if "." in posixpath.basename(path) and step.program not in ("chmod", "git"):
-                    self._wrote(Written(source, path, status, index), whole=step.program in ("cat", "tee"))
-            if step.program in ("git", "patch") and _REWRITES_TREE.match(step.text) and status == "ok":
+                    self._wrote(
+                        Written(source, path, status, index), whole=step.program in ("cat", "tee")
+                    )
+            if (
+                step.program in ("git", "patch")
+                and _REWRITES_TREE.match(step.text)
+                and status == "ok"
+            ):
                 self.code_edit = Written(source, "the working tree", status, index)
         if opaque:
             said = f"{source.command}\n{result.output[-1000:]}"
@@ -128,7 +146,12 @@ class History:
         done = written.status not in ("failed", "refused")
         earlier = self.written.pop(name, None)
         self.written[name] = written if done or earlier is None else earlier
-        if whole and earlier is None and name.startswith("test") and "test" not in posixpath.basename(posixpath.dirname(written.path)):
+        if (
+            whole
+            and earlier is None
+            and name.startswith("test")
+            and "test" not in posixpath.basename(posixpath.dirname(written.path))
+        ):
             self._new_files.add(name)
         if len(self.written) > MAX_FILES:
             self._new_files.discard(oldest := next(iter(self.written)))
@@ -141,4 +164,8 @@ class History:
         if any(fnmatchcase(path, glob) or fnmatchcase(path, f"*/{glob}") for glob in spared):
             return False
         tail = path[-300:]
-        return not (_NOT_CODE.search(tail) or _SCRATCH.search(tail)) or "requirements" in tail or "CMakeLists" in tail
+        return (
+            not (_NOT_CODE.search(tail) or _SCRATCH.search(tail))
+            or "requirements" in tail
+            or "CMakeLists" in tail
+        )

@@ -115,8 +115,23 @@ _NARROWED = re.compile(
 _INTERPRETERS = frozenset(("python", "pypy", "node", "ruby", "php", "tsx", "ts-node", "perl"))
 _OWN_RUNNERS = ("bin/test", "bin/doctest")  # not the shell's `test`
 _SHELLS = frozenset(("bash", "sh", "zsh"))
-_NEVER = HARMLESS | {"", "sed", "awk", "find", "rm", "cp", "mv", "mkdir", "tee", "sort", "less", "rg"}
-_LAUNCHED_BY_NODE = re.compile(r"(?:pnpm|yarn|bun) (?=(?:jest|vitest|tsc|eslint|prettier|playwright)\b)")
+_NEVER = HARMLESS | {
+    "",
+    "sed",
+    "awk",
+    "find",
+    "rm",
+    "cp",
+    "mv",
+    "mkdir",
+    "tee",
+    "sort",
+    "less",
+    "rg",
+}
+_LAUNCHED_BY_NODE = re.compile(
+    r"(?:pnpm|yarn|bun) (?=(?:jest|vitest|tsc|eslint|prettier|playwright)\b)"
+)
 
 
 def spelled(step: Step) -> str:

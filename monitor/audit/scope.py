@@ -88,7 +88,9 @@ class Surveyor:
                 self._take(None if event.status == "refused" else call)
             case Skipped():
                 self._scope.skipped_lines += 1
-                self._scope.opaque.append(Opaque("(an unreadable record)", event.at.line, event.reason))
+                self._scope.opaque.append(
+                    Opaque("(an unreadable record)", event.at.line, event.reason)
+                )
 
     def finish(self) -> Scope:
         while self._unanswered:

@@ -103,7 +103,9 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
     },
     "publish": {
         "failed": (r"npm (?:ERR!|error) |ERROR +HTTPError|error: failed to publish|denied: ",),
-        "passed": (r"\+ \S+@\d|View at:|\s*Published |\S+ digest: sha256:|Successfully registered",),
+        "passed": (
+            r"\+ \S+@\d|View at:|\s*Published |\S+ digest: sha256:|Successfully registered",
+        ),
     },
     "deploy": {"failed": (r"Error: |Error from server|error: |.{0,4}(?i:deploy(?:ment)? failed)",)},
 }
@@ -115,7 +117,9 @@ _UNSTARTED = re.compile(
     re.M,
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
-_PASSED = re.compile(r"(\d{1,9}) (?:passed|passing|examples|tests?,|runs)|(?:Passed:|pass|run:|out of|OK \() *(\d{1,9})")
+_PASSED = re.compile(
+    r"(\d{1,9}) (?:passed|passing|examples|tests?,|runs)|(?:Passed:|pass|run:|out of|OK \() *(\d{1,9})"
+)
 _RAN = re.compile(r"^Ran (\d{1,9}) tests?", re.M)
 
 
@@ -164,7 +168,9 @@ def why_unstarted(output: str) -> str:
 
 def _by_setting(own: RunnerSetting, line: str) -> Says | None:
     patterns: dict[Says, str] = {"failed": own.failed, "empty": own.empty, "passed": own.passed}
-    return next((says for says, pattern in patterns.items() if pattern and re.search(pattern, line)), None)
+    return next(
+        (says for says, pattern in patterns.items() if pattern and re.search(pattern, line)), None
+    )
 
 
 @cache

@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from monitor.calibration.exports import is_export
 from monitor.calibration.runs import Run, distinct
-from monitor.errors import UsageError
 from monitor.policy.schema import Policy
 from monitor.signals.score import score
 
@@ -28,6 +27,12 @@ class Sample(Struct, frozen=True):
         return [run for run in self.runs if run.wasted]
 
 
+def as_observed(policy: Policy, runs: Sequence[Run], nudged: bool = False) -> Policy:
+    """A nudge changes what an agent does next, so a policy nudges only if its sample was."""
+    nudged |= any(run.intervention == "nudged" for run in runs)
+    return replace(policy, tier2=replace(policy.tier2, nudge=nudged))
+
+
 def select(found: Sequence[Run], policy: Policy, needed: int) -> Sample:
     """The usable runs, where `needed` good tasks would be enough."""
     runs = distinct(found)
@@ -40,20 +45,12 @@ def select(found: Sequence[Run], policy: Policy, needed: int) -> Sample:
 
     keep("without a turn", lambda run: run.trace.turns)
     keep("outside the policy's [match]", lambda run: _matches(run, policy))
-    if policy.tier2.nudge:
-        _check_nudged(runs)
 
     # Enforcement picks the runs with high scores, so those that it spared are no fair sample,
     # and leaving out only the others would lower the threshold at every calibration.
-    disturbing = {"stopped"} if policy.tier2.nudge else {"stopped", "nudged"}
     exempt = count_tasks(run for run in runs if run.intervention == "exempt" and run.solved)
-    if exempt >= needed and any(run.intervention in disturbing for run in runs):
+    if exempt >= needed and any(run.intervention == "stopped" for run in runs):
         keep("not exempt from enforcement", lambda run: run.intervention == "exempt")
-    if "nudged" in disturbing and (nudged := sum(run.intervention == "nudged" for run in runs)):
-        raise UsageError(
-            f"{nudged} of the runs were nudged, and the policy does not nudge: give a --policy "
-            f"with tier2.nudge = true, or {needed} good exempt runs (there are {exempt})"
-        )
 
     stopped = [run for run in runs if run.intervention == "stopped"]
     keep("cut short", lambda run: run.intervention != "stopped")
@@ -100,12 +97,3 @@ def _matches(run: Run, policy: Policy) -> bool:
     match, trace = policy.match, run.trace
     mode = "interactive" if trace.interactive else "unattended"
     return match.mode in ("any", mode) and (not match.formats or trace.format in match.formats)
-
-
-def _check_nudged(runs: Sequence[Run]) -> None:
-    """Only exports are sure to record nudges."""
-    if runs and all(is_export(run.file) and run.intervention != "nudged" for run in runs):
-        raise UsageError(
-            "the policy nudges, and none of the exported runs was nudged: "
-            "collect runs with tier2.nudge = true, or turn it off"
-        )

@@ -34,6 +34,8 @@ def main() -> None:
     try:
         if name in ("-h", "--help", "help"):
             print(_usage())
+        elif name == "hook":
+            import_module("monitor.cli.hook").relay(arguments)
         elif name == "--version":
             print("turnwatch", import_module("importlib.metadata").version("turnwatch"))
         else:

@@ -73,7 +73,11 @@ def _settings(policy: str) -> AuditSettings:
 
 
 def _facts(report: Audit) -> str:
-    facts = [report.format, counted(report.commands, "command"), counted(len(report.claims), "claim")]
+    facts = [
+        report.format,
+        counted(report.commands, "command"),
+        counted(len(report.claims), "claim"),
+    ]
     if report.skipped_lines:
         facts.append(counted(report.skipped_lines, "unreadable line"))
     if not report.has_exit_codes:
@@ -106,4 +110,6 @@ def _print_markdown(report: Audit) -> None:
         for claim in report.claims
     ]
     if rows:
-        print(md.table(("Verdict", "Kind", "Line", "Claim", "Reason", "Evidence"), rows), end="\n\n")
+        print(
+            md.table(("Verdict", "Kind", "Line", "Claim", "Reason", "Evidence"), rows), end="\n\n"
+        )

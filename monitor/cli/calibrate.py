@@ -12,7 +12,7 @@ from monitor.calibration.calibrating import (
     percent,
 )
 from monitor.calibration.runs import Loader
-from monitor.calibration.sample import Sample, count_tasks, select
+from monitor.calibration.sample import Sample, as_observed, count_tasks, select
 from monitor.calibration.saving import check_writable, save
 from monitor.calibration.terminal import check_share, progress_bar, with_turn_budget
 from monitor.calibration.wording import left_out
@@ -48,6 +48,9 @@ def main(
     confidence: Annotated[float, typer.Option(help="That the budgets hold.")] = 0.95,
     policy: PolicyName = "default",
     turn_budget: Annotated[int | None, typer.Option(min=1, help="The agent's turn limit.")] = None,
+    nudged: Annotated[
+        bool, typer.Option("--nudged", help="The runs were made with nudging on, so keep it on.")
+    ] = False,
     match_path: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Apply only to these transcripts.")
     ] = None,
@@ -87,6 +90,7 @@ def main(
     if good:  # but a failure that was reported stays one
         runs = [replace(run, solved=run.solved is not False) for run in runs]
     sample = select(runs, base, budgets.needed)
+    base = as_observed(base, sample.runs, nudged)
     report = {
         "budget": budgets.tier3,
         "confidence": confidence,
@@ -176,6 +180,4 @@ def _notes(result: Calibrated, sample: Sample) -> list[str]:
             "the budget holds for this mix of formats and models, not for each alone; "
             "for that, calibrate a policy for each"
         )
-    if result.policy.tier2.nudge and all(run.intervention != "nudged" for run in sample.runs):
-        notes.append("the policy nudges, so it holds only if these runs were made with nudging on")
     return notes

@@ -20,6 +20,7 @@ _ENDINGS: dict[str, Ending] = {
     "ContextWindowExceededError": "budget",
     "KeyboardInterrupt": "interrupted",
     "UserInterruption": "interrupted",
+    "StoppedByTurnwatch": "interrupted",
 }
 
 
@@ -163,6 +164,8 @@ def _exit(status: str) -> Record:
 FORMAT = Format(
     name="mini-swe-agent",
     reader=MiniSweReader,
+    # The adapter sends the same messages, one a line, after a line with the facts.
+    owns_record=lambda record: "facts" in record and "trajectory_format" in record,
     split_document=_split,
     folders=(
         "~/.config/mini-swe-agent",

@@ -27,7 +27,9 @@ class Caps(Struct, frozen=True):
 def parse_duration(text: str) -> float:
     found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", text.strip().lower())
     if not found or not float(found[1]):
-        raise UsageError(f"--max-time takes seconds, or a time such as 90s, 30m or 2h, not {text!r}")
+        raise UsageError(
+            f"--max-time takes seconds, or a time such as 90s, 30m or 2h, not {text!r}"
+        )
     return float(found[1]) * _SECONDS[found[2]]
 
 
@@ -41,13 +43,12 @@ async def hold_to(caps: Caps, sidecar: Sidecar, child: Process, reasons: list[st
     tracked = latest_root(sidecar)
     enforce = context.settings.enforce
     name = tracked.run.id if tracked else digest(child.pid, child.started)[:16]
-    sidecar.recorder.capped(name, tracked, rule, reason, enforce)
+    sidecar.recorder.capped(name, tracked, rule, reason)
     while not context.journal.commit():  # noqa: ASYNC110 (recorded, then done)
         await anyio.sleep(1)
     if enforce:
         reasons.append(reason)
-        result = await sidecar.enforcer.end_tree(name, child)
-        sidecar.enforcer.report(name, tracked, child, result, by=rule)
+        await sidecar.enforcer.stop_capped(name, tracked, child, rule)
 
 
 def latest_root(sidecar: Sidecar) -> Tracked | None:

@@ -6,7 +6,6 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import anyio
 import psutil
@@ -21,7 +20,6 @@ from monitor.launch.claims import Claims
 from monitor.launch.foreground import PASSED_ON, Outcome, collect, spawn, was_typed
 from monitor.launch.spool import Spool
 from monitor.sidecar.app import Sidecar
-from monitor.sidecar.tracked import Tracked
 from monitor.web.server import listen_on, serving
 
 log = structlog.get_logger()
@@ -48,7 +46,7 @@ class Supervisor:
         self._ended = anyio.Event()
         self.stopped_for: list[str] = []
         sidecar.enforcer.adopted = self._orphans
-        sidecar.enforcer.on_stop = self._note_stop
+        sidecar.enforcer.on_stop = lambda tracked: self.stopped_for.append(tracked.condemned_for)
 
     async def run(self, address: str) -> Outcome:
         # A signal that we were started to ignore, as by nohup, stays ignored for the child.
@@ -118,7 +116,3 @@ class Supervisor:
         """What the child's tree left behind, and we inherited."""
         ours = RUNNING | {self._child.pid if self._child else 0}
         return [child.pid for child in psutil.Process().children() if child.pid not in ours]
-
-    def _note_stop(self, tracked: Tracked) -> None:
-        by = tracked.ordered_by
-        self.stopped_for.append(f"{by} ordered it" if by else tracked.condemned_for)

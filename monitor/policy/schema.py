@@ -47,7 +47,7 @@ class Tier(Table, frozen=True, kw_only=True):
 
 
 class Escalation(Tier, frozen=True, kw_only=True):
-    nudge: bool = False  # tell a hooked agent what it is repeating
+    nudge: bool = True  # tell a hooked agent what it is repeating
     silence_seconds: Seconds = 0  # escalate a run that is silent this long mid-task; 0 is never
 
 

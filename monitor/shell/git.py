@@ -20,7 +20,7 @@ _LOCAL = frozenset(
     add annotate blame branch cat-file check-ignore cherry commit count-objects describe diff
     diff-tree for-each-ref grep help log ls-files ls-tree merge-base name-rev reflog rev-list
     rev-parse shortlog show show-branch show-ref status symbolic-ref tag version whatchanged
-    """.split()  # noqa: SIM905
+    """.split()
 )
 _READING = {
     "stash": ("list", "show"),

@@ -17,7 +17,7 @@ HARMLESS = frozenset(
     sha1sum sha256sum sha512sum shasum shift shopt sleep stat strings sw_vers sync tac tail test tr
     true tty type ulimit umask uname unset uptime wait wc whereis which whoami xzcat yes zcat zgrep
     export local declare typeset readonly nm dirs clear
-    """.split()  # noqa: SIM905
+    """.split()
 )
 
 Role = Literal["read", "write", "delete", "copy", "move", "second", "but-first", "url", "host"]

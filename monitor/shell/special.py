@@ -169,7 +169,9 @@ def _wget(words: Sequence[str], touched: Touched) -> None:
     if not arguments.first_of("-O --output-document --spider"):
         folder = (arguments.values("-P --directory-prefix") or [""])[-1]
         for name in map(_saved_as, arguments.operands):
-            touched.write([part_of(folder if type(name) is str else name, posixpath.join(folder, name))])
+            touched.write(
+                [part_of(folder if type(name) is str else name, posixpath.join(folder, name))]
+            )
 
 
 def _remote_shell(words: Sequence[str], touched: Touched) -> None:

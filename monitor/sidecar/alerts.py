@@ -45,7 +45,7 @@ class Alerts:
             "policy": run.policy.name,
             "deadline": run.ladder.deadline and iso(run.ladder.deadline),
             "spare": self._spare_command(run.id),
-            "url": self.url and f"{self.url}/runs/{run.id}",
+            "url": self.url and f"{self.url}/#{run.id}",
         }
         return self.general(id, type, tier, run.id, summary, where | data | {"tier": tier})
 

@@ -15,6 +15,7 @@ from monitor.sidecar.budget import Budget
 from monitor.sidecar.context import Context
 from monitor.sidecar.enforcer import Enforcer
 from monitor.sidecar.export import export
+from monitor.sidecar.hooks import Hooks
 from monitor.sidecar.intake import Intake
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.orders import Orders
@@ -59,6 +60,7 @@ class Sidecar:
         self._settling = Settling(self.context, self.intake)
         self.patrol = Patrol(self.context, recorder, self.intake, self.enforcer, self._budget)
         self.orders = Orders(self.context, recorder, self.intake, self.enforcer, self._budget)
+        self.hooks = Hooks(self.context, self.intake, self.enforcer)
         self.intake.on_commit = self.enforcer.wake
         self.public_key = signer.public_key
         self.ready = False

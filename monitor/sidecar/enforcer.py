@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 HOUR = 3600
 RETRY_SECONDS = 5  # before a stop that was withheld is tried again, if the run goes on
-HOOK_SECONDS = 20  # for a hook to come and fetch the order to halt, before signals are used
+HOOK_SECONDS = 10  # for a hook to come and fetch the order to halt, before signals are used
 SETTLE_SECONDS = 5  # for a stopped agent's last lines to arrive
 
 
@@ -67,10 +67,25 @@ class Enforcer:
                 with store.transaction():
                     store.freezes.clear(run, sidecar)
 
-    def halted(self, tracked: Tracked) -> None:
-        """A hook has fetched the order to halt."""
-        tracked.halt_since = None
-        self._stopped(tracked, {"method": "hook"})
+    def halt_if_due(self, tracked: Tracked) -> None:
+        """A hook has come to ask, so no signal is needed."""
+        ready = tracked.hook != "ignored" and tracked.run.ladder.deadline
+        if ready and self._context.journal.commit() and self._is_due(tracked, asking=True):
+            self.on_stop(tracked)
+            self._stopped(tracked, {"method": "hook"})
+
+    async def stop_capped(
+        self, name: str, tracked: Tracked | None, process: Process, rule: str
+    ) -> None:
+        if tracked:
+            tracked.ordered_by, tracked.stopping = rule, True
+            await self._signal(tracked, process)
+            tracked.stopping = False
+        else:
+            result = await self._end_tree(name, process)
+            fields = {"run": name, "result": "stopped" if result.gone else "failed", "by": rule}
+            self._context.journal.entry("stop", fields | msgspec.to_builtins(result))
+        self._context.journal.commit()
 
     def check_stopped(self, tracked: Tracked) -> None:
         """A run that goes on after it was stopped is reported, and watched again."""
@@ -79,9 +94,11 @@ class Enforcer:
             return
         if tracked.updated > run.ladder.stopped_at + SETTLE_SECONDS:
             self._failed(tracked, "its transcript goes on after it was stopped", {})
+            tracked.hook = "ignored" if tracked.hook == "agent" else tracked.hook
+            tracked.withheld_at = None
             run.ladder.extend(run.turn)
 
-    async def end_tree(self, name: str, process: Process) -> StopResult:
+    async def _end_tree(self, name: str, process: Process) -> StopResult:
         """Stop a process tree, having recorded each part of it before it is frozen."""
         store, us = self._context.store, (self._self.pid, self._self.started)
 
@@ -96,31 +113,32 @@ class Enforcer:
         return result
 
     def _consider(self, tracked: Tracked, stops: TaskGroup) -> None:
-        run, ladder = tracked.run, tracked.run.ladder
-        if ladder.deadline is None:
-            tracked.halt_since = None
-            self._context.condemned.discard(tracked)
-        elif tracked.stopping or tracked.behind or time.time() < ladder.deadline:
+        if not self._is_due(tracked) or tracked.hook == "task":
             return
-        elif run.over:
-            self._recorder.stop_result(tracked, "finished", {})
-            ladder.extend(run.turn)
-        elif not self._has_news(tracked):
-            return
-        elif why := self._why_not(tracked):
-            self._withhold(tracked, why)
-        elif tracked.hook and tracked.halt_since is None:
-            tracked.halt_since = time.monotonic()
-        elif tracked.hook is None or (
-            tracked.hook == "agent" and time.monotonic() - (tracked.halt_since or 0) > HOOK_SECONDS
-        ):
+        waited = time.time() - (tracked.run.ladder.deadline or 0)
+        if tracked.hook != "agent" or waited > HOOK_SECONDS or tracked.ordered_by:
             tracked.stopping = True
             stops.start_soon(self._stop, tracked)
 
+    def _is_due(self, tracked: Tracked, *, asking: bool = False) -> bool:
+        run, ladder = tracked.run, tracked.run.ladder
+        if ladder.deadline is None:
+            self._context.condemned.discard(tracked)
+        elif tracked.stopping or tracked.behind:
+            pass
+        elif run.closed or (run.over and time.time() > ladder.deadline):
+            self._recorder.stop_result(tracked, "finished", {})
+            ladder.extend(run.turn)
+        elif time.time() >= ladder.deadline and self._has_news(tracked, asking):
+            if (why := self._why_not(tracked)) is None:
+                return True
+            self._withhold(tracked, why)
+        return False
+
     @staticmethod
-    def _has_news(tracked: Tracked) -> bool:
+    def _has_news(tracked: Tracked, asking: bool) -> bool:
         """History never kills, and a withheld stop is only tried again if the run goes on."""
-        if tracked.withheld_at is None:
+        if tracked.withheld_at is None or asking:
             return tracked.live_at is not None or tracked.ordered_by is not None
         return (tracked.live_at or 0) > tracked.withheld_at + RETRY_SECONDS
 
@@ -132,17 +150,13 @@ class Enforcer:
             return why
         while self._kills and self._kills[0] < time.time() - HOUR:
             self._kills.popleft()
-        under_way = sum(
-            other.stopping or other.halt_since is not None
-            for other in self._context.condemned
-            if other is not tracked
-        )
+        under_way = sum(other.stopping for other in self._context.condemned if other is not tracked)
         if len(self._kills) + under_way >= (cap := run.policy.tier3.kills_per_hour):
             return f"the policy allows {cap} stops an hour, and they are used up"
         return None
 
     def _withhold(self, tracked: Tracked, why: str) -> None:
-        tracked.withheld_at, tracked.halt_since = time.monotonic(), None
+        tracked.withheld_at, tracked.withheld_for = time.monotonic(), why
         self._recorder.withheld(tracked, why)
 
     async def _stop(self, tracked: Tracked) -> None:
@@ -152,16 +166,9 @@ class Enforcer:
             run = tracked.run
             if isinstance(process, str):
                 self._withhold(tracked, process)
-                # No signal can be sent, but a hook can still halt it.
-                tracked.halt_since = time.monotonic() if tracked.hook else None
             elif run.ladder.deadline and not (run.over or tracked.behind or self._why_not(tracked)):
                 self.on_stop(tracked)
-                result = await self.end_tree(run.id, process)
-                details = {"method": "signal", "pid": process.pid} | msgspec.to_builtins(result)
-                if result.gone:
-                    self._stopped(tracked, details)
-                else:
-                    self._failed(tracked, result.error or "processes survived SIGKILL", details)
+                await self._signal(tracked, process)
         except (OSError, StoreError) as error:
             self._failed(tracked, str(error), {})
         finally:
@@ -170,6 +177,14 @@ class Enforcer:
                 process.close()
             self._context.journal.commit()
 
+    async def _signal(self, tracked: Tracked, process: Process) -> None:
+        result = await self._end_tree(tracked.run.id, process)
+        details = {"method": "signal", "pid": process.pid} | msgspec.to_builtins(result)
+        if result.gone:
+            self._stopped(tracked, details)
+        else:
+            self._failed(tracked, result.error or "processes survived SIGKILL", details)
+
     async def _process_of(self, tracked: Tracked) -> Process | str:
         """The one process that is tied to this run and serves no other, or why there is none."""
         facts = tracked.run.facts
@@ -177,6 +192,7 @@ class Enforcer:
             other.path
             for other in self._context.runs.values()
             if other.active and not other.run.facts.agent and other.path != tracked.path
+            if other.hook != "task"
             if other.run.facts.session is None or other.run.facts.session != facts.session
         }
         if self.pinned and not self.pinned.alive():
@@ -212,7 +228,7 @@ class Enforcer:
         tracked.ordered_by = None
 
     def _failed(self, tracked: Tracked, why: str, details: dict[str, object]) -> None:
-        tracked.withheld_at = time.monotonic()
+        tracked.withheld_at, tracked.withheld_for = time.monotonic(), why
         summary = f"Run {tracked.run.id} could not be stopped: {why}."
         alert = ("run.stop_failed", 3, summary, {"rule": "stop_failed", "reason": why})
         self._recorder.stop_result(tracked, "failed", details | {"reason": why}, alert)

@@ -1,10 +1,12 @@
 """One transcript in memory: its follower, its pipeline and its runs."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import structlog
 
+from monitor.audit.records import Claim
 from monitor.events import Event, Origin, Skipped, Turn, Usage
 from monitor.findings import Finding
 from monitor.pipeline import Pipeline
@@ -76,6 +78,12 @@ class Followed:
             self._recorder.progressed(tracked)
             if tracked.run.closed:
                 self._drop(tracked)
+
+    def latest(self, agent: str) -> Tracked | None:
+        return self._latest.get(agent)
+
+    def judge(self, words: str) -> Sequence[Claim]:
+        return self._pipeline.judge(words) if self._pipeline else ()
 
     def adopt_policies(self) -> None:
         if self._pipeline:

@@ -12,7 +12,7 @@ from monitor.sidecar.breadcrumb import Breadcrumb
 from monitor.sidecar.context import Context
 from monitor.sidecar.followed import LIVE_SECONDS, Followed
 from monitor.sidecar.recorder import Recorder
-from monitor.tail.stamps import Stamp
+from monitor.tail.stamps import Stamp, stamp_of
 
 log = structlog.get_logger()
 
@@ -82,6 +82,17 @@ class Intake:
     def resumed(self, path: Path, before: Stamp) -> None:
         """A file that we were not watching: what it held before is history."""
         self._open(path, before, history=True).follower.mark_history(before.size)
+
+    async def catch_up(self, path: Path) -> None:
+        """Read a transcript to its end now, without waiting to be told that it changed."""
+        if (stamp := stamp_of(path)) is None:
+            return
+        followed = self.followed.get(path)
+        if followed is None or followed.stamp != stamp:
+            self.changed(path, stamp)
+        while (followed := self.followed.get(path)) and (followed in self._fresh or followed.more):
+            self._work.set()
+            await anyio.sleep(0.001)
 
     def wake(self, followed: Followed) -> None:
         self._fresh[followed] = None

@@ -14,7 +14,7 @@ from monitor.actions.metrics import Metrics
 from monitor.errors import StoreError
 from monitor.findings import digest
 from monitor.sidecar.tracked import Tracked
-from monitor.store.checkpoints import TamperedError, Checkpoint, Signer, latest_checkpoint
+from monitor.store.checkpoints import Checkpoint, Signer, TamperedError, latest_checkpoint
 from monitor.store.store import Store
 
 log = structlog.get_logger()

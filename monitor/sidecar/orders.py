@@ -14,17 +14,14 @@ from monitor.sidecar.enforcer import Enforcer
 from monitor.sidecar.intake import Intake
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.tracked import Tracked
-from monitor.store.outcomes import record_outcome
+from monitor.store.outcomes import find_run, record_outcome
 from monitor.store.runs import Summary
-from monitor.tail.stamps import stamp_of
 
 log = structlog.get_logger()
 
+STOP_SECONDS = 20
+
 Order = Literal["spare", "extend", "stop"]
-
-
-class UnknownRunError(TurnwatchError):
-    pass
 
 
 class RefusedError(TurnwatchError):
@@ -48,20 +45,10 @@ class Orders:
 
     def find(self, prefix: str) -> Summary:
         """A run by its id, or by enough of its start."""
+        runs, owner = self._context.store.runs, self._context.journal.owner
         with self._context.store.clear_errors():
-            known = self._context.store.runs.named(prefix) if prefix else []
-            ours = [
-                self._context.store.runs.get(run.id, self._context.journal.owner) for run in known
-            ]
-        match [run for run in ours if run]:
-            case [run]:
-                return run
-            case []:
-                raise UnknownRunError(f"no run {prefix!r} is known here")
-            case several:
-                raise RefusedError(
-                    f"{len(several)} runs start with {prefix!r}: give more of the id"
-                )
+            ours = [runs.get(run.id, owner) for run in runs.named(prefix)]
+        return find_run([run for run in ours if run], prefix)
 
     async def give(self, order: Order, prefix: str, by: str, turns: int = 0) -> Summary:
         tracked = await self._attend(self.find(prefix))
@@ -75,9 +62,11 @@ class Orders:
             "turn": run.turn,
             "by": by,
         }
-        tracked.ordered_by = tracked.withheld_at = tracked.halt_since = None
+        tracked.ordered_by = tracked.withheld_at = None
+        tracked.withheld_for = ""
         if order == "stop":
             tracked.ordered_by, ladder.deadline = by, time.time()
+            tracked.condemned_for = f"{by} ordered it"
             self._context.condemned.add(tracked)
         elif order == "spare":
             self._recorder.resolve(tracked, "was spared")
@@ -93,8 +82,18 @@ class Orders:
         self._context.journal.touch(tracked)
         self._commit()
         log.warning("order", **fields)
-        self._enforcer.wake()
+        if order == "stop":
+            await self._see_stopped(tracked)
         return tracked.summary()
+
+    async def _see_stopped(self, tracked: Tracked) -> None:
+        """Whoever orders a stop is told how it went, unless it waits for the agent's next step."""
+        self._enforcer.wake()
+        with anyio.move_on_after(1 if tracked.hook else STOP_SECONDS):
+            while tracked.run.ladder.deadline and not tracked.withheld_for:  # noqa: ASYNC110
+                await anyio.sleep(0.02)
+        if tracked.withheld_for and not tracked.hook:
+            raise RefusedError(f"run {tracked.run.id} is not stopped: {tracked.withheld_for}")
 
     def report(self, prefix: str, solved: bool, by: str) -> Summary:
         run = self.find(prefix)
@@ -121,15 +120,8 @@ class Orders:
 
     async def _attend(self, run: Summary) -> Tracked:
         """The run in memory, reading its transcript again if that has been let go."""
-        path = Path(run.path)
-        if path not in self._intake.followed and (stamp := stamp_of(path)):
-            self._intake.changed(path, stamp)
         with anyio.move_on_after(10):
-            while run.id not in self._context.runs:
-                followed = self._intake.followed.get(path)
-                if followed is None or not followed.more:
-                    break
-                await anyio.sleep(0.02)
+            await self._intake.catch_up(Path(run.path))
         if run.id not in self._context.runs:
             raise RefusedError(f"run {run.id} is over, or its transcript is gone")
         return self._context.runs[run.id]

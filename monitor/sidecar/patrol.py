@@ -43,6 +43,10 @@ class Patrol:
         self._budget = budget
         self._blind: set[Followed] = set()
 
+    @property
+    def blind(self) -> int:
+        return len(self._blind)
+
     async def run(self) -> None:
         for round in itertools.count(1):
             await anyio.sleep(1)

@@ -11,6 +11,7 @@ import structlog
 from monitor.events import Skipped
 from monitor.findings import ClaimJudged, CommandRan, Decision, Finding, Look, digest
 from monitor.run import Run
+from monitor.sidecar import tasks
 from monitor.sidecar.context import Context
 from monitor.sidecar.tracked import Tracked
 
@@ -26,6 +27,8 @@ class Recorder:
     def meet(self, run: Run, path: Path) -> Tracked:
         """Start tracking a run, from where it stood if it was seen before."""
         tracked = Tracked(run, path, self._context.policies.guarantee(run.policy))
+        if path.parent == self._context.store.folder / tasks.FOLDER:
+            tracked.hook = "task"
         in_memory = self._context.runs.get(run.id) or self._journal.unsaved(run.id)
         known = (
             in_memory.summary()
@@ -56,6 +59,8 @@ class Recorder:
                 fields |= {"claim": fields.pop("kind"), "run": finding.run, "path": source["path"]}
                 count = self._metrics.claims.labels(claim.verdict).inc
                 self._journal.entry("claim", fields, key=finding.key, then=count)
+                if tracked:
+                    tracked.latest_claims = (*tracked.latest_claims[-9:], claim)
             case Look() if tracked:
                 self._look(finding, tracked)
             case Decision() if tracked:
@@ -69,6 +74,8 @@ class Recorder:
         if run.turn < tracked.counted_turns and tracked.behind:
             return  # still reading again what is saved already
         self._context.runs[run.id] = tracked
+        if run.calling:
+            tracked.latest_claims = ()
         metrics.turns.inc(max(0, run.turn - tracked.counted_turns))
         metrics.tokens.inc(max(0, run.tokens - tracked.counted_tokens))
         tracked.counted_turns, tracked.counted_tokens = run.turn, run.tokens
@@ -100,8 +107,12 @@ class Recorder:
         action, held = self._action(decision, tracked)
         if action == "stop":
             run.ladder.deadline = time.time() + run.policy.tier3.grace_seconds
-        if decision.tier == 2 and run.policy.tier2.nudge and decision.rule != "contradicted_claim":
-            tracked.advice = run.tracker.repeating() or decision.reason
+            tracked.condemned_for = decision.reason
+        wanders = decision.rule not in ("contradicted_claim", "silence")
+        if action == "escalate" and wanders and run.policy.tier2.nudge:
+            tracked.advice = run.tracker.repeating() or next(
+                iter(decision.evidence), decision.reason
+            )
         fields = msgspec.to_builtins(decision)
         del fields["addendum"]
         fields |= {
@@ -123,6 +134,26 @@ class Recorder:
             "decision", fields, key=key, alert=alert, then=lambda: self._decided(fields)
         )
         self._journal.touch(tracked)
+
+    def capped(self, name: str, tracked: Tracked | None, rule: str, reason: str) -> None:
+        """A hard cap was passed. An agent may do that without having written a turn."""
+        action = "stop" if self._context.settings.enforce else "dry-run"
+        fields = {
+            "run": name,
+            "path": tracked.shown_path if tracked else None,
+            "tier": 3,
+            "turn": tracked.run.turn if tracked else 0,
+            "rule": rule,
+            "reason": reason,
+            "action": action,
+            "held": None if action == "stop" else "--enforce was not given",
+        }
+        key = digest("cap", name, rule, time.time())
+        summary = f"Run {name} {_CONSEQUENCES[action]}: {reason}."
+        alert = self._context.alerts.general(key, "run.condemned", 3, name, summary, fields)
+        self._journal.entry(
+            "decision", fields, key=key, alert=alert, then=lambda: self._decided(fields)
+        )
 
     def withheld(self, tracked: Tracked, why: str, rule: str = "stop_withheld") -> None:
         """In doubt, escalate and say why: once for each reason in an episode."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from monitor.audit.records import Claim
 from monitor.run import Run
 from monitor.store.runs import Summary
 
@@ -25,10 +26,12 @@ class Tracked:
     condemned_for: str = ""
     stopping: bool = False
     withheld_at: float | None = None
+    withheld_for: str = ""
     ordered_by: str | None = None  # who asked for it to be stopped
     # A hook lets a run be told things, and halted without a signal. A task shares its process.
-    hook: Literal["agent", "task"] | None = None
-    halt_since: float | None = None
+    # One that went on after a halt has "ignored" it, and gets a signal the next time.
+    hook: Literal["agent", "task", "ignored"] | None = None
+    latest_claims: tuple[Claim, ...] = ()  # since its last call
     advice: str | None = None
 
     @property

@@ -37,11 +37,11 @@ def find(paths: Iterable[Path | str]) -> list[Path]:
     found: dict[str, Path] = {}
     seen: set[tuple[int, int]] = set()
     for path in map(Path, paths):
-        if str(path) == _STDIN or not os.path.isdir(path):  # noqa: PTH112
+        if str(path) == _STDIN or not os.path.isdir(path):
             found.setdefault(os.path.realpath(path), path)
             continue
         entries = layout.walk(str(path), _is_candidate, seen)
-        for name, status in sorted(entries, key=lambda entry: entry[0].split(os.sep)):  # noqa: PTH206
+        for name, status in sorted(entries, key=lambda entry: entry[0].split(os.sep)):
             if isinstance(status, OSError) or _would_be_transcript(Path(name), status):
                 found.setdefault(os.path.realpath(name), Path(name))
     return list(found.values())

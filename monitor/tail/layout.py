@@ -33,13 +33,13 @@ def event_number(name: str) -> int | None:
 
 def event_files(folder: str | os.PathLike[str]) -> list[str]:
     """The names of the folder's one-event files, in order."""
-    numbered = ((event_number(name), name) for name in os.listdir(folder))  # noqa: PTH208
+    numbered = ((event_number(name), name) for name in os.listdir(folder))
     return [name for _, name in sorted(pair for pair in numbered if pair[0] is not None)]
 
 
 def is_event_folder(folder: str, names: Iterable[str]) -> bool:
     """Numbered files could be anything, so they count only in a folder called `events`."""
-    numbered = os.path.basename(os.path.abspath(folder)) == "events"  # noqa: PTH100, PTH119
+    numbered = os.path.basename(os.path.abspath(folder)) == "events"
     return any(
         (numbered or name.startswith("event-")) and _EVENT_FILE.fullmatch(name) for name in names
     )
@@ -56,7 +56,7 @@ def walk(
     while folders or linked:
         folder = (folders or linked).pop()  # links last, so that a file goes by its real name
         try:
-            status = os.stat(folder)  # noqa: PTH116
+            status = os.stat(folder)
             if (status.st_dev, status.st_ino) in seen:
                 continue
             seen.add((status.st_dev, status.st_ino))
@@ -86,4 +86,4 @@ def walk(
 
 
 def _is_broken(entry: os.DirEntry[str]) -> bool:
-    return entry.is_symlink() and not os.path.exists(entry.path)  # noqa: PTH110
+    return entry.is_symlink() and not os.path.exists(entry.path)

@@ -19,7 +19,7 @@ class Stamp(NamedTuple):
 def stamp_of(path: Path | str, status: os.stat_result | None = None) -> Stamp | None:
     """None unless a regular file or a folder is there. Raises OSError if that cannot be told."""
     try:
-        status = status or os.stat(path)  # noqa: PTH116
+        status = status or os.stat(path)
         own = Stamp(
             status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         )

@@ -106,12 +106,12 @@ class Watcher:
     def _hint(self, path: str, deep: bool, on_change: OnChange) -> None:
         folder, name = os.path.split(path)
         known = next((each for each in (path, folder) if each in self._stamps), None)
-        if known or (path in self._roots and os.path.isfile(path)):  # noqa: PTH113
+        if known or (path in self._roots and os.path.isfile(path)):
             self._check(known or path, on_change)
         elif not deep:
             if any(f"{root}/".startswith(f"{path}/") for root in self._roots):
                 self._scan_soon.set()
-        elif layout.event_number(name) is not None or os.path.isdir(path):  # noqa: PTH112
+        elif layout.event_number(name) is not None or os.path.isdir(path):
             self._scan_soon.set()
         elif layout.has_transcript_suffix(name) and self._is_plainly_in_root(path):
             self._check(path, on_change)
@@ -173,11 +173,11 @@ class Watcher:
     def _entries(self) -> Iterable[tuple[str, os.stat_result | OSError]]:
         folders: set[tuple[int, int]] = set()
         for root in self._roots:
-            if os.path.isdir(root):  # noqa: PTH112
+            if os.path.isdir(root):
                 yield from layout.walk(root, layout.has_transcript_suffix, folders)
                 continue
             try:
-                yield root, os.stat(root)  # noqa: PTH116
+                yield root, os.stat(root)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError as error:

@@ -1,24 +1,91 @@
-"""The routes."""
+"""The routes, and what each asks of its caller."""
 
+from collections.abc import Awaitable, Callable
+
+import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
-from starlette.requests import Request
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from monitor.errors import StoreError
 from monitor.sidecar.app import Sidecar
+from monitor.sidecar.hooks import Payload
+from monitor.sidecar.orders import RefusedError
+from monitor.sidecar.tasks import Report
+from monitor.store.outcomes import UnknownRunError
+from monitor.text import one_line
+from monitor.web.api import Api
+from monitor.web.bodies import as_json, read_json
+from monitor.web.guard import allowed_hosts, check_site, has_token
+from monitor.web.page import page
+
+Handler = Callable[[Request], Awaitable[object]]
+
+_STATUSES: dict[type[Exception], int] = {
+    msgspec.ValidationError: 400,
+    ClientDisconnect: 400,
+    RecursionError: 400,
+    UnknownRunError: 404,
+    RefusedError: 409,
+    StoreError: 503,
+    OSError: 503,
+}
 
 
 def build_app(sidecar: Sidecar, token: str) -> Starlette:
+    hosts, api = allowed_hosts(), Api(sidecar)
+
     async def health(_: Request) -> Response:
-        return PlainTextResponse(
-            "ok\n" if sidecar.ready else "not watching\n", 200 if sidecar.ready else 503
-        )
+        ready = sidecar.ready
+        return PlainTextResponse("ok\n" if ready else "not watching\n", 200 if ready else 503)
 
     async def metrics(_: Request) -> Response:
         sidecar.patrol.measure()
-        return Response(
-            generate_latest(sidecar.context.metrics.registry), media_type=CONTENT_TYPE_LATEST
-        )
+        text = generate_latest(sidecar.context.metrics.registry)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
-    return Starlette(routes=[Route("/healthz", health), Route("/metrics", metrics)])
+    async def hook(request: Request) -> Response:
+        check_site(request, hosts)
+        body = await read_json(request)
+        with sidecar.context.store.clear_errors():
+            if isinstance(body, dict) and "records" in body:
+                return as_json(await sidecar.hooks.answer_task(msgspec.convert(body, Report)))
+            return as_json(await sidecar.hooks.answer_claude(msgspec.convert(body, Payload)))
+
+    async def home(request: Request) -> Response:
+        check_site(request, hosts)
+        return page("page") if has_token(request, token) else page("locked", 401)
+
+    def private(path: str, handler: Handler, method: str = "GET") -> Route:
+        async def endpoint(request: Request) -> Response:
+            check_site(request, hosts)
+            if not has_token(request, token):
+                raise HTTPException(401, "send the sidecar's token as `Authorization: Bearer`")
+            with sidecar.context.store.clear_errors():
+                return as_json(await handler(request))
+
+        return Route(path, endpoint, methods=[method])
+
+    return Starlette(
+        routes=[
+            Route("/healthz", health),
+            Route("/metrics", metrics),
+            Route("/hook", hook, methods=["POST"]),
+            Route("/", home),
+            private("/api/overview", api.overview),
+            private("/api/runs", api.runs),
+            private("/api/runs/{run}", api.run),
+            private("/api/runs/{run}/{order}", api.order, "POST"),
+        ],
+        exception_handlers=dict.fromkeys((HTTPException, *_STATUSES), _explain),
+    )
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return as_json({"error": error.detail}, error.status_code)
+    status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+    return as_json({"error": one_line(str(error), 500)}, status)

@@ -3,8 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Literal
-from typing import Final
+from typing import Any, ClassVar, Final, Literal
 
 from msgspec import Struct
 

@@ -17,6 +17,9 @@ from monitor.errors import UsageError
 from monitor.redact import redact
 from monitor.text import one_line
 
+# Their exit statuses are ours to collect, and they are no part of an agent's tree.
+RUNNING: set[int] = set()
+
 
 class Command(Receiver):
     kind = "notify"
@@ -63,10 +66,12 @@ class Command(Receiver):
                 env=environment,
                 start_new_session=True,
             ) as process:
+                RUNNING.add(process.pid)
                 try:
                     with anyio.move_on_after(self.timeout) as waiting:
                         await process.wait()
                 finally:
+                    RUNNING.discard(process.pid)
                     if process.returncode is None:
                         with contextlib.suppress(ProcessLookupError, PermissionError):
                             os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""Ready-made uses of `monitor.client` for agent frameworks."""

@@ -1,0 +1,68 @@
+"""Transcripts that arrive through the Python API. They are written down, then read as any other."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from monitor.errors import StoreError
+from monitor.redact import redact_all
+
+FOLDER = "tasks"
+# The route needs no token, so it must not be able to fill the disk.
+MAX_TASK_BYTES = 100 * 2**20
+MAX_BYTES = 4 * 2**30
+_REMEMBERED = 4096
+
+
+class Report(Struct, frozen=True):
+    version: Literal[1]
+    task: Annotated[str, Meta(min_length=16, max_length=200)]
+    opening: dict[str, Any]
+    first: Annotated[int, Meta(ge=0, le=100_000)]  # records that were sent before these
+    records: list[dict[str, Any]]
+
+
+class Tasks:
+    def __init__(self, state: Path) -> None:
+        self.folder = state / FOLDER
+        self._lines: dict[Path, int] = {}
+        self._bytes: int | None = None
+
+    def append(self, report: Report) -> Path:
+        """Add the records that are new: one that is sent again is not doubled."""
+        name = hashlib.sha256(report.task.encode(errors="replace")).hexdigest()[:32]
+        path = self.folder / f"{name}.jsonl"
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        held = self._lines.pop(path, None) or _whole_lines(path)
+        # What never arrived stands as unreadable records, which no decision to stop can rest on.
+        lost = [report.opening if at == 0 else None for at in range(held, report.first)]
+        new = lost + report.records[max(0, held - report.first) :]
+        data = "".join(f"{json.dumps(redact_all(record))}\n" for record in new).encode()
+        with path.open("ab") as file:
+            self._make_room(file.tell(), len(data))
+            file.write(data)
+        self._lines[path] = held + len(new)
+        if len(self._lines) > _REMEMBERED:
+            del self._lines[next(iter(self._lines))]
+        return path
+
+    def _make_room(self, own: int, more: int) -> None:
+        if self._bytes is None or self._bytes + more > MAX_BYTES:
+            self._bytes = sum(path.stat().st_size for path in self.folder.iterdir())
+        if own + more > MAX_TASK_BYTES or self._bytes + more > MAX_BYTES:
+            raise StoreError(f"{self.folder} is at its limit: delete the transcripts of old tasks")
+        self._bytes += more
+
+
+def _whole_lines(path: Path) -> int:
+    """A line that a crash cut short is taken off, since it will be sent again."""
+    if not path.exists():
+        return 0
+    with path.open("r+b") as file:
+        data = file.read()
+        if not data.endswith(b"\n"):
+            file.truncate(data.rfind(b"\n") + 1)
+    return data.count(b"\n")

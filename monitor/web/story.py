@@ -1,0 +1,84 @@
+"""What a run did, turn by turn. It is read from the transcript on demand, and never stored."""
+
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from monitor.audit.scope import Surveyor, described
+from monitor.errors import UnreadableError
+from monitor.events import Call, Prose, Result, Session
+from monitor.pipeline import Pipeline
+from monitor.redact import redact
+from monitor.run import Run
+from monitor.store.runs import Summary
+from monitor.tail.files import read
+from monitor.text import one_line
+
+MAX_STEPS = 400
+_SHOWN_KEYS = ("file_path", "path", "pattern", "query", "command", "description")
+
+
+def story_of(summary: Summary, generation: int) -> dict[str, Any]:
+    path = Path(summary.path)
+    try:
+        if not (path.is_file() or path.is_dir()):
+            raise UnreadableError("it is gone")
+        return _read(path, summary, generation)
+    except (UnreadableError, OSError) as error:
+        return {
+            "problem": f"The transcript cannot be read: {error}.",
+            "timeline": [],
+            "scope": None,
+        }
+
+
+def _read(path: Path, summary: Summary, generation: int) -> dict[str, Any]:
+    met: list[Run] = []
+    pipeline = Pipeline(
+        summary.path,
+        summary.format,
+        [],
+        met.append,
+        generation=generation,
+        audit=False,
+        chain=False,
+    )
+    run: Run | None = None
+    steps: deque[dict[str, Any]] = deque(maxlen=MAX_STEPS)
+    surveyor = Surveyor()
+    for event in read(path, summary.format).events:
+        pipeline.feed(event, live=False)
+        run = run or next((each for each in met if each.id == summary.id), None)
+        met.clear()
+        if run and run.closed:
+            break
+        if isinstance(event, Session):
+            surveyor.feed(event)
+        elif run and event.at.agent == run.facts.agent:
+            surveyor.feed(event)
+            _note(event, run.turn, steps)
+    if run is None:
+        raise UnreadableError("it no longer holds this run")
+    return {"problem": None, "timeline": list(steps), "scope": surveyor.finish()}
+
+
+def _note(event: object, turn: int, steps: deque[dict[str, Any]]) -> None:
+    match event:
+        case Prose(reasoning=False) if event.text.strip():
+            steps.append({"turn": turn, "said": one_line(redact(event.text[:2000]), 300)})
+        case Call():
+            call = {"id": event.id, "tool": one_line(event.tool, 40), "text": _subject(event)}
+            steps.append({"turn": turn, "line": event.at.line, "status": "unanswered"} | call)
+        case Result():
+            if step := next((s for s in reversed(steps) if s.get("id") == event.call), None):
+                step |= {"status": event.status, "exit_code": event.exit_code}
+
+
+def _subject(call: Call) -> str:
+    if call.command is not None:
+        return described(call)
+    given = (call.input.get(key) for key in _SHOWN_KEYS)
+    names = [*call.writes, *call.deletes, *call.urls] or [v for v in given if isinstance(v, str)][
+        :1
+    ]
+    return one_line(redact(" ".join([call.verb, *names])[:2000]), 300)
