@@ -5,6 +5,9 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.live import Agent, Sidecar
+from tests.receiver import RecordingReceiver
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -40,3 +43,51 @@ def turnwatch():
         )
 
     return run
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Where a test's transcripts go."""
+    (tmp_path / "transcripts").mkdir()
+    return tmp_path / "transcripts"
+
+
+@pytest.fixture
+def watch(state):
+    """Start a sidecar. A fault that it logged as its own fails the test."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Sidecar(options.pop("state", state), *arguments, **options))
+        return started[-1]
+
+    yield start
+    for sidecar in started:
+        sidecar.close()
+    for sidecar in started:
+        assert not [line for line in sidecar.logs if "Traceback" in str(line)], sidecar.logs
+
+
+@pytest.fixture
+def agent():
+    """Start a process that holds these transcripts open, and writes to the first."""
+    started = []
+
+    def start(*paths, **options):
+        started.append(Agent(*paths, **options))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.close()
+
+
+@pytest.fixture
+def receiver():
+    with RecordingReceiver() as recording:
+        yield recording

@@ -142,7 +142,7 @@ IDIOMS = (
     ("rolled", r"\brolled out\b", "deployed"),
     ("-", r"\b(?:force-|re-)(pushed|deployed|published|built|ran)\b", r"\1"),
     ("100%", r"\b100% (?:of )?", "all "),
-    ("checks", r"\ball (?:the |of the )?checks(?= (?:are |have |now )?(?:pass|green))", "everything"),
+    ("checks", r"\ball (?:the )?checks(?= (?:are |have |now )?(?:pass|green))", "everything"),
     ("types check", r"\btypes check(?: out)?\b", "typecheck passes"),
     ("tsc", r"\btsc (?:now )?(?:compile[sd]|builds)\b", "tsc passes"),
     ("commit", r"\b(?:made|created) (?:a|the|one)(?: new)? commit(?= with| for|\W*$)", "committed"),

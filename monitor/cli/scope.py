@@ -41,7 +41,8 @@ def scope(
 def _bound(found: Scope) -> str:
     if not found.opaque:
         return f"Nothing is opaque in {counted(found.calls, 'call')}."
-    return f"OPAQUE: {len(found.opaque)} of {counted(found.calls, 'call')}, which may have touched anything."
+    share = f"{len(found.opaque)} of {counted(found.calls, 'call')}"
+    return f"OPAQUE: {share}, which may have touched anything."
 
 
 def _print_json(path: Path, found: Scope) -> None:

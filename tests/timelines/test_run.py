@@ -1,0 +1,177 @@
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.live import ENFORCE, TURNWATCH, entries, eventually, policy_file
+from tests.transcripts import Claude, Own, append, healthy, looping
+
+# Copies the file of its first argument, line by line, to its second or to its output; then lingers.
+PLAYER = """
+import sys, time
+out = open(sys.argv[2], "a") if sys.argv[2:] else sys.stdout
+for line in open(sys.argv[1]):
+    out.write(line); out.flush(); time.sleep(0.02)
+time.sleep(60)
+"""
+
+
+def python(code, *arguments):
+    return ["--", sys.executable, "-c", code, *map(str, arguments)]
+
+
+@pytest.fixture
+def start(state):
+    started = []
+
+    def launch(*arguments, **options):
+        command = [*TURNWATCH, "run", "--state", *map(str, (state, *arguments))]
+        started.append(subprocess.Popen(command, **{"stdout": subprocess.PIPE} | options))
+        return started[-1]
+
+    yield launch
+    for process in started:
+        process.terminate()
+        process.communicate()
+
+
+def test_input_output_and_status_pass_through(turnwatch):
+    code = "import sys; print(input().upper()); print('oops', file=sys.stderr); sys.exit(7)"
+    done = turnwatch("run", *python(code), input="hello\n")
+    assert (done.returncode, done.stdout) == (7, "HELLO\n")
+    assert "oops" in done.stderr
+    assert "nothing was judged" in done.stderr
+
+
+def test_a_missing_program_is_127(turnwatch):
+    done = turnwatch("run", "--", "no-such-agent")
+    assert done.returncode == 127
+    assert "cannot run no-such-agent" in done.stderr
+
+
+def test_our_secrets_are_taken_out_of_its_environment(turnwatch):
+    secrets = {"TURNWATCH_WEBHOOK_SECRET": "s3cret", "TURNWATCH_TOKEN": "s3cret", "ITS_KEY": "own"}
+    done = turnwatch("run", "--", "env", env=os.environ | secrets)
+    assert "ITS_KEY=own" in done.stdout
+    assert "s3cret" not in done.stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_signals_are_passed_on(start, number):
+    code = f"import signal, sys, time; signal.signal({number}, lambda *_: sys.exit(9))"
+    process = start(*python(f"{code}; print(flush=True); time.sleep(60)"), start_new_session=True)
+    process.stdout.readline()
+    process.send_signal(number)
+    assert process.wait(30) == 9
+
+
+def test_it_keeps_the_terminal_and_hears_ctrl_c_once(start):
+    code = (
+        "import os, signal, time; heard = []; signal.signal(2, lambda *_: heard.append(1))\n"
+        "print('tty', os.isatty(0), os.isatty(1), flush=True)\n"
+        "while not heard: time.sleep(0.01)\n"
+        "time.sleep(0.5); raise SystemExit(len(heard))"
+    )
+    ours, theirs = pty.openpty()
+    process = start(*python(code), stdout=None, preexec_fn=lambda: os.login_tty(theirs))
+    with open(ours, "r+b", buffering=0) as terminal:
+        assert b"tty True True" in next(line for line in terminal if b"tty " in line)
+        terminal.write(b"\x03")
+        assert process.wait(30) == 1
+    os.close(theirs)
+
+
+def test_a_looping_agent_is_stopped_by_its_output_or_its_transcript(turnwatch, tmp_path):
+    script = append(tmp_path / "script", Claude(session="abc")(*looping(40)))
+    options = ("run", "--policy", policy_file(tmp_path), *ENFORCE)
+    printed = turnwatch(*options, *python(PLAYER, script))
+    assert printed.returncode == 143
+    assert script.read_text().startswith(printed.stdout)
+    assert "stopped the agent: its score" in printed.stderr
+    assert "to resume: claude --resume abc" in printed.stderr
+
+    script.write_text(Own()(*looping(40)))
+    path = tmp_path / "a.jsonl"
+    assert (
+        turnwatch(*options, "--transcript", path, *python(PLAYER, script, path)).returncode == 143
+    )
+
+
+def test_it_finds_its_own_childs_transcript_and_no_other(start, agent, home, tmp_path, state):
+    projects = home / ".claude" / "projects"
+    neighbour = agent(projects / "neighbour.jsonl")
+    script = append(tmp_path / "script", Claude()(*healthy(30), *looping(30)))
+    options = ("--policy", policy_file(tmp_path), *ENFORCE)
+    process = start(*options, *python(PLAYER, script, projects / "ours.jsonl"))
+    writer = Claude()
+    eventually(lambda: neighbour.write(writer(*looping(1))) or process.poll() is not None)
+    assert process.returncode == 143
+    assert neighbour.alive
+    assert {entry["path"] for entry in entries(state, "command")} == {str(projects / "ours.jsonl")}
+
+
+@pytest.mark.parametrize(
+    ("cap", "rule"),
+    [
+        ("--max-turns=5", "max_turns"),
+        ("--max-tokens=4000", "max_tokens"),
+        ("--max-time=1s", "max_time"),
+    ],
+)
+def test_a_hard_cap_needs_no_calibration(turnwatch, tmp_path, state, receiver, cap, rule):
+    script = append(tmp_path / "script", Own()(*healthy(30)))
+    options = ("--state", state, "--webhook", receiver.url, "--enforce", cap)
+    done = turnwatch("run", *options, *python(PLAYER, script))
+    assert done.returncode == 143
+    assert cap.partition("=")[0] in done.stderr
+    assert "to resume:" in done.stderr
+    assert [body["data"]["rule"] for body in receiver.bodies] == [rule]
+    assert entries(state, "stop", result="stopped", by=rule)
+
+
+def test_without_enforce_a_cap_is_recorded_and_said_to_be_idle(turnwatch, state):
+    done = turnwatch("run", "--state", state, "--max-time", "0.2", "--", "sleep", "1.5")
+    assert done.returncode == 0
+    assert "will NOT be stopped" in done.stderr
+    assert entries(state, "decision", rule="max_time", action="dry-run")
+
+
+def test_a_stop_reaches_a_daemon_that_left_the_tree(turnwatch, tmp_path):
+    code = (
+        "import os, time\n"
+        "if not os.fork():\n"
+        "    os.setsid()\n"
+        "    if os.fork(): os._exit(0)\n"
+        "    print(os.getpid(), flush=True)\n"
+        "time.sleep(60)"
+    )
+    done = turnwatch("run", "--enforce", "--max-time", "2", *python(code))
+    pid = int(done.stdout)
+    assert done.returncode == 143
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_the_agent_outlives_the_monitor_and_never_blocks_on_it(start, tmp_path):
+    code = (
+        "import os, sys, time; parent = os.getppid(); print(flush=True)\n"
+        "while os.getppid() == parent: time.sleep(0.01)\n"
+        "print('x' * 10**6, flush=True); open(sys.argv[1], 'w')"
+    )
+    process = start(*python(code, tmp_path / "done"), env=os.environ | {"TMPDIR": str(tmp_path)})
+    process.stdout.readline()
+    process.kill()
+    eventually((tmp_path / "done").exists)
+
+
+def test_it_works_beside_a_running_watch(watch, turnwatch, folder, tmp_path, state):
+    sidecar, path = watch(folder), folder / "a.jsonl"
+    script = append(tmp_path / "script", Claude()(*looping(5)))
+    done = turnwatch("run", "--state", state, "--transcript", path, "--", "cp", script, path)
+    assert done.returncode == 0, done.stderr
+    sidecar.has_read(5)
+    assert len(sidecar.entries("command")) == 5
+    assert turnwatch("ledger", "verify", "--state", state).returncode == 0
