@@ -41,6 +41,7 @@ class Run:
         self.closed = False  # a later run has begun, so this one cannot resume
         self.waiting = False
         self.calling = False  # the turn has made a call, so it is not the final reply
+        self._called_before = False  # in the turn before
         self.unreadable_turn: int | None = None
         self.unseen = False  # it has changed since the last look
         self.looks = 0
@@ -53,6 +54,7 @@ class Run:
         match event:
             case Turn():
                 self.turn += 1
+                self._called_before = self.calling
                 self.ended, self.waiting, self.calling, self.unseen = None, False, False, True
             case Result():
                 self.waiting, self.unseen = False, True
@@ -81,6 +83,11 @@ class Run:
     @property
     def over(self) -> bool:
         return self.closed or self.ended is not None
+
+    @property
+    def may_have_replied(self) -> bool:
+        """Its work gave way to words. Many formats do not mark a final reply as one."""
+        return self._called_before and not self.calling
 
     @property
     def wandered(self) -> bool | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from monitor.shell.arguments import Touched, could_be_option, part_of, sort_out
-from monitor.shell.model import Unresolved
+from monitor.shell.model import Glob, Unresolved
 from monitor.shell.programs import HARMLESS, USAGES
 
 Reader = Callable[[Sequence[str], Touched], None]
@@ -153,7 +153,8 @@ def _env(words: Sequence[str], touched: Touched) -> None:
 
 def _saved_as(url: str) -> str:
     path = re.split(r"[?#]", url.partition("://")[2] or url)[0].partition("/")[2]
-    return part_of(url, posixpath.basename(path) or "index.html")
+    name = posixpath.basename(path) or "index.html"
+    return name if isinstance(url, Glob) and not set("*[") & set(name) else part_of(url, name)
 
 
 def _curl(words: Sequence[str], touched: Touched) -> None:

@@ -138,6 +138,8 @@ class Enforcer:
     @staticmethod
     def _has_news(tracked: Tracked, asking: bool) -> bool:
         """History never kills, and a withheld stop is only tried again if the run goes on."""
+        if tracked.run.may_have_replied and not (asking or tracked.ordered_by):
+            return False
         if tracked.withheld_at is None or asking:
             return tracked.live_at is not None or tracked.ordered_by is not None
         return (tracked.live_at or 0) > tracked.withheld_at + RETRY_SECONDS

@@ -12,7 +12,7 @@ import pytest
 
 from tests import needs
 from tests.live import ENFORCE, eventually, policy_file
-from tests.transcripts import Claude, Own, Shell, append, jsonl, looping
+from tests.transcripts import Claude, Own, Say, Shell, append, jsonl, looping
 
 
 @pytest.fixture
@@ -75,6 +75,16 @@ def test_a_run_that_has_ended_is_left_alone(enforcing, agent, folder):
     append(folder / "a.jsonl", writer(*looping(20)) + writer.end())
     eventually(lambda: sidecar.entries("stop", result="finished"))
     assert holder.alive
+
+
+def test_an_unmarked_final_reply_is_not_stopped_unless_the_work_goes_on(enforcing, agent, folder):
+    sidecar, holder, writer = enforcing(), agent(folder / "a.jsonl"), Own()
+    append(folder / "a.jsonl", writer(*looping(20), Say("I cannot fix this.")))
+    sidecar.has_read(21)
+    time.sleep(1)
+    assert holder.alive
+    holder.write(writer(*looping(1)))
+    eventually(lambda: not holder.alive)
 
 
 @pytest.mark.parametrize(

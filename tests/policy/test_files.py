@@ -1,0 +1,62 @@
+import pytest
+from msgspec.structs import replace
+
+from monitor.errors import UsageError
+from monitor.policy.coverage import normalise_model
+from monitor.policy.files import dump_policy, load_policy, policy_path
+from monitor.policy.ladder import Ladder
+from tests.transcripts import append
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("version = 1\n[tier2]\nthreshhold = 1", "tier2.threshhold: unknown key"),
+        ("version = 1\n[signals]\nentropy_window = 0", "signals.entropy_window"),
+        ('version = 1\n[tier3]\nrules = ["vibes"]', "tier3.rules"),
+        ('version = 1\n[tier3]\nrules = ["score"]', "tier3.threshold: is missing"),
+        ('version = 1\n[tier3]\nrules = ["contradicted_claim"]', "not stop it"),
+        ('version = 1\n[tier2]\nrules = ["stale_completion"]', "signals.turn_budget"),
+        ('version = 1\n[[audit.runners]]\nkind = "test"\ncommand = "("', "audit.runners"),
+        ("version = 2", "this release reads"),
+        ("[tier1", "not TOML"),
+    ],
+)
+def test_a_mistake_is_reported_with_its_key(tmp_path, text, message):
+    with pytest.raises(UsageError, match=message):
+        load_policy(append(tmp_path / "p.toml", text))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_policy_as_editors_save_it(tmp_path, encoding):
+    text = ("# naïve\n" + policy_path("paper").read_text()).replace("\n", "\r\n")
+    assert load_policy(append(tmp_path / "paper.toml", text.encode(encoding))) == load_policy(
+        "paper"
+    )
+
+
+@pytest.mark.parametrize("name", ["default", "paper"])
+def test_a_policy_survives_being_written(tmp_path, name):
+    policy = replace(load_policy(name), description='with "quotes"\nand lines')
+    assert load_policy(append(tmp_path / "p.toml", dump_policy(policy))) == policy
+
+
+def test_a_model_has_one_name_whichever_gateway_served_it():
+    names = [
+        "claude-sonnet-4.5",
+        "anthropic/claude-sonnet-4-5-20250929",
+        "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+    ]
+    assert set(map(normalise_model, names)) == {"claude-sonnet-4-5"}
+
+
+def test_a_tier_acts_once_an_episode():
+    ladder = Ladder()
+    assert [ladder.take(step) for step in ("escalate", "escalate", "condemn", "condemn")] == [
+        True,
+        False,
+    ] * 2
+    ladder.extend(until_turn=30)
+    assert (ladder.phase, ladder.episode, ladder.take("escalate")) == ("watching", 2, True)
+    assert ladder.take("spare")
+    assert not ladder.take("condemn")
