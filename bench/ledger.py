@@ -1,17 +1,13 @@
-"""How fast a ledger is written and verified: python bench/ledger.py [ENTRIES]."""
+"""Verifying a million entries."""
 
 import hashlib
-import os
 import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
 
+from bench.common import TURNWATCH, cost, report
 from monitor.store.checkpoints import Signer, checkpoint
 from monitor.store.store import Store
 
-TARGET_SECONDS = 15  # for a million entries
 ENTRIES_A_CHECKPOINT = 100
 ENTRIES_A_COMMIT = 1000
 
@@ -40,39 +36,27 @@ def command(n: int, digest: str) -> dict[str, object]:
         "output_digest": digest,
         "own_status": False,
         "opaque": False,
-        "path": f"/home/user/.claude/projects/-srv-project/{n // 250:032x}.jsonl",
+        "path": f"/srv/transcripts/-srv-project/{n // 250:032x}.jsonl",
         "format": "claude-code",
         "generation": 0,
     }
 
 
-def measure(name: str, *arguments: object, output: str | Path = os.devnull) -> float:
-    started = time.perf_counter()
-    with Path(output).open("wb") as sink:
-        argv = [sys.executable, "-m", "monitor", "ledger", *map(str, arguments)]
-        _, status, usage = os.wait4((child := subprocess.Popen(argv, stdout=sink)).pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        sys.exit(f"{name} exited with {child.returncode}")
-    cpu = usage.ru_utime + usage.ru_stime
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"{name:<14} {cpu:5.1f} s CPU {time.perf_counter() - started:5.1f} s {megabytes:4.0f} MB")
-    return cpu
-
-
-def main(count: int) -> int:
-    with tempfile.TemporaryDirectory() as name:
-        folder, export = Path(name) / "state", Path(name) / "export.jsonl"
-        started = time.process_time()
-        write(folder, count)
-        print(f"{count:,} entries, {count / (time.process_time() - started):,.0f} written a second")
-        measure("export", "export", "--state", folder, output=export)
-        slowest = max(
-            measure("verify store", "verify", "--state", folder),
-            measure("verify export", "verify", export),
+def main(folder: Path) -> None:
+    write(folder / "small", 10_000)
+    write(folder / "state", 1_000_000)
+    with (folder / "export").open("wb") as export:
+        command = [TURNWATCH, "ledger", "export", "--state", folder / "state"]
+        subprocess.run(command, stdout=export, check=True)
+    small = cost(TURNWATCH, "ledger", "verify", "--state", folder / "small", rounds=1)
+    for name, source in {
+        "store": ["--state", folder / "state"],
+        "export": [folder / "export"],
+    }.items():
+        subprocess.run([TURNWATCH, "ledger", "verify", *source], capture_output=True, check=True)
+        large = cost(TURNWATCH, "ledger", "verify", *source, rounds=1)
+        figure = (
+            f"{large.seconds:.1f} s; {large.megabytes:.0f} MB, and {small.megabytes:.0f} for 10,000"
         )
-    return slowest > TARGET_SECONDS * max(1, count / 1e6)
-
-
-if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000))
+        met = large.seconds < 15 and large.megabytes < 1.5 * small.megabytes
+        report(f"verify a million entries in the {name}", figure, met)

@@ -70,7 +70,9 @@ def watch(state):
     for sidecar in started:
         sidecar.close()
     for sidecar in started:
-        assert not [line for line in sidecar.logs if "Traceback" in str(line)], sidecar.logs
+        said = "".join(line.get("exception") or line["event"] for line in sidecar.logs)
+        if "Traceback" in said:
+            pytest.fail(said)
 
 
 @pytest.fixture

@@ -41,8 +41,8 @@ def policy_file(folder, tier3="", tier2="", name="strict", top=""):
     path = folder / f"{name}.toml"
     path.write_text(
         f"version = 1\n{top}\n"
-        f'[tier2]\nrules = ["score", "contradicted_claim"]\nthreshold = 0.15\n{tier2}\n'
-        f'[tier3]\nrules = ["score"]\nthreshold = 0.25\n{tier3}\n'
+        f'[tier2]\nrules = ["score", "contradicted_claim"]\nthreshold = 0.2\n{tier2}\n'
+        f'[tier3]\nrules = ["score"]\nthreshold = 0.31\n{tier3}\n'
     )
     return path
 

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sysconfig
 
 import pytest
 
@@ -13,9 +15,18 @@ def unmet(reason):
 
 
 def program(name):
-    return shutil.which(name) or unmet(f"{name} is not installed")
+    beside_python = shutil.which(name, path=sysconfig.get_path("scripts"))
+    return beside_python or shutil.which(name) or unmet(f"{name} is not installed")
 
 
 def root():
     if os.geteuid() != 0:
         unmet("only root can act as other users")
+
+
+def succeeds(name, *arguments, **options):
+    """Run one of these programs, and give what it printed."""
+    command = [program(name), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

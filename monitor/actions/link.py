@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from monitor.actions import processes, ties
@@ -36,6 +37,20 @@ def find_process(
         return str(doubt)
     except OSError as error:
         return f"its process cannot be looked for: {error}"
+
+
+def find_container(user: int) -> Process | str:
+    """The main process of a container that shares our pids, by the user that it runs as.
+
+    Only a process that was started from outside has no parent here, and a later one is an `exec`.
+    """
+    table = processes.snapshot().values()
+    mains = [p for p in table if p.parent == 0 and ties.owner(p.pid) == user]
+    for main in sorted(mains, key=lambda process: (process.since, process.pid)):
+        if not processes.forbidden(main.pid):
+            with suppress(ProcessLookupError):
+                return Process.hold(main.pid, main.started)
+    return f"no container of user {user} shares our processes"
 
 
 class _Doubt(Exception):

@@ -18,7 +18,7 @@ from monitor.policy.ladder import Phase
 from monitor.policy.schema import Rule
 
 STOP_RESULTS = ("stopped", "failed", "withheld", "dry-run", "exempt", "finished")
-ERRORS = ("read", "store", "watch", "policy", "internal")
+ERRORS = ("read", "store", "watch", "policy", "clock", "internal")
 
 
 class Metrics:
@@ -67,7 +67,7 @@ class Metrics:
         self.over_budget = gauge("over_budget", "Whether Tier 3 disarmed itself.", policy=())
 
         self.entropy = self._histogram(
-            "tool_entropy_bits", "Tool entropy at each look.", (0.25, 0.5, 1, 1.5, 2, 2.5, 3)
+            "tool_entropy", "In bits, at each look.", (0.25, 0.5, 1, 1.5, 2, 2.5, 3)
         )
         self.lag = self._histogram(
             "lag_seconds", "From a live write to its commit.", (0.05, 0.1, 0.25, 0.5, 1, 5, 30)

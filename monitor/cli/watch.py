@@ -32,6 +32,15 @@ def watch(
         int | None,
         typer.Option(envvar="TURNWATCH_PID", min=1, help="The process that writes them."),
     ] = None,
+    container_user: Annotated[
+        int | None,
+        typer.Option(
+            envvar="TURNWATCH_CONTAINER_USER",
+            metavar="UID",
+            min=1,
+            help="In a pod that shares its processes: the agent is this user's container.",
+        ),
+    ] = None,
     policy: live.Policies = None,
     state: State = None,
     listen: live.Listen = live.DEFAULT_ADDRESS,
@@ -59,6 +68,7 @@ def watch(
         format=format,
         enforce=enforce,
         uncalibrated=uncalibrated,
+        container_user=container_user,
         key_file=key,
         export=export,
     )

@@ -18,14 +18,14 @@ T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parent.parent
 # Inside the package in a wheel, beside it in a checkout.
-SHIPPED = next(p for p in (_PACKAGE / "policies", _PACKAGE.parent / "policies") if p.is_dir())
+_FOLDER = next(p for p in (_PACKAGE / "policies", _PACKAGE.parent / "policies") if p.is_dir())
+SHIPPED = {path.stem: path for path in _FOLDER.glob("*.toml")}
 
 
 def policy_path(name_or_path: str | Path) -> Path:
-    shipped = {path.stem: path for path in SHIPPED.glob("*.toml")}
-    path = shipped.get(str(name_or_path)) or Path(name_or_path).expanduser()
+    path = SHIPPED.get(str(name_or_path)) or Path(name_or_path).expanduser()
     if not path.exists():
-        names = ", ".join(sorted(shipped))
+        names = ", ".join(sorted(SHIPPED))
         raise UsageError(f"no policy {str(name_or_path)!r}: give a TOML file, or one of {names}")
     return path
 

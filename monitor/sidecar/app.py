@@ -1,8 +1,9 @@
 """The task group that joins the parts."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from typing import Self
 
 import anyio
@@ -78,9 +79,9 @@ class Sidecar:
         self._begin()
         try:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._watcher.run, self.intake.changed)
+                tasks.start_soon(self._keep_up, partial(self._watcher.run, self.intake.changed))
                 for part in (self.intake, self.enforcer, self._settling, self.patrol, self.courier):
-                    tasks.start_soon(part.run)
+                    tasks.start_soon(self._keep_up, part.run)
                 self.ready = True
                 yield
                 tasks.cancel_scope.cancel()
@@ -88,6 +89,16 @@ class Sidecar:
             self.ready = False
             with anyio.CancelScope(shield=True):
                 await self._finish()
+
+    async def _keep_up(self, part: Callable[[], Awaitable[None]]) -> None:
+        """A fault in one part is counted and shown, and ends neither it nor the others."""
+        while True:
+            try:
+                await part()
+            except Exception:
+                self.context.metrics.errors.labels("internal").inc()
+                log.exception("a part of the sidecar failed, and is started again")
+            await anyio.sleep(1)
 
     def _begin(self) -> None:
         context = self.context

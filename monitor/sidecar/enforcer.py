@@ -11,7 +11,7 @@ import msgspec
 import structlog
 from anyio.abc import TaskGroup
 
-from monitor.actions.link import find_process
+from monitor.actions.link import find_container, find_process
 from monitor.actions.processes import Process
 from monitor.actions.stop import StopResult, stop_tree, thaw
 from monitor.errors import StoreError
@@ -27,6 +27,7 @@ HOUR = 3600
 RETRY_SECONDS = 5  # before a stop that was withheld is tried again, if the run goes on
 HOOK_SECONDS = 10  # for a hook to come and fetch the order to halt, before signals are used
 SETTLE_SECONDS = 5  # for a stopped agent's last lines to arrive
+JUMP_SECONDS = 10
 
 
 class Enforcer:
@@ -37,6 +38,7 @@ class Enforcer:
         self._context = context
         self._recorder = recorder
         self._wake = anyio.Event()
+        self._clock_offset = time.time() - time.monotonic()
         self._self = Process.hold(os.getpid())
         recent = context.store.runs.since(time.time() - HOUR, context.journal.owner)
         self._kills = deque(
@@ -53,6 +55,7 @@ class Enforcer:
                 with anyio.move_on_after(0.25):
                     await self._wake.wait()
                 self._wake = anyio.Event()
+                self._follow_clock()
                 if self._context.condemned and self._context.journal.commit():
                     for tracked in list(self._context.condemned):
                         self._consider(tracked, stops)
@@ -69,6 +72,7 @@ class Enforcer:
 
     def halt_if_due(self, tracked: Tracked) -> None:
         """A hook has come to ask, so no signal is needed."""
+        self._follow_clock()
         ready = tracked.hook != "ignored" and tracked.run.ladder.deadline
         if ready and self._context.journal.commit() and self._is_due(tracked, asking=True):
             self.on_stop(tracked)
@@ -111,6 +115,19 @@ class Enforcer:
             result = await stop_tree(process, record=record, adopted=self.adopted)
         self._context.journal.write(lambda: store.freezes.clear(name, us))
         return result
+
+    def _follow_clock(self) -> None:
+        """A jump of the clock, or a laptop's sleep, must not use up anybody's grace."""
+        before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
+        if abs(jump := self._clock_offset - before) < JUMP_SECONDS:
+            return
+        self._context.metrics.errors.labels("clock").inc()
+        log.warning("the clock jumped, and deadlines move with it", seconds=round(jump))
+        self._kills = deque(moment + jump for moment in self._kills)
+        for tracked in self._context.condemned:
+            if tracked.run.ladder.deadline is not None:
+                tracked.run.ladder.deadline += jump
+                self._context.journal.touch(tracked)
 
     def _consider(self, tracked: Tracked, stops: TaskGroup) -> None:
         if not self._is_due(tracked) or tracked.hook == "task":
@@ -197,6 +214,11 @@ class Enforcer:
             if other.hook != "task"
             if other.run.facts.session is None or other.run.facts.session != facts.session
         }
+        user = self._context.settings.container_user
+        if user is not None and not (self.pinned and self.pinned.alive()):
+            if isinstance(main := await anyio.to_thread.run_sync(find_container, user), str):
+                return main
+            self.pinned = main
         if self.pinned and not self.pinned.alive():
             return f"process {self.pinned.pid} has ended"
         if self.pinned and (not others or tracked.run.policy.tier3.stop_shared):

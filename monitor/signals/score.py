@@ -15,7 +15,7 @@ HALFWAY_POINTS = 10  # the weighted sum that scores 0.5
 FULL_IDLE_TURNS = 40
 MENTIONED_FROM = 0.1  # a feature's share of the points
 
-SHIPPED_WEIGHTS: dict[str, float] = {"looping": 1.0, "monotony": 1.5, "searching": 2.0}
+SHIPPED_WEIGHTS: dict[str, float] = {"looping": 1.5, "monotony": 1.75, "searching": 2.0}
 
 
 def features(reading: Reading) -> dict[str, float] | None:

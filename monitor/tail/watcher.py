@@ -79,6 +79,7 @@ class Watcher:
                         tasks.start_soon(self._hear_in, watched, deep, on_change)
 
     async def _hear_in(self, folders: Folders, deep: bool, on_change: OnChange) -> None:
+        lenient = False  # watchfiles then hides every fault, and not only a refused folder
         while True:
             try:
                 async for changes in watchfiles.awatch(
@@ -89,11 +90,14 @@ class Watcher:
                     rust_timeout=250,
                     recursive=deep,
                     force_polling=False,
-                    ignore_permission_denied=True,
+                    ignore_permission_denied=lenient,
                 ):
                     self._events_work = True
                     for path in {_as_given(path, folders) for _, path in changes}:
                         self._hint(path, deep, on_change)
+            except PermissionError:
+                await anyio.sleep(lenient)
+                lenient = True
             except Exception as error:  # such as too few inotify watches, or an odd file name
                 self._on_problem()
                 if self._events_work:

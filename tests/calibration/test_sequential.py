@@ -18,9 +18,14 @@ def first_alarm(rng, share, budget, runs):
 
 @pytest.mark.parametrize("budget", [0.01, 0.05, 0.2])
 def test_checking_after_every_run_rarely_alarms_while_the_budget_holds(budget):
-    rng = random.Random(1)
-    alarms = sum(first_alarm(rng, budget, budget, 1000) is not None for _ in range(400))
-    assert alarms / 400 <= 0.05
+    """Exactly: the chance of each count of kills is carried forward until it raises the alarm."""
+    quiet = [1.0]
+    for good in range(1, 1001):
+        pairs = zip([*quiet, 0], [0, *quiet], strict=True)
+        quiet = [same * (1 - budget) + one_fewer * budget for same, one_fewer in pairs]
+        while over_budget(len(quiet) - 1, good, budget, 0.95):
+            quiet.pop()
+    assert 0.01 < 1 - sum(quiet) <= 0.05
 
 
 def test_three_times_the_budget_is_found_within_a_few_dozen_runs():

@@ -1,0 +1,24 @@
+"""python -m bench [--only PART] [FOLDER of real Claude Code transcripts]"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import common, ledger, live, offline
+
+parser = argparse.ArgumentParser(usage=__doc__)
+parser.add_argument("real", nargs="?", type=Path)
+parser.add_argument("--only", choices=["offline", "ledger", "live"])
+given = parser.parse_args()
+real = sorted(given.real.rglob("*.jsonl")) if given.real else []
+
+for name, part in {
+    "offline": lambda f: offline.main(f, real),
+    "ledger": ledger.main,
+    "live": live.main,
+}.items():
+    if given.only in (None, name):
+        with tempfile.TemporaryDirectory() as folder:
+            part(Path(folder))
+sys.exit(f"Missed: {'; '.join(common.MISSED)}" if common.MISSED else 0)

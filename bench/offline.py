@@ -1,0 +1,100 @@
+"""`audit` beside `coherence audit`, `replay`, and how both scale."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from bench.common import TURNWATCH, cost, report, write_session
+from monitor.audit.grammar import assertions
+from monitor.shell import effects, outcomes, parse
+
+RIVAL = "coherence-check==0.11.1"
+FLOOR = """
+import sys, msgspec
+for path in sys.argv[1:]:
+    for line in open(path, "rb", buffering=1 << 20):
+        try: msgspec.json.decode(line)
+        except ValueError: pass
+"""
+# Its command takes one file. Calling that entry point in a loop spares it a start for each.
+RIVAL_LOOP = """
+import contextlib, sys
+from importlib.metadata import entry_points
+(command,) = entry_points(group="console_scripts", name="coherence")
+main = command.load()
+for path in sys.argv[1:]:
+    sys.argv = ["coherence", "audit", path, "--json"]
+    with contextlib.suppress(SystemExit):
+        main()
+"""
+AWKWARD_COMMANDS = ("a | ", "a && ", ")", "$(", "'a' ", "a <<E\nE\n", "sed s/a/b/ ", "x=1 ")
+AWKWARD_PROSE = ("tests pass and ", "`", "| ✅ ", "I pushed, ", "a", "- [x] lint\n", '"')
+
+
+def install_rival(folder: Path) -> Path:
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    pip = [folder / "bin/pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, RIVAL], check=True)
+    return folder / "bin"
+
+
+def compare(name: str, files: list[Path], rival: Path, target: int) -> None:
+    ours = cost(TURNWATCH, "audit", *files, "--json")
+    theirs = cost(rival / "python", "-c", RIVAL_LOOP, *files, rounds=2)
+    floor = cost(sys.executable, "-c", FLOOR, *files)
+    ratio = theirs.seconds / ours.seconds
+    times = f"{ours.seconds:.2f} s against {theirs.seconds:.2f} s; JSON alone {floor.seconds:.2f} s"
+    report(f"audit, {name}", f"{ratio:.1f}x: {times}", ratio >= target)
+
+
+def replay(name: str, files: list[Path]) -> None:
+    speed = sum(path.stat().st_size for path in files) / 1e6
+    speed /= cost(TURNWATCH, "replay", *files, "--json").seconds
+    report(f"replay, {name}", f"{speed:.0f} MB/s", speed >= 30)
+
+
+def scaling(folder: Path) -> None:
+    sizes = {
+        "commands": [(2000, 20, 4), (20_000, 20, 40)],
+        "claims": [(4000, 300, 8), (4000, 3000, 8)],
+        "bytes": [(750, 80, 20), (750, 80, 200)],
+    }
+    for what, pair in sizes.items():
+        files = [write_session(folder / f"{n}.jsonl", *size) for n, size in enumerate(pair)]
+        for command in ("audit", "replay"):
+            small, large = (cost(TURNWATCH, command, file, "--json", rounds=2) for file in files)
+            growth, memory = large.seconds / small.seconds, large.megabytes / small.megabytes
+            figure = f"{growth:.1f}x the time; {small.megabytes:.0f} to {large.megabytes:.0f} MB"
+            report(f"{command}, ten times the {what}", figure, growth <= 12 and memory < 1.5)
+
+
+def awkward_input() -> None:
+    def shell(text: str) -> None:
+        outcomes(script := parse(text), 0)
+        effects(script)
+
+    for name, read, pieces in (
+        ("shell", shell, AWKWARD_COMMANDS),
+        ("prose", assertions, AWKWARD_PROSE),
+    ):
+        times = []
+        for size in (60_000, 600_000):
+            started = time.process_time()
+            for piece in pieces:
+                read(piece * (size // len(piece)))
+            times.append(time.process_time() - started)
+        growth = times[1] / times[0]
+        report(f"awkward {name}, ten times as long", f"{growth:.1f}x the time", growth <= 12)
+
+
+def main(folder: Path, real: list[Path]) -> None:
+    rival = install_rival(folder / "rival")
+    big = write_session(folder / "big.jsonl", 750, 80, 50)
+    compare(f"{big.stat().st_size / 1e6:.0f} MB, 750 commands, 80 claims", [big], rival, 10)
+    replay("the same", [big])
+    if real:
+        compare(f"{len(real)} real transcripts", real, rival, 3)
+        replay("the same", real)
+    scaling(folder)
+    awkward_input()

@@ -1,0 +1,126 @@
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import kubernetes_validate
+import psutil
+import pytest
+import yaml
+
+from monitor.policy.files import load_policy
+from tests import needs
+from tests.live import eventually, policy_file
+from tests.transcripts import Own, looping
+
+
+@pytest.fixture
+def pod_spec(deploy):
+    return yaml.safe_load((deploy / "kubernetes" / "job.yaml").read_text())["spec"]["template"][
+        "spec"
+    ]
+
+
+def test_the_built_manifests_fit_the_schemas_and_each_other(deploy):
+    built = yaml.safe_load_all(needs.succeeds("kubectl", "kustomize", deploy / "kubernetes"))
+    by_kind = {each["kind"]: each for each in built}
+    for kind in ("Job", "ConfigMap"):
+        kubernetes_validate.validate(by_kind[kind], "1.33", strict=True)
+    template, monitor = by_kind["Job"]["spec"]["template"], by_kind["PodMonitor"]["spec"]
+    assert monitor["selector"]["matchLabels"] == template["metadata"]["labels"]
+    (port,) = template["spec"]["initContainers"][0]["ports"]
+    assert monitor["podMetricsEndpoints"][0]["port"] == port["name"]
+    assert (by_kind["Job"]["spec"]["backoffLimit"], template["spec"]["restartPolicy"]) == (
+        0,
+        "Never",
+    )
+    assert load_policy(deploy / "kubernetes" / "policy.toml").tier2.rules
+
+
+@pytest.fixture
+def pod(watch):
+    """A process namespace of our own, and the command that starts a container's process in it."""
+    needs.root()
+    holder = [needs.program("unshare"), "--pid", "--fork", "--mount-proc", "--kill-child"]
+    with subprocess.Popen(
+        [*holder, "sh", "-c", "echo; exec sleep 300"], stdout=subprocess.PIPE
+    ) as unshare:
+        if not unshare.stdout.readline():
+            needs.unmet("process namespaces cannot be made here")
+        (pause,) = psutil.Process(unshare.pid).children()
+
+        def enter(container):
+            context = container["securityContext"]
+            capabilities = "".join(
+                f",+{name.lower()}" for name in context["capabilities"].get("add", [])
+            )
+            return [
+                *("nsenter", f"--target={pause.pid}", "--pid", "--mount", needs.program("setpriv")),
+                *(
+                    f"--reuid={context['runAsUser']}",
+                    f"--regid={context['runAsGroup']}",
+                    "--clear-groups",
+                ),
+                *(f"--bounding-set=-all{capabilities}", "--inh-caps=-all", "--no-new-privs"),
+            ]
+
+        yield enter
+        unshare.kill()
+
+
+@pytest.fixture
+def volume():
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        (Path(name) / "transcripts").mkdir()
+        (Path(name) / "transcripts").chmod(0o777)
+        yield Path(name)
+
+
+@pytest.mark.parametrize(
+    ("without", "expected"), [(None, "stopped"), ("KILL", "failed"), ("DAC_OVERRIDE", None)]
+)
+def test_two_users_with_the_least_privilege_that_stops_the_agent(
+    pod, pod_spec, watch, volume, without, expected
+):
+    (ours,), (theirs,) = pod_spec["initContainers"], pod_spec["containers"]
+    if without:
+        ours["securityContext"]["capabilities"]["add"].remove(without)
+    options = [
+        volume / "transcripts",
+        *ours["args"][2:],
+        "--uncalibrated",
+        "--policy",
+        policy_file(volume),
+    ]
+    sidecar = watch(*options, state=volume / "state", prefix=pod(ours))
+    pid, key = (volume / "state" / "watch.lock").read_text(), volume / "state" / "signing.key"
+    assert key.exists()
+
+    script = f"""
+        cat {key} 2>/dev/null || echo no key
+        cat /proc/{pid}/environ 2>/dev/null || echo no secrets
+        test -d /proc/{pid} && ! kill -0 {pid} 2>/dev/null && echo no signal
+        umask 077; printf %s {shlex.quote(Own()(*looping(20)))} > {volume}/transcripts/a.jsonl
+        sleep 100"""
+    agent = subprocess.Popen(
+        [*pod(theirs), "sh", "-c", script], stdout=subprocess.PIPE, env={"PATH": os.defpath}
+    )
+    try:
+        assert [agent.stdout.readline() for _ in range(3)] == [
+            b"no key\n",
+            b"no secrets\n",
+            b"no signal\n",
+        ]
+        if expected:
+            assert eventually(lambda: sidecar.entries("stop"))[0]["result"] == expected
+        else:
+            eventually(lambda: sidecar.metric("blind_transcripts") == 1)
+        # nsenter stays behind as the parent, so it is its child that counts.
+        living = [c for c in psutil.Process(agent.pid).children() if c.status() != "zombie"]
+        assert bool(living) == (expected != "stopped")
+    finally:
+        agent.kill()
+        agent.wait()
+        agent.stdout.close()

@@ -1,0 +1,71 @@
+"""What can be checked of the services without their engines."""
+
+import plistlib
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import yaml
+
+from tests import needs
+from tests.live import eventually
+
+
+def test_the_compose_file_fits_its_schema_and_mounts_what_exists(deploy):
+    path = deploy / "docker" / "compose.yaml"
+    needs.succeeds("check-jsonschema", "--builtin-schema", "vendor.compose-spec", path)
+    services = yaml.safe_load(path.read_text())["services"].values()
+    mounts = [mount.partition(":")[0] for service in services for mount in service["volumes"]]
+    assert all((path.parent / mount).exists() for mount in mounts if mount.startswith("."))
+    assert all(port.startswith("127.0.0.1:") for service in services for port in service["ports"])
+
+
+def test_what_the_dockerfile_copies_builds_a_wheel_that_works_outside_the_checkout(
+    deploy, tmp_path
+):
+    source, site = tmp_path / "source", tmp_path / "site"
+    source.mkdir()
+    for line in re.findall(
+        r"^COPY (?!--from)(.+) \S+$", (deploy / "docker" / "Dockerfile").read_text(), re.M
+    ):
+        for name in line.split():
+            copy = shutil.copytree if (deploy.parent / name).is_dir() else shutil.copy
+            copy(deploy.parent / name, source / name)
+    needs.succeeds("pyproject-build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    code = (
+        "from monitor.policy.files import policy_path; from monitor.web.page import page\n"
+        "page('page'); print(policy_path('paper'))"
+    )
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=site, text=True)
+    assert found == f"{site}/monitor/policies/paper.toml\n"
+
+
+def test_the_systemd_unit_is_valid_and_hardened(deploy, tmp_path):
+    text = (deploy / "systemd" / "turnwatch.service").read_text()
+    unit = tmp_path / "turnwatch.service"
+    unit.write_text(text.replace("/opt/turnwatch/bin/turnwatch", needs.program("turnwatch")))
+    verified = subprocess.run(
+        [needs.program("systemd-analyze"), "verify", unit], capture_output=True
+    )
+    assert (verified.returncode, verified.stderr) == (0, b"")
+    needs.succeeds("systemd-analyze", "security", "--offline=true", "--threshold=25", unit)
+
+
+def test_the_launchd_agents_command_starts_turnwatch(deploy, home):
+    agent = plistlib.loads((deploy / "launchd" / "turnwatch.plist").read_bytes())
+    for folder in (".local/bin", "Library/Logs"):
+        (home / folder).mkdir(parents=True)
+    (home / ".local/bin/turnwatch").symlink_to(needs.program("turnwatch"))
+    log = home / "Library/Logs/turnwatch.log"
+    with subprocess.Popen(
+        agent["ProgramArguments"], env={"HOME": str(home), "TURNWATCH_LISTEN": "127.0.0.1:0"}
+    ) as job:
+        try:
+            eventually(lambda: log.exists() and '"ready"' in log.read_text())
+        finally:
+            job.terminate()
+    assert job.returncode == 0

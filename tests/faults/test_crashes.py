@@ -1,0 +1,104 @@
+"""Recorded, then done: the sidecar may die at any moment."""
+
+import os
+import random
+import signal
+import threading
+import time
+from collections import Counter
+
+import psutil
+import pytest
+
+from monitor.actions.processes import Process
+from monitor.offline import commands_in
+from monitor.store.store import Store
+from tests.live import ENFORCE, eventually, policy_file
+from tests.transcripts import Claude, Own, Shell, append, looping
+
+pytestmark = pytest.mark.faults
+
+KILLS = int(os.environ.get("KILLS", "8"))
+
+
+def is_frozen(agent):
+    return agent.alive and psutil.Process(agent.pid).status() == psutil.STATUS_STOPPED
+
+
+def test_kill_9_at_random_moments_under_load(
+    watch, agent, folder, tmp_path, receiver, turnwatch, state
+):
+    chance, over = random.Random(3), threading.Event()
+    policy = policy_file(tmp_path, "kills_per_hour = 100000")
+    options = (folder, "--policy", policy, *ENFORCE, "--webhook", receiver.url)
+    steady = {folder / f"steady{n}.jsonl": (Own, Claude)[n % 2]() for n in range(6)}
+    loopers = {}
+
+    def load():
+        for step in range(10**9):
+            for path, writer in steady.items():
+                append(path, writer(Shell(f"cat {step}", step % 3, f"line {step}")))
+            for looper, writer in list(loopers.items()):
+                looper.alive and looper.write(writer(*looping(1)))
+            if over.wait(0.03):
+                return
+
+    writing = threading.Thread(target=load)
+    writing.start()
+    try:
+        for number in range(KILLS):
+            loopers[agent(folder / f"looper{number}.jsonl")] = Claude()
+            sidecar = watch(*options, wait=number % 4 > 0)
+            time.sleep(chance.uniform(0, 0.8))
+            sidecar.close()
+        sidecar = watch(*options)
+        eventually(lambda: not any(map(is_frozen, loopers)))
+        eventually(lambda: not any(looper.alive for looper in loopers))
+    finally:
+        over.set()
+        writing.join()
+    eventually(lambda: sidecar.metric("backlog_bytes") == 0)
+    decided = [entry["key"] for entry in sidecar.entries("decision")]
+    eventually(lambda: {body["id"] for body in receiver.bodies} >= set(decided))
+    assert sidecar.stop() == 0
+
+    assert turnwatch("ledger", "verify", "--state", state, "--transcripts").returncode == 0
+    chained = sidecar.entries("command")
+    for path in folder.iterdir():
+        ours = [
+            (entry["key"], entry["exit_code"]) for entry in chained if entry["path"] == str(path)
+        ]
+        assert ours == [(ran.key, ran.exit_code) for ran in commands_in(path)]
+    acts = Counter((entry["run"], entry["tier"]) for entry in sidecar.entries("decision"))
+    assert (len(acts), set(acts.values())) == (2 * KILLS, {1})
+
+
+def test_what_a_dead_sidecar_froze_is_thawed(watch, agent, folder, state):
+    frozen = agent()
+    with Store(state) as store, store.transaction(), Process.hold(frozen.pid) as held:
+        store.freezes.add("run", (os.getpid(), "an earlier start"), [(held.pid, held.started)])
+    frozen.process.send_signal(signal.SIGSTOP)
+    eventually(lambda: is_frozen(frozen))
+    assert watch(folder).logged("thawed")
+    assert not is_frozen(frozen)
+
+
+CRASHING = """
+import os, monitor.commands as commands
+parse = commands.parse
+commands.parse = lambda text: os.abort() if text == "poison" else parse(text)
+"""
+
+
+def test_a_record_that_crashed_the_sidecar_is_skipped_on_restart(watch, folder, tmp_path):
+    env = {"PYTHONPATH": str(append(tmp_path / "site" / "sitecustomize.py", CRASHING).parent)}
+    first = watch(folder, env=env)
+    append(folder / "a.jsonl", Own()(Shell("before"), Shell("poison"), Shell("after")))
+    assert first.process.wait(30) == -signal.SIGABRT
+
+    second = watch(folder, env=env)
+    eventually(
+        lambda: [entry["command"] for entry in second.entries("command")] == ["before", "after"]
+    )
+    assert second.logged("ended the last sidecar")[0]["line"] == 4
+    assert second.metric("skipped_lines_total") >= 1
