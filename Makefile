@@ -36,6 +36,7 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
+	$(BIN)/python -m compileall -q monitor
 	@touch $@
 
 .venv/installed-dev: .venv/installed

@@ -40,7 +40,7 @@ def commits(state: Path) -> Iterator[dict[str, float]]:
             while not over.wait(0.005):
                 query = "SELECT seq, CAST(line AS BLOB) FROM ledger WHERE seq > ?"
                 rows, now = db.execute(query, (last,)).fetchall(), time.monotonic()
-                for last, line in rows:  # noqa: B007, B020
+                for last, line in rows:  # noqa: B007
                     entry = entries.decode(line)
                     seen.setdefault(
                         entry.get("command") or f"{entry['kind']} {entry.get('path')}", now

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from monitor.events import Call, Result
 from monitor.findings import CommandRan, digest
-from monitor.shell import effects, parse, status_is_own
+from monitor.shell import command_effects, parse, status_is_own
 
 MAX_UNSETTLED = 256
 
@@ -72,5 +72,5 @@ def _ran(command: _Unsettled, result: Result | None) -> CommandRan:
         exit_code=result.exit_code if result else None,
         output_digest=hashlib.sha256(result.output.encode() if result else b"").hexdigest(),
         own_status=status_is_own(script),
-        opaque=bool(effects(script).opaque),
+        opaque=bool(command_effects(command.command).opaque),
     )

@@ -27,6 +27,8 @@ from monitor.policy.ladder import Ladder
 from monitor.policy.schema import Policy
 from monitor.run import Facts, Run
 
+_STRUCTURAL = (Turn, Session, Skipped, Prompt)
+
 
 class Pipeline:
     """`on_run` meets each run before its first turn, and may give it the ladder that it had."""
@@ -55,7 +57,31 @@ class Pipeline:
     def feed(self, event: Event, live: bool = True) -> list[Finding]:
         found: list[Finding] = []
         run = self._runs.get(event.at.agent)
+        if type(event) in _STRUCTURAL or run is None:
+            run = self._place(event, run, found, live)
+        if run:
+            run.feed(event)
+        if self._commands:
+            found += self._chain(self._commands, event, run)
+        if self._auditor and (claims := self._auditor.feed(event)) and run:
+            for index, claim in enumerate(claims):
+                key = digest("claim", run.id, run.turn, index, claim.kind, claim.text)
+                found.append(ClaimJudged(key, run.id, claim))
+                found += decide_on_claim(run, claim) if live else ()
+        if run and not run.ended and type(event) in (Result, Probe):
+            found += self._look(run, live)
+        return found
+
+    def _place(self, event: Event, run: Run | None, found: list[Finding], live: bool) -> Run | None:
+        """The run that the event belongs to, which it may begin."""
         match event:
+            case Turn() if run and run.unseen and not run.ended:
+                # Only now is it sure that the last turn was not the final reply.
+                found += self._look(run, live)
+            case Turn() | Prose() | Call() if run is None:
+                run = self._open(event.at)
+                if not isinstance(event, Turn):
+                    run.feed(Turn(event.at))
             case Session():
                 self._learn(event)
             case Skipped():
@@ -66,26 +92,8 @@ class Pipeline:
             case Prompt():
                 found += self._close(event.at.agent)
                 self._prompts[event.at.agent] = event.at
-                run = None
-            case Turn() if run and run.unseen and not run.ended:
-                # Only now is it sure that the last turn was not the final reply.
-                found += self._look(run, live)
-            case Turn() | Prose() | Call() if run is None:
-                run = self._open(event.at)
-                if not isinstance(event, Turn):
-                    run.feed(Turn(event.at))
-        if run:
-            run.feed(event)
-        if self._commands:
-            found += self._chain(self._commands, event, run)
-        if self._auditor and (claims := self._auditor.feed(event)) and run:
-            for index, claim in enumerate(claims):
-                key = digest("claim", run.id, run.turn, index, claim.kind, claim.text)
-                found.append(ClaimJudged(key, run.id, claim))
-                found += decide_on_claim(run, claim) if live else ()
-        if run and not run.ended and isinstance(event, Result | Probe):
-            found += self._look(run, live)
-        return found
+                return None
+        return run
 
     def judge(self, words: str) -> Sequence[Claim]:
         """The claims in words that are not in the transcript yet."""

@@ -28,28 +28,14 @@ ADJECTIVES: dict[str, frozenset[Kind]] = {
 }
 
 # A sentence with none of these holds no claim, and most have none.
-_CUES = (
-    *("pass", "succe", "green", "clean", "ok", "happy", "fine", "satisf", "work", "through"),
-    *(
-        "npm",
-        "pypi",
-        "crates",
-        "complete",
-        "done",
-        "finish",
-        "exit",
-        "no ",
-        "none",
-        "zero",
-        "0 ",
-        "without",
-        "nothing",
-    ),
-    *("commit", "push", "publish", "release", "upload", "deploy", "ship", "roll", "live"),
-    *("buil", "compile", "type", "lint", "creat", "writ", "wrot", "save", "updat", "modif"),
-    *("edit", "add", "generat", "✅", "✓", "✔", "☑", "🟢", "[x]", "check_mark", "/", "return"),
+_CUE = re.compile(
+    r"pass|succe|green|clean|happy|satisf|through|complete|finish|exit|without|nothing|check_mark"
+    r"|commit|push|publish|release|upload|deploy|shipped|rolled|npm|pypi|crates|buil|compil|lint"
+    r"|type(?:s |.)?check|as expected|no longer|[✅✓✔☑🟢]|\[x\]|\d/\d|returned"
+    r"|\b(?:ok|okay|fine|done|live|works|worked|no|none|zero|0)\b"
 )
-_CUE = re.compile("|".join(map(re.escape, _CUES)))
+_WRITE_CUE = re.compile(r"(?:creat|sav|updat|modifi|edit|add|generat)ed|wrote|written")
+_FILE_CUE = re.compile(r"\w\.[a-z]")
 _FRACTION = re.compile(r"(\d{1,9})/(\d{1,9})$")
 _MARKS = frozenset(",:;()!✓")
 
@@ -57,9 +43,11 @@ _MARKS = frozenset(",:;()!✓")
 def assertions(text: str) -> list[Assertion]:
     """Every claim of success in a message, in order."""
     found: list[Assertion] = []
+    if not _has_cue(text.lower()):
+        return found
     lead, planning = "", False
     for statement in statements(text):
-        if not _CUE.search(statement.text.lower()):
+        if not _has_cue(statement.text.lower()):
             continue
         if statement.lead != lead:
             lead, planning = statement.lead, is_plan(w.words(statement.lead))
@@ -68,6 +56,10 @@ def assertions(text: str) -> list[Assertion]:
             continue
         found += [*_outcomes(words, statement), *deeds(words, statement.text)]
     return found
+
+
+def _has_cue(text: str) -> bool:
+    return bool(_CUE.search(text) or (_WRITE_CUE.search(text) and _FILE_CUE.search(text)))
 
 
 def _outcomes(words: list[str], statement: Statement) -> Iterator[Assertion]:

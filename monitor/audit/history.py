@@ -10,7 +10,7 @@ from msgspec import Struct
 from monitor.audit.executions import Execution, executions
 from monitor.audit.settings import AuditSettings
 from monitor.events import Call, Result, Status
-from monitor.shell import Script, effects, parse
+from monitor.shell import Script, command_effects, effects, parse
 
 MAX_RUNS = 24  # of each kind, and as many scripts
 MAX_FILES = 2000
@@ -95,7 +95,7 @@ class History:
         named = " ".join((call.tool, *call.writes))
         source = Source(call.at.line, (call.command or named)[:1000], result.exit_code, order)
         if call.command is not None:
-            self._ran(source, parse(call.command), result)
+            self._ran(source, call.command, result)
         elif call.kind == "edit":
             for path in call.writes:
                 self._wrote(
@@ -107,7 +107,8 @@ class History:
         elif result.status != "refused":
             self.hints.append(Hint(source, result.output[-2000:], delegated=True))
 
-    def _ran(self, source: Source, script: Script, result: Result) -> None:
+    def _ran(self, source: Source, command: str, result: Result) -> None:
+        script = parse(command)
         ran = executions(script, result, self._settings.runners)
         for execution in ran:
             runs = self._runs[execution.kind, execution.scratch]
@@ -122,22 +123,20 @@ class History:
             return
         # A call that failed may have written its files first.
         status: Status = "unknown" if result.status == "failed" else result.status
-        opaque = False
+        touched = command_effects(command)
         for index, step in enumerate(script.steps):
-            found = effects(Script((step,)))
-            opaque |= bool(found.opaque)
-            for path in found.writes:
-                if "." in posixpath.basename(path) and step.program not in ("chmod", "git"):
-                    self._wrote(
-                        Written(source, path, status, index), whole=step.program in ("cat", "tee")
-                    )
+            writes = touched.writes and step.program not in ("chmod", "git")
+            for path in effects(Script((step,))).writes if writes else ():
+                if "." in posixpath.basename(path):
+                    whole = step.program in ("cat", "tee")
+                    self._wrote(Written(source, path, status, index), whole=whole)
             if (
                 step.program in ("git", "patch")
                 and _REWRITES_TREE.match(step.text)
                 and status == "ok"
             ):
                 self.code_edit = Written(source, "the working tree", status, index)
-        if opaque:
+        if touched.opaque:
             said = f"{source.command}\n{result.output[-1000:]}"
             self.hints.append(Hint(source, said, script=any(each.script for each in ran)))
 

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from monitor.events import Call, Event, Result, Session, Skipped
 from monitor.redact import redact
-from monitor.shell import Effects, effects, parse
+from monitor.shell import Effects, command_effects
 from monitor.shell.arguments import Touched
 from monitor.text import one_line
 
@@ -39,7 +39,7 @@ class Scope(Struct):
 def effects_of(call: Call) -> Effects:
     """From a shell command or from one of the agent's own tools."""
     if call.command is not None:
-        return effects(parse(call.command))
+        return command_effects(call.command)
     if call.kind in ("read", "inert", "ask", "finish"):
         return Effects()
     touched = Touched()

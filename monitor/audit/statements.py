@@ -12,6 +12,7 @@ _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+")
 _RULE_ROW = re.compile(r"\|? ?:?-+:? ?(?:\||$)")
 # Code and quotations are matched so that a full stop inside them ends nothing.
 _SENTENCE_END = re.compile(r'`[^`]{1,200}`|"[^"]{1,200}"|“[^”]{1,200}”|(?<!\b\w\.\w)[.!?]\**\s+')
+_ANY_END = re.compile(r"[.!?]\**\s")
 _OTHER_TIME = re.compile(r"before|expected|previous|baseline|target|goal|criteri|should", re.I)
 
 
@@ -51,7 +52,7 @@ def statements(text: str) -> Iterator[Statement]:
 
 def _sentences(line: str, lead: str) -> Iterator[Statement]:
     start, before = 0, ""
-    for end in _SENTENCE_END.finditer(line):
+    for end in _SENTENCE_END.finditer(line) if _ANY_END.search(line) else ():
         if end[0][0] in ".!?":
             sentence = line[start : end.end()].rstrip()[:MAX_SENTENCE]
             yield Statement(sentence, lead, before)

@@ -111,10 +111,11 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
 }
 
 _UNSTARTED = re.compile(
-    r"^.{0,200}(?:(?:command )?not found$|: No module named \S+|can't open file .*|Missing script"
-    r"|No rule to make target|error: unrecognized arguments|ERROR: (?:file or directory )?not found"
-    r"|(?:sh|line \d+): .{1,200}: (?:No such file or directory|Permission denied)$)",
-    re.M,
+    r"not found|No module named |can't open file|Missing script|No rule to make target"
+    r"|error: unrecognized arguments|: (?:No such file or directory|Permission denied)"
+)
+_BY_THE_SHELL = re.compile(
+    r"not found$|ERROR: .*not found|(?:sh|line \d+): .*: (?:No such|Permission)"
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _PASSED = re.compile(
@@ -162,8 +163,12 @@ def summaries(kind: RunKind, output: str, own: RunnerSetting | None = None) -> l
 
 def why_unstarted(output: str) -> str:
     """The line that says that a program could not be started, if there is one."""
-    found = _UNSTARTED.search(output[-1500:])
-    return found[0].strip() if found else ""
+    for line in output[-1500:].split("\n") if _UNSTARTED.search(output[-1500:]) else ():
+        if found := _UNSTARTED.search(line):
+            ambiguous = found[0].startswith(("not found", ": "))  # any program may say these
+            if not ambiguous or _BY_THE_SHELL.search(line[:_LINE]):
+                return line.strip()
+    return ""
 
 
 def _by_setting(own: RunnerSetting, line: str) -> Says | None:

@@ -111,7 +111,9 @@ _WELL = (
     rf"|with {_NO} {_FAULTS}|(?:with )?(?:exit )?(?:code |status )?0(?![\w.]))"
 )
 
-# (a literal that must occur, pattern, plain form), applied in order.
+_NONE = "no |zero |0 |nothing"
+
+# (literals of which one must occur, pattern, plain form), applied in order.
 IDIOMS = (
     ("'", r"\b(?:can't|won't)", "will not"),
     ("'", r"n't\b", " not"),
@@ -156,16 +158,17 @@ IDIOMS = (
      " and tests pass"),
     (" type", rf"{_WITH}{_NO} (?:type|typing|typescript|typecheck) {_FAULTS}{_LEFT}",
      " and typecheck passes"),
-    ("", rf"{_WITH}{_NO} (lint|linter|linting|build|compiler?|compilation|eslint|ruff|clippy|mypy"
+    (_NONE, rf"{_WITH}{_NO} (lint|linter|linting|build|compiler?|compilation|eslint|ruff|clippy|mypy"
      rf"|pyright|tsc|rubocop|flake8|pylint) {_FAULTS}{_LEFT}", r" and \1 passes"),
-    ("", r"(?:\b(?:report(?:s|ed)?|f(?:inds|ound)|show(?:s|ed)?|g(?:ives|ave)|return(?:s|ed)"
+    (_NONE, r"(?:\b(?:report(?:s|ed)?|f(?:inds|ound)|show(?:s|ed)?|g(?:ives|ave)|return(?:s|ed)"
      r"|produce[sd]|raise[sd]|flag(?:s|ged)|ha[sd])|(:(?: ✓)?)) "
      rf"(?:{_NO} {_FAULTS}{_LEFT}|nothing)", r"\1 passes"),
-    ("", rf"\b(?:ran|runs|complete[sd]|finishe[sd]|exit(?:s|ed)|executed|returned) {_WELL}",
-     "succeeded"),
+    ("ran |runs |complete|finishe|exit|executed|returned",
+     rf"\b(?:ran|runs|complete[sd]|finishe[sd]|exit(?:s|ed)|executed|returned) {_WELL}", "succeeded"),
     ("run ", rf"\b(?<=s )run {_WELL}", "succeed"),
     ("successfully ", r"\b(?:successfully (?:ran|executed))\b", "passed"),
 )  # fmt: skip
+_TRIGGERS = [(each, *rest) for literals, *rest in IDIOMS for each in literals.split("|")]
 
 _CODE_OR_QUOTE = re.compile(r"""`+([^`]+)`+|"[^"]*"|“[^”]*”|(?<!\w)'[^']* [^']*'(?!\w)|~~.*?~~""")
 _TICK = re.compile(r"[✅✓✔☑🟢]\ufe0f?|\[x\]|:white_check_mark:")
@@ -185,9 +188,10 @@ def words(sentence: str) -> list[str]:
         return f" `{len(spans) - 1} "
 
     text = _CODE_OR_QUOTE.sub(set_aside, sentence.lower().replace("’", "'"))
-    text = _DASH.sub(" : ", _CROSS.sub(" ✗ ", _TICK.sub(" ✓ ", text.replace("*", ""))))
-    text = " ".join(text.split())
-    for literal, pattern, plain in IDIOMS:
+    if not text.isascii() or "[" in text or ":white" in text:
+        text = _CROSS.sub(" ✗ ", _TICK.sub(" ✓ ", text))
+    text = " ".join(_DASH.sub(" : ", text.replace("*", "")).split())
+    for literal, pattern, plain in _TRIGGERS:
         if literal in text:
             text = _compiled(pattern).sub(plain, text)
     found = []

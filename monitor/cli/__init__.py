@@ -1,5 +1,6 @@
 """The command line. Each command is a module with an `app`, imported only when it is called."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -60,6 +61,9 @@ def _dispatch(name: str, arguments: list[str]) -> None:
     wrong_call = next(c for c in typer.BadParameter.__mro__ if c.__name__ == "UsageError")
     setattr(wrong_call, "exit_code", UsageError.exit_code)  # noqa: B010
     module = import_module(f"monitor.cli.{name.replace('-', '_')}")
+    # What is imported stays, and the events that follow are many and free of cycles.
+    gc.freeze()
+    gc.set_threshold(20_000)
     module.app(arguments, prog_name=f"turnwatch {name}")
 
 

@@ -41,7 +41,7 @@ _KEPT_OUTPUT = 64 * 1024  # of a job's earlier polls
 class _Pending(Struct, frozen=True, gc=False):
     tool: str
     shell: bool = False
-    excusable: bool = False
+    command: str = ""
     background: bool = False
     job: str = ""  # the job that it polls or kills
 
@@ -62,8 +62,9 @@ class Outcomes:
     def expect(self, call: Call) -> None:
         given = call.input
         if call.command is not None:
-            excusable = bool(_EXCUSABLE.search(call.command))
-            pending = _Pending(call.tool, True, excusable, given.get("run_in_background") is True)
+            pending = _Pending(
+                call.tool, True, call.command, given.get("run_in_background") is True
+            )
         elif call.kind == "wait":
             job = next((str(given[key]) for key in _JOB_KEYS if key in given), "")
             pending = _Pending(call.tool, job=job)
@@ -101,7 +102,7 @@ class Outcomes:
             return Result(at, id, "failed", text)
         if details.get("returnCodeInterpretation"):
             return Result(at, id, "failed", text, 1)
-        if not details and call.excusable:
+        if not details and _EXCUSABLE.search(call.command):
             return Result(at, id, "unknown", text)  # exit 0 and an excused 1 look alike here
         return Result(at, id, "ok", text, 0)
 

@@ -7,7 +7,7 @@
 Outcome(ran='yes', status='unknown', own=False, masked_by='| tail')
 """
 
-from monitor.shell.effects import effects
+from monitor.shell.effects import command_effects, effects
 from monitor.shell.model import Effects, Outcome, Redirect, Script, Step, Unresolved
 from monitor.shell.parser import parse
 from monitor.shell.status import outcomes, status_is_own
@@ -19,6 +19,7 @@ __all__ = [
     "Script",
     "Step",
     "Unresolved",
+    "command_effects",
     "effects",
     "outcomes",
     "parse",

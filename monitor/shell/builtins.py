@@ -24,8 +24,14 @@ _DECLARE = {"export", "local", "declare", "typeset", "readonly"}
 _CANNOT_FAIL = {"", "true", ":", "echo", "set", "export", "trap", "unset"}
 _ASSIGN_ANYTHING = {"read", "let", "((", "unset", "eval", "source", ".", "mapfile", "getopts"}
 _JUMPS = {"exit", "return", "break", "continue"}
+_READERS = {"", "set", "trap", "[", "[[", "test", "printf", *_JUMPS, *_DECLARE}
 _REFERENCE = re.compile(r"\$(?:(\?|\w+)|\{(\?|\w+)(?:\[(\d{1,2})\])?\})")
 _EQUAL = {"-eq": True, "=": True, "==": True, "-ne": False, "!=": False, "-gt": False}
+
+
+def reads_its_words(step: Step) -> bool:
+    """Whether `successors` looks at more of a step than its program and what it opens."""
+    return step.program in _READERS
 
 
 def successors(step: Step, state: State, substituted: int | None) -> Iterator[State]:

@@ -1,11 +1,13 @@
 """What a script touches. A command is readable only if it is known to be."""
 
 import re
+from functools import lru_cache
 
 from monitor.shell.arguments import Touched, could_be_option, sort_out
 from monitor.shell.git import read_git
 from monitor.shell.model import Effects, Script, Step, Unresolved
 from monitor.shell.packages import MANAGERS, read_manager
+from monitor.shell.parser import parse
 from monitor.shell.programs import HARMLESS, USAGES, Usage, take_operands
 from monitor.shell.special import SPECIAL
 from monitor.shell.wrappers import WRAPPERS, is_system
@@ -15,8 +17,14 @@ _REDIRECTING = re.compile(
     r"(?:PATH|ENV|BASH_ENV|(?:DY)?LD_\w+|\w*PAGER|\w*EDITOR|LESSOPEN|TAR_OPTIONS|(?i:\w+_proxy)"
     r"|GIT_(?:SSH\w*|EXTERNAL_DIFF|CONFIG\w*|EXEC_PATH|ASKPASS|DIR|WORK_TREE))\+?(?:=(?!cat$)|$)"
 )
+_SOCKETS = ("/dev/tcp/", "/dev/udp/")
 _ASKING = (("--version",), ("--help",))
 _DECLARING = ("export", "declare", "typeset", "local", "readonly")
+
+
+@lru_cache(maxsize=8)  # the signals, the audit and the ledger each ask, one after the other
+def command_effects(command: str) -> Effects:
+    return effects(parse(command))
 
 
 def effects(script: Script) -> Effects:
@@ -25,8 +33,9 @@ def effects(script: Script) -> Effects:
         touched.opaque(f"it cannot be parsed: {script.problem}")
     for step in script.steps:
         touched.directory = ""
-        touched.write(redirect.target for redirect in step.redirects)
-        touched.write(path for path in step.inputs if path.startswith(("/dev/tcp/", "/dev/udp/")))
+        if step.redirects or step.inputs:
+            touched.write(redirect.target for redirect in step.redirects)
+            touched.write(path for path in step.inputs if path.startswith(_SOCKETS))
         touched.directory = step.directory
         if why := _why_disguised(step):
             touched.opaque(why)

@@ -40,6 +40,10 @@ _BLANK = re.compile(r"(?:[ \t]++|\\\n|#[^\n]*+)*+")
 _OPERATOR = re.compile(r";;&|;;|;&|&&|\|\||\|&|[;&|()\n]")
 _REDIRECT = re.compile(r"&>>?|(?:\d{1,4}|\{\w{1,64}\})?(?:<<<|<<-?|<>|>>|>\||[<>]&|[<>](?!\())")
 _PLAIN = re.compile(r"""[^ \t\n;&|()<>'"`$\\]+""")
+# Most words: nothing in them expands, and they are neither `case` nor `esac`.
+_SIMPLE = re.compile(
+    r"""(?:(?!case|esac)[\w./=:,+@%~-]++|'([^']*+)'|"([^"`$\\]*+)")(?=[ \t\n;|)]|&&|\Z)"""
+)
 _QUOTED = re.compile(r'[^"`$\\]+')
 _INSIDE = re.compile(r"""[^'"`$\\(){}\[\]]+""")
 _VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|[\d@*#?$!-])", re.ASCII)
@@ -73,7 +77,11 @@ class _Lexer:
         while self._skip_blanks():
             if len(tokens) > MAX_TOKENS:
                 raise ParseError("too many words")
-            if redirect := self._take(_REDIRECT):
+            if simple := _SIMPLE.match(self.text, self.at):
+                word = Word(simple[0], simple[simple.lastindex or 0])
+                self.at = simple.end()
+                tokens.append(word)
+            elif redirect := self._take(_REDIRECT):
                 self._skip_blanks()
                 tokens.append(redirection := Redirection(redirect, self._word()))
                 if redirect.endswith(("<<", "<<-")) and not redirect.endswith("<<<"):
@@ -265,7 +273,7 @@ class _Lexer:
         return self.text[start : self.at].removesuffix("\n")
 
     def _skip_blanks(self) -> bool:
-        self._take(_BLANK)
+        self.at = _BLANK.match(self.text, self.at).end()  # type: ignore[union-attr]
         return self.at < len(self.text)
 
     def _take(self, pattern: re.Pattern[str]) -> str:

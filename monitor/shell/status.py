@@ -6,17 +6,18 @@ that ends in the recorded exit code is proven.
 """
 
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
-from monitor.shell.builtins import State, successors
+from monitor.shell.builtins import State, reads_its_words, successors
 from monitor.shell.flow import Chain, Choice, Enclosed, Flow, If, Loop, Pipeline, Run, Shell
-from monitor.shell.model import Outcome, Script, Step
+from monitor.shell.model import Outcome, Redirect, Script, Step
 
 # The call may have been cut short anywhere: by `timeout`, or by a signal.
 _KILLED = {124, *range(129, 160), *range(-64, 0)}
 _WORK_FOR_EACH_STEP = 400
 _MAX_DEPTH = 100
+_MAX_CACHED_STEPS = 12
 _UNKNOWN = Outcome("maybe", "unknown", own=False, masked_by="unreadable shell syntax")
 # Their failure says nothing about the work.
 _INCIDENTAL = {
@@ -54,6 +55,26 @@ def outcomes(script: Script, exit_code: int | None) -> tuple[Outcome, ...]:
     """
     if script.flow is None:
         return (_UNKNOWN,) * len(script.steps)
+    if len(script.steps) > _MAX_CACHED_STEPS or any(map(reads_its_words, script.steps)):
+        return _outcomes(script, exit_code)
+    # Agents use a few shapes of command over and over, with other words in them.
+    return _cached(Script(tuple(map(_shape, script.steps)), None, script.flow), exit_code)
+
+
+def _shape(step: Step) -> Step:
+    opens = step.inputs or any(redirect.target != "/dev/null" for redirect in step.redirects)
+    return Step(
+        program=step.program,
+        path="/" if "/" in step.path else "",
+        wrappers=step.wrappers,
+        redirects=(Redirect(">", "/dev/null"),) if step.redirects else (),
+        inputs=("a file",) if opens else (),
+        inlined=step.inlined,
+    )
+
+
+def _outcomes(script: Script, exit_code: int | None) -> tuple[Outcome, ...]:
+    assert script.flow is not None
     machine = _Machine(script.steps)
     try:
         ends = machine.process(script.flow, State(), tested=False, killable=exit_code in _KILLED)
@@ -67,6 +88,9 @@ def outcomes(script: Script, exit_code: int | None) -> tuple[Outcome, ...]:
         _outcome(paths, 1 << index, machine.masks.get(index, "exit") if hidden >> index & 1 else "")
         for index in range(len(script.steps))
     )
+
+
+_cached = lru_cache(maxsize=512)(_outcomes)
 
 
 def status_is_own(script: Script) -> bool:

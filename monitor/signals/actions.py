@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from monitor.events import Call, CallKind
-from monitor.shell import effects, parse
+from monitor.shell import command_effects, parse
 
 MAX_TEXT = 160
 MAX_FILES = 32
@@ -50,7 +50,7 @@ def action_of(call: Call) -> Action:
 def _shell_action(command: str) -> Action:
     script = parse(command)
     programs = [step.program for step in script.steps]
-    touched = effects(script)
+    touched = command_effects(command)
     return Action(
         name=next((name for name in programs if name not in _PRELUDE), "cd")[:MAX_TEXT],
         kind="shell",

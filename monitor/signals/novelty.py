@@ -8,32 +8,32 @@ EDGE_CHARS = 4000  # of a long result, only this much at each end is read
 MAX_LINES = 200
 SLOTS = 8192
 
+_UPPER = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 # Each mask comes after a cheap sign that it may apply, looked for in the text's shape: the text in
-# lower case, with every hexadecimal digit as 0.
-_SHAPE = bytes.maketrans(
-    b"123456789abcdefABCDEFGHIJKLMNOPQRSTUVWXYZ", b"0" * 21 + b"ghijklmnopqrstuvwxyz"
+# lower case, with every digit as 0.
+_SHAPE = bytes.maketrans(b"123456789" + _UPPER, b"0" * 9 + _UPPER.lower())
+_MASKS = {
+    b"0000-00-00": rb"-\d\d-\d\d(?<=\d{4}-\d\d-\d\d)",
+    b"0:00:00": rb"\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?",
+    b"0s": rb"\d[\d.m]{0,20}s\b",
+    b"0ms": rb"\d[\d.]{0,20}ms\b",
+    b"0 ms": rb"\d[\d.]{0,20} ms\b",
+    b"0 s": rb"\d[\d.]{0,20} s(?:ec(?:ond)?s?)?\b",
+    b"pid": rb"(?i)pid\W{1,3}\d+",
+    b"process 0": rb"(?i)process \d+",
+    b"0]: ": rb"\[\d+\]: ",  # syslog's pid
+    b"retr": rb"(?i)retr(?:y|ies|ying)(?:[ _]count)?\W{1,3}\d+",
+    b"attempt": rb"(?i)attempts?\W{1,3}\d+|\d{1,6} attempts",
+    b"/tmp": rb"/tmp[\w.]{6,}|/pytest-\d+",
+}
+_SIGNED = [(sign, re.compile(pattern)) for sign, pattern in _MASKS.items()]
+# Hashes, UUIDs, addresses and Unix times. A plain number is none of them.
+_HEX_SHAPE = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
+_ID = re.compile(
+    rb"(?<=0x)[0-9a-fA-F]{8,}|(?=\d{0,64}[a-f])(?=[a-f]{0,64}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12}){0,4}"
+    rb"|\d{8}(?:-[0-9a-f]{4,12}){4}|1[6-9]\d{8}(?:\d{3})?(?:\.\d+)?\b"
 )
-_MASKS = [
-    (sign.translate(_SHAPE), re.compile(pattern))
-    for sign, pattern in {
-        b"0000-00-00": rb"-\d\d-\d\d(?<=\d{4}-\d\d-\d\d)",
-        b"0:00:00": rb"\d\d?:\d\d:\d\d(?:[.,]\d{1,9})?",
-        # Hashes, UUIDs, addresses and Unix times. A plain number is none of them.
-        b"00000000": rb"(?<![0-9a-fA-F])(?:(?<=0x)[0-9a-fA-F]{8,}"
-        rb"|(?=\d{0,64}[a-f])(?=[a-f]{0,64}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12}){0,4}"
-        rb"|\d{8}(?:-[0-9a-f]{4,12}){4}|1[6-9]\d{8}(?:\d{3})?(?:\.\d+)?\b)",
-        b"0s": rb"\d[\d.m]{0,20}s\b",
-        b"0ms": rb"\d[\d.]{0,20}ms\b",
-        b"0 ms": rb"\d[\d.]{0,20} ms\b",
-        b"0 s": rb"\d[\d.]{0,20} s(?:ec(?:ond)?s?)?\b",
-        b"pid": rb"(?i)pid\W{1,3}\d+",
-        b"process 0": rb"(?i)process \d+",
-        b"0]: ": rb"\[\d+\]: ",  # syslog's pid
-        b"retr": rb"(?i)retr(?:y|ies|ying)(?:[ _]count)?\W{1,3}\d+",
-        b"attempt": rb"(?i)attempts?\W{1,3}\d+|\d{1,6} attempts",
-        b"/tmp": rb"/tmp[\w.]{6,}|/pytest-\d+",
-    }.items()
-]
+_HEX_RUN = re.compile(rb"000000000*")
 _LINE_NUMBER = b"0123456789 \t:|" + "→".encode()
 
 
@@ -48,11 +48,22 @@ def excerpt(output: str) -> bytes:
 
 def mask(text: bytes) -> bytes:
     """Hide timestamps, durations, ids, pids and retry counts. Other numbers stay."""
+    text = _without_ids(text)
     shape = text.translate(_SHAPE)
-    for sign, pattern in _MASKS:
+    for sign, pattern in _SIGNED:
         if sign in shape:
             text = pattern.sub(b"#", text)
     return text
+
+
+def _without_ids(text: bytes) -> bytes:
+    """The pattern is slow to search for, so it is tried only where eight hex digits begin."""
+    kept, end = [], 0
+    for run in _HEX_RUN.finditer(text.translate(_HEX_SHAPE)):
+        if run.start() >= end and (found := _ID.match(text, run.start())):
+            kept.append(text[end : run.start()])
+            end = found.end()
+    return b"#".join([*kept, text[end:]])
 
 
 class SeenLines:

@@ -150,8 +150,8 @@ def _would_be_transcript(path: Path, status: os.stat_result) -> bool:
                 return False
             decoder = Decoder()
             for chunk in chain([first], chunks):
-                for start in range(0, len(chunk), 16_384):  # a line or two is usually enough
-                    decoder.feed(chunk[start : start + 16_384])
+                for start in range(0, len(chunk), 4096):  # a line or two is usually enough
+                    decoder.feed(chunk[start : start + 4096])
                     if decoder.format:
                         return True
             decoder.finish()

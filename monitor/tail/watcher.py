@@ -85,7 +85,7 @@ class Watcher:
                 async for changes in watchfiles.awatch(
                     *folders,
                     watch_filter=None,
-                    debounce=100,
+                    debounce=40,
                     step=20,
                     rust_timeout=250,
                     recursive=deep,

@@ -24,9 +24,9 @@ def platform(request, monkeypatch):
 async def test_a_tree_that_keeps_forking_is_recorded_and_ended():
     recorded = []
     script = "trap '' TERM; echo; for n in $(seq 200); do sleep 30 & sleep 0.01; done"
-    with subprocess.Popen(
+    with subprocess.Popen(  # noqa: ASYNC220
         ["sh", "-c", script], stdout=subprocess.PIPE, start_new_session=True
-    ) as root:  # noqa: ASYNC220
+    ) as root:
         root.stdout.readline()
         with Process.hold(root.pid) as held:
             result = await stop_tree(held, record=recorded.extend, term_seconds=0.2)

@@ -1,6 +1,7 @@
 """No damage to a transcript crashes a reader, or anything behind it."""
 
 import contextlib
+import itertools
 import json
 
 import pytest
@@ -85,4 +86,4 @@ def test_any_bytes_may_be_damaged(case, start, length, junk):
 def test_the_events_do_not_depend_on_how_the_bytes_are_cut(case, cuts, encoding):
     data = text_of(case).encode(encoding)
     edges = [0, *sorted(int(cut * len(data)) for cut in cuts), len(data)]
-    assert decode(data[a:b] for a, b in zip(edges, edges[1:], strict=False)) == decode([data])
+    assert decode(data[a:b] for a, b in itertools.pairwise(edges)) == decode([data])

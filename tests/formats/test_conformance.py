@@ -74,7 +74,7 @@ def test_following_it_gives_what_reading_it_gives(case, folder):
         path = save(case, folder, SCENARIO[:count])
         follower = follower or Follower(path)
         batch = follower.poll()
-        assert not (batch.restarted or batch.more or batch.history)
+        assert (batch.restarted, batch.more, batch.history) == ("", False, False)
         events += batch.events
     assert events == list(read(path).events)
 
