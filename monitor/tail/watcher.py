@@ -19,7 +19,7 @@ log = structlog.get_logger()
 SCAN_SECONDS = 1.0
 SLOWEST_SCAN_SECONDS = 30.0
 # Scans may take this share of a core; more where they are all that there is.
-SCAN_SHARE = 0.007
+SCAN_SHARE = 0.004
 SCAN_SHARE_WITHOUT_EVENTS = 0.1
 
 OnChange = Callable[[Path, Stamp | None], object]

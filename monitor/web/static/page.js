@@ -27,7 +27,7 @@ function showHeader({ summary, policies, runs }) {
   ]);
   fill("policies", policies, () => policies.map(({ name, unarmed, budget }) => {
     const promise = budget ? `${+(100 * budget).toFixed(2)}% budget` : "no budget";
-    const item = badge(unarmed ? "grey" : "green", `${name}: ${unarmed ? "dry run" : "armed"}, ${promise}`);
+    const item = badge(unarmed ? "grey" : budget ? "green" : "amber", `${name}: ${unarmed ? "dry run" : "armed"}, ${promise}`);
     item.title = unarmed ?? "";
     return item;
   }));
