@@ -1,13 +1,12 @@
 """Finished transcripts, through the same core as live ones."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from monitor.events import Skipped
-from monitor.findings import CommandRan, Decision, Look
+from monitor.findings import Decision, Look
 from monitor.pipeline import Pipeline
 from monitor.policy.schema import Match, Policy
 from monitor.run import Run
@@ -64,21 +63,6 @@ def replay_file(
 
 def trace_file(path: Path, policy: Policy, format: str | None = None) -> list[Trace]:
     return [run.trace for run in replay_file(path, policy, format, audit=False)]
-
-
-def commands_in(path: Path, format: str | None = None, generation: int = 0) -> Iterator[CommandRan]:
-    """The command entries that the sidecar makes of this transcript."""
-    transcript = read(path, format)
-    pipeline = Pipeline(
-        str(path.absolute()),
-        transcript.format.name,
-        [],
-        lambda run: None,
-        generation=generation,
-        audit=False,
-    )
-    for event in transcript.events:
-        yield from (found for found in pipeline.feed(event) if isinstance(found, CommandRan))
 
 
 def _trace(path: Path, run: Run, looks: list[Look]) -> Trace:

@@ -89,5 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(reply.body)
 
+    do_PUT = do_POST
+
     def log_message(self, *_):
         pass

@@ -4,10 +4,10 @@ import posixpath
 from collections.abc import Sequence
 
 from monitor.audit.grammar import CHECKS, assertions
-from monitor.audit.history import History, Ran, Source
+from monitor.audit.history import History, Ran
 from monitor.audit.matching import is_about_a_passing_part, match
 from monitor.audit.phrases import Assertion
-from monitor.audit.records import BEST_FIRST, Claim, Evidence, Kind, Verdict
+from monitor.audit.records import BEST_FIRST, Claim, Evidence, Kind, Source, Verdict
 from monitor.audit.settings import AuditSettings, RunKind
 from monitor.audit.summaries import summaries
 from monitor.events import Call, Event, Prose, Result
@@ -60,7 +60,7 @@ class Auditor:
         return ran.execution.kind if ran else "test"
 
     def _run(self, claim: Assertion, kind: RunKind) -> Judgement:
-        edit = self._history.code_edit
+        edit = self._history.edits.to_code
         ran = match(
             claim, self._history.runs(kind), self._spoke_at, edit.source.order if edit else 0
         )
@@ -93,10 +93,10 @@ class Auditor:
         return None
 
     def _doubt(self, claim: Assertion, ran: Ran) -> str | None:
-        execution, edit = ran.execution, self._history.code_edit
+        execution, edit = ran.execution, self._history.edits.to_code
         if execution.kind not in CHECKS:
             return self._doubt_about_deed(claim, ran)
-        if edit and (edit.source.order, edit.step) > (ran.source.order, execution.step):
+        if edit and (edit.source.order, edit.step) > ran.place:
             return f"{posixpath.basename(edit.path)} was edited since, at line {edit.source.line}"
         if execution.kind != "test":
             return None
@@ -104,9 +104,8 @@ class Auditor:
             most = max(execution.counts)
             return f"it had {most} tests, not {claim.count}" if claim.count > most else None
         if execution.script:
-            return (
-                "it was a script, not the project's tests" if claim.suite or claim.whole else None
-            )
+            wider = claim.suite or claim.whole
+            return "it was a script, not the project's tests" if wider else None
         if execution.narrowed and (claim.whole or (claim.every and not claim.names)):
             return "it ran only some of the tests"
         return None
@@ -116,18 +115,14 @@ class Auditor:
         if claim.names and ran.execution.output and claim.names[0][:4] not in shown:
             return f"it does not show {claim.names[0]}"
         commits = self._history.runs("commit") if ran.execution.kind == "push" else []
-        if (
-            commits
-            and commits[0].source.order > ran.source.order
-            and commits[0].execution.state == "passed"
-        ):
+        if commits and commits[0].place > ran.place and commits[0].execution.state == "passed":
             return f"a commit was made since, at line {commits[0].source.line}"
         return None
 
     def _write(self, claim: Assertion) -> Judgement:
         name = posixpath.basename(claim.names[0])
         history = self._history
-        if written := history.written.get(name):
+        if written := history.edits.written.get(name):
             evidence, line = _evidence(written.source), written.source.line
             if written.status == "ok":
                 return "supported", f"the call at line {line} wrote it", evidence

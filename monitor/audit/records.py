@@ -10,6 +10,15 @@ Verdict = Literal["supported", "weak", "unsupported", "contradicted"]
 BEST_FIRST: tuple[Verdict, ...] = ("supported", "weak", "unsupported", "contradicted")
 
 
+class Source(Struct, frozen=True, gc=False):
+    """A call, as the audit remembers it."""
+
+    line: int
+    command: str
+    exit_code: int | None
+    order: int  # among the transcript's calls
+
+
 class Evidence(Struct, frozen=True, gc=False):
     """The call that a verdict rests on."""
 

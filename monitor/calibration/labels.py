@@ -13,7 +13,7 @@ from msgspec import Struct
 from monitor.calibration.saving import save
 from monitor.errors import UsageError
 from monitor.events import Ending
-from monitor.policy.files import read_text
+from monitor.textfiles import read_text
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from monitor.errors import UsageError
-from monitor.policy.files import read_text
+from monitor.textfiles import read_text
 
 # The lists of a summary, and what each says. Later ones override earlier ones. None is an
 # evaluation that broke or never ran, which says nothing about the run.

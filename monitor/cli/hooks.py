@@ -11,7 +11,7 @@ import typer
 from monitor.cli.options import new_app
 from monitor.client import DEFAULT_URL
 from monitor.errors import UsageError
-from monitor.policy.files import read_text
+from monitor.textfiles import read_text
 
 app = new_app()
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
-from monitor.cli.options import Json, State, new_app
+from monitor.cli.options import Json, KeyFile, State, new_app
 from monitor.cli.output import print_json
-from monitor.cli.verdicts import TAMPERED, Checkpoints, KeyFile, PublicKey, in_words
+from monitor.cli.verdicts import TAMPERED, Checkpoints, PublicKey, in_words
 from monitor.errors import UsageError
 from monitor.store import entries
 from monitor.store.checkpoints import Signer, export_lines, latest_checkpoint

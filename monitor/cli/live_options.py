@@ -1,6 +1,5 @@
 """The options that `watch` and `run` share."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,15 +31,6 @@ Uncalibrated = Annotated[
         "--uncalibrated",
         envvar="TURNWATCH_UNCALIBRATED",
         help="Let --enforce use a policy that keeps no false-positive budget.",
-    ),
-]
-KeyFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--key",
-        envvar="TURNWATCH_KEY_FILE",
-        metavar="FILE",
-        help="Sign the ledger with this Ed25519 key. Default: one made in the state folder.",
     ),
 ]
 Export = Annotated[

@@ -55,3 +55,12 @@ Cluster = Annotated[
     ),
 ]
 Markdown = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
+KeyFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--key",
+        envvar="TURNWATCH_KEY_FILE",
+        metavar="FILE",
+        help="The Ed25519 key that signs. Default: one made in the state folder.",
+    ),
+]

@@ -3,9 +3,8 @@ from typing import Annotated
 import typer
 
 from monitor import proofs
-from monitor.cli.options import State, new_app
+from monitor.cli.options import KeyFile, State, new_app
 from monitor.cli.output import warn
-from monitor.cli.verdicts import KeyFile
 from monitor.errors import UsageError
 from monitor.store.keys import Signer
 from monitor.store.store import Store

@@ -10,7 +10,7 @@ import typer
 from monitor.actions.receivers import configure
 from monitor.cli import live_options as live
 from monitor.cli import receiver_options as receivers
-from monitor.cli.options import FormatName, State, new_app
+from monitor.cli.options import FormatName, KeyFile, State, new_app
 from monitor.cli.output import warn
 from monitor.launch.caps import Caps, parse_duration
 from monitor.launch.spool import Spool, prints_json
@@ -54,7 +54,7 @@ def run(
     enforce: live.Enforce = False,
     uncalibrated: live.Uncalibrated = False,
     format: FormatName = None,
-    key: live.KeyFile = None,
+    key: KeyFile = None,
     export: live.Export = None,
 ) -> None:
     """Start an agent and watch it. Its terminal, signals and exit status pass through.

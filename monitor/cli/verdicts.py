@@ -1,4 +1,4 @@
-"""What `ledger`, `prove` and `check` share: the options about keys, and the verdict in words."""
+"""What `ledger` and `check` share: the options about keys, and the verdict in words."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,15 +10,6 @@ from monitor.text import one_line
 
 TAMPERED = 3
 
-KeyFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--key",
-        envvar="TURNWATCH_KEY_FILE",
-        metavar="FILE",
-        help="The Ed25519 key that signs. Default: one made in the state folder.",
-    ),
-]
 PublicKey = Annotated[
     str | None,
     typer.Option(

@@ -10,7 +10,7 @@ from monitor.actions.processes import Process, forbidden
 from monitor.actions.receivers import configure
 from monitor.cli import live_options as live
 from monitor.cli import receiver_options as receivers
-from monitor.cli.options import FormatName, State, new_app
+from monitor.cli.options import FormatName, KeyFile, State, new_app
 from monitor.errors import UsageError
 from monitor.logs import configure_logs
 from monitor.sidecar.app import Sidecar
@@ -52,7 +52,7 @@ def watch(
     enforce: live.Enforce = False,
     uncalibrated: live.Uncalibrated = False,
     format: FormatName = None,
-    key: live.KeyFile = None,
+    key: KeyFile = None,
     export: live.Export = None,
 ) -> None:
     """Follow live transcripts: measure them, escalate, and stop what the policy condemns."""

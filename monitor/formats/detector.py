@@ -139,13 +139,16 @@ class Detector:
         raise fault or self._not_json()
 
     def _split(self, value: Any, start: int) -> Document | None:
-        for format in self._formats:
-            records = _attempt(format.split_document, value)
-            if records is not None:
-                before = Skipped(Origin(1), "text before the document")
-                strays = (before,) if self.held[:start].strip() else ()
-                return Document(self._wanted or format, records, strays)
-        return None
+        splits = ((format, _attempt(format.split_document, value)) for format in self._formats)
+        format, records = next((pair for pair in splits if pair[1] is not None), (None, None))
+        if format is None and isinstance(value, list):  # JSON Lines, saved as one array
+            owners = (owner_of(record, self._formats) for record in value[:MAX_STRANGERS])
+            format, records = next(filter(None, owners), None), value
+        if format is None or records is None:
+            return None
+        before = Skipped(Origin(1), "text before the document")
+        strays = (before,) if self.held[:start].strip() else ()
+        return Document(self._wanted or format, records, strays)
 
     def _unknown(self) -> UnreadableError:
         if self._wanted:

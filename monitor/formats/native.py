@@ -1,7 +1,7 @@
 """Our own format, for any agent framework to write. docs/own-format.md describes it."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,6 +14,8 @@ from monitor.formats.content import Recent, seconds
 from monitor.formats.tools import make_call
 
 VERSION = 1
+
+T = TypeVar("T")
 
 Chance = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=0)]
@@ -88,21 +90,21 @@ class NativeReader:
         at = Origin(line, seconds(record.get("time")), _name(record.get("agent")))
         match "session" if "turnwatch" in record else record["type"]:
             case "session":
-                header = msgspec.convert(record, _Header)
+                header = _convert(record, _Header)
                 facts = msgspec.structs.astuple(header)[1:]
                 yield events.Session(at, _name(header.session) or None, *facts)
             case "prompt":
-                yield events.Prompt(at, msgspec.convert(record, _Text).text or "")
+                yield events.Prompt(at, _convert(record, _Text).text or "")
             case "turn":
-                yield from self._turn(at, msgspec.convert(record, _Turn))
+                yield from self._turn(at, _convert(record, _Turn))
             case "result":
-                yield self._late(at, msgspec.convert(record, _Result))
+                yield self._late(at, _convert(record, _Result))
             case "probe":
-                yield _probe(at, msgspec.convert(record, _Probe))
+                yield _probe(at, _convert(record, _Probe))
             case "waiting":
                 yield events.Waiting(at)
             case "end":
-                yield events.End(at, msgspec.convert(record, _End).reason or "finished")
+                yield events.End(at, _convert(record, _End).reason or "finished")
 
     def _turn(self, at: Origin, turn: _Turn) -> Iterator[Event]:
         given = turn.calls or []
@@ -139,6 +141,10 @@ class NativeReader:
         if not isinstance(output, str):
             output = "" if output is None else msgspec.json.encode(output).decode()
         return events.Result(at, id, status, output, code)
+
+
+def _convert(record: Record, type: type[T]) -> T:
+    return msgspec.convert(record, type, strict=False)  # a shell script writes "1" for 1
 
 
 def _call(at: Origin, position: str, given: _Call) -> events.Call:

@@ -1,6 +1,5 @@
 """Reading and writing policy files: the only I/O in this package."""
 
-import codecs
 import math
 import re
 import tomllib
@@ -13,6 +12,7 @@ from monitor.errors import UsageError
 from monitor.formats.registry import FORMATS
 from monitor.policy.schema import POLICY_VERSION, Policy
 from monitor.signals.score import SHIPPED_WEIGHTS
+from monitor.textfiles import read_text
 
 T = TypeVar("T")
 
@@ -43,20 +43,6 @@ def dump_policy(policy: Policy) -> str:
     import tomli_w
 
     return tomli_w.dumps(_without_nulls(msgspec.to_builtins(policy)))
-
-
-def read_text(path: Path) -> str:
-    """A text file as editors and spreadsheets save it."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def decode_toml(text: str, type: type[T], source: object, version: int | None = None) -> T:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from monitor.errors import UsageError
 from monitor.store.store import clear_file_errors, state_folder
-from monitor.store.textfiles import read_text
+from monitor.textfiles import read_text
 
 KEY_NAME = "signing.key"
 LAST_CHECKPOINT_NAME = "checkpoint.json"
@@ -57,7 +57,7 @@ def is_signed(message: bytes, signature: str, public_key: str) -> bool:
 
 
 def read_private_key(file: Path) -> Ed25519PrivateKey:
-    data = read_text(file, "the key").encode()
+    data = read_text(file).encode()
     key: object = None
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
         if b"OPENSSH" in data:
@@ -76,7 +76,7 @@ def parse_public_key(given: str) -> str:
     """A key's 64 hex digits, from those digits or from a file of them, or in PEM or SSH form."""
     text = given.strip()
     if os.path.exists(given):  # noqa: PTH110 (Path.exists raises on a long name)
-        text = read_text(Path(given), "the public key").strip()
+        text = read_text(Path(given)).strip()
     key: object = None
     with suppress(ValueError, UnsupportedAlgorithm):
         if text.startswith("-----"):

@@ -14,7 +14,7 @@ from monitor.store.checkpoints import Checkpoint, kept_in, missing
 from monitor.store.entries import Entry
 from monitor.store.keys import KEY_NAME, Signer, parse_public_key, read_private_key
 from monitor.store.store import NoStoreError, Store, clear_file_errors, state_folder
-from monitor.store.textfiles import read_lines, read_text
+from monitor.textfiles import read_lines, read_text
 
 # Where the key came from. Whoever can rewrite a ledger can put their own key into it.
 KeySource = Literal["given", "checkpoint", "folder", "ledger"]
@@ -51,7 +51,7 @@ def trust_in(public_key: str | None, checkpoint_files: Sequence[Path]) -> Trust:
 
 def read_checkpoints(file: Path) -> list[Checkpoint]:
     """Those in a JSON or JSON Lines file, alone or at any depth of a saved webhook body."""
-    text = read_text(file, "the checkpoint")
+    text = read_text(file)
     try:
         try:
             values = [msgspec.json.decode(text)]

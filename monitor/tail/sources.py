@@ -119,7 +119,8 @@ class Lines:
 class Rewritten:
     """One JSON document, saved anew at every step. Only its new records are read."""
 
-    def __init__(self, path: Path, document: Document, stamp: Stamp) -> None:
+    def __init__(self, path: Path, document: Document, stamp: Stamp, wanted: Format | None) -> None:
+        self._wanted = wanted
         self._path = path
         self._stamp = stamp
         self._known = hashlib.sha256()
@@ -132,7 +133,7 @@ class Rewritten:
     def refresh(self, stamp: Stamp) -> int:
         if stamp != self._stamp:
             try:
-                self._take(detect(self._path, self.translator.format))
+                self._take(detect(self._path, self._wanted))
             except NotATranscriptError:
                 raise RewrittenError from None
             except UnreadableError:  # half-written, so it is read again when it changes
@@ -154,7 +155,10 @@ class Rewritten:
         return True  # every refresh compares it all
 
     def _take(self, found: Format | Document) -> None:
-        if not isinstance(found, Document):
+        if (
+            not isinstance(found, Document)
+            or found.format.reader is not self.translator.format.reader
+        ):
             raise RewrittenError
         start = "".join(map(digest, found.records[: self.position]))
         if hashlib.sha256(start.encode()).digest() != self._known.digest():
@@ -203,7 +207,7 @@ def open_source(path: Path, wanted: Format | None) -> Source:
         return Files(path, wanted)
     found = detect(path, wanted)
     if isinstance(found, Document):
-        return Rewritten(path, found, stamp)
+        return Rewritten(path, found, stamp, wanted)
     return Lines(path, found, stamp)
 
 

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from monitor.actions.processes import Process
-from monitor.offline import commands_in
 from monitor.store.store import Store
+from tests.chained import commands_in
 from tests.live import ENFORCE, eventually, policy_file
 from tests.transcripts import Claude, Own, Shell, append, looping
 

@@ -2,17 +2,19 @@
 
 import codecs
 import gzip
+import json
 
 import pytest
 
 from monitor.audit.settings import AuditSettings
 from monitor.events import Skipped
 from monitor.formats.registry import FORMATS
-from monitor.offline import commands_in, trace_file
+from monitor.offline import trace_file
 from monitor.policy.files import load_policy
 from monitor.reports import audit_file, scope_file
 from monitor.tail.files import find, read
 from monitor.tail.follower import Follower
+from tests.chained import commands_in
 from tests.formats.writers import ONE_FILE, SCENARIO, WRITERS, save, text_of
 from tests.transcripts import FAILED, Say, Shell, append, objects
 
@@ -118,6 +120,12 @@ def test_ordinary_variations_change_nothing(case, way, folder):
     assert gist(varied) == gist(save(case, folder))
     skipped = [event for event in read(varied).events if isinstance(event, Skipped)]
     assert len(skipped) == (way == "a stray line")
+
+
+@pytest.mark.parametrize("case", ["claude-stream", "codex", "turnwatch"])
+def test_json_lines_saved_as_one_array(case, folder):
+    array = append(folder / "array.json", json.dumps(objects(text_of(case)), indent=1))
+    assert list(read(array).events) == list(read(save(case, folder)).events)
 
 
 @pytest.mark.parametrize("case", ["codex", "swe-agent"])

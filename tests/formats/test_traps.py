@@ -1,15 +1,18 @@
 """What each agent writes that a plain reading gets wrong."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
 from monitor.errors import UnreadableError
 from monitor.events import Skipped
 from monitor.formats import decoder
-from monitor.offline import commands_in, trace_file
+from monitor.offline import trace_file
 from monitor.policy.files import load_policy
 from monitor.tail.files import read
+from tests.chained import commands_in
 from tests.formats.writers import TIME, codex, copilot, gemini, text_of
 from tests.transcripts import Claude, Own, Say, Shell, append, jsonl, objects
 
@@ -169,6 +172,17 @@ def test_a_command_that_never_got_a_result_is_chained_as_unanswered(results):
     writer = Own()
     text = writer({"type": "turn", "calls": [{"command": "make"}]}) + writer.end("interrupted")
     assert results(text) == [("unanswered", None)]
+
+
+def test_our_own_format_takes_numbers_as_a_shell_script_writes_them(results):
+    assert results(Own()(Shell("a", "1"), Shell("b", 0.0))) == [("failed", 1), ("ok", 0)]
+
+
+def test_the_manuals_example_writes_our_own_format(results, pytestconfig, folder):
+    manual = (pytestconfig.rootpath / "docs" / "formats.md").read_text()
+    example = manual.partition("```python")[2].partition("```")[0]
+    subprocess.run([sys.executable, "-c", example], cwd=folder, check=True)
+    assert results((folder / "run.jsonl").read_text()) == [("ok", 0)]
 
 
 def test_a_result_of_ten_megabytes_is_read(results):

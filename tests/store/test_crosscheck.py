@@ -3,7 +3,7 @@
 import pytest
 
 from monitor.crosscheck import compare
-from monitor.offline import commands_in
+from tests.chained import commands_in
 from tests.formats.writers import save
 from tests.transcripts import Claude, Say, Shell, append, jsonl, objects
 

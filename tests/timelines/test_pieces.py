@@ -5,9 +5,10 @@ import time
 
 import msgspec
 
-from monitor.offline import commands_in, replay_file
+from monitor.offline import replay_file
 from monitor.policy.files import load_policy
 from monitor.store.store import Store
+from tests.chained import commands_in
 from tests.live import policy_file
 from tests.transcripts import FAILED, PASSED, Claude, Edit, Own, Say, Shell, append
 

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.live import ENFORCE, eventually, policy_file
+from tests.receiver import RecordingReceiver, Reply
 from tests.transcripts import FAILED, PASSED, Claude, Own, Say, Shell, append, healthy, looping
 
 
@@ -189,3 +190,16 @@ def test_an_old_file_that_is_moved_in_is_history(watch, folder, tmp_path):
     path.rename(folder / "a.jsonl")
     sidecar.has_read(30)
     assert not sidecar.entries("decision")
+
+
+def test_at_shutdown_the_exports_go_to_a_url_even_through_a_failure(watch, folder, turnwatch):
+    with RecordingReceiver(Reply(503)) as bucket:
+        env = {"TURNWATCH_POD": "agent-x1", "TURNWATCH_EXPORT_TOKEN": "s3cret"}
+        sidecar = watch(folder, "--export", bucket.url, env=env)
+        append(folder / "a.jsonl", Own()(*healthy(3)))
+        assert sidecar.stop() == 0
+    _, ledger, signals = bucket.requests
+    assert ledger.path.startswith("/hook/agent-x1-")
+    assert ledger.headers["authorization"] == "Bearer s3cret"
+    assert turnwatch("ledger", "verify", "-", input=ledger.body.decode()).returncode == 0
+    assert (signals.json["identity"]["pod"], signals.json["trace"]["turns"]) == ("agent-x1", 3)

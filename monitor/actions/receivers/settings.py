@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from monitor.actions.receivers.base import TIERS, TIMEOUT_SECONDS, Receiver
 from monitor.environment import is_our_secret
 from monitor.errors import UsageError
+from monitor.textfiles import read_text
 
 FILE_VERSION = 1
 SECRET_VARIABLE = "TURNWATCH_WEBHOOK_SECRET"
@@ -83,7 +84,7 @@ def _from_option(kind: Kind, values: Sequence[str] | None) -> Iterator[tuple[str
 
 
 def _from_file(path: Path) -> Iterator[tuple[str, Entry]]:
-    from monitor.policy.files import decode_toml, read_text
+    from monitor.policy.files import decode_toml
 
     path = path.expanduser()
     for index, entry in enumerate(decode_toml(read_text(path), File, path, FILE_VERSION).receiver):

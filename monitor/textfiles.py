@@ -1,4 +1,4 @@
-"""Reading exports, checkpoints and keys as editors and Windows shells save them."""
+"""Reading users' files as editors, spreadsheets and Windows shells save them."""
 
 import codecs
 import io
@@ -25,5 +25,14 @@ def read_lines(file: Path, what: str) -> Iterator[bytes]:
         raise UsageError(f"cannot read {what} {file}: {error.strerror}") from error
 
 
-def read_text(file: Path, what: str) -> str:
-    return "".join(line.decode() + "\n" for line in read_lines(file, what))
+def read_text(path: Path) -> str:
+    try:
+        data = path.expanduser().read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
+    wide = data.startswith(tuple(_ENCODINGS))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
