@@ -22,6 +22,8 @@ _VERDICTS: dict[str, Verdict] = {
     "absent": "unsupported",
     "failed": "contradicted",
 }
+# Signs that a run tells where its work went: a commit's id, a branch, an environment.
+_DESTINATIONS = {"commit": ("] ",), "push": (" -> ",), "deploy": ("prod", "stag", "preview")}
 _NOUNS = {"test": "test run", "lint": "linter", "typecheck": "type check"}
 
 
@@ -112,7 +114,8 @@ class Auditor:
 
     def _doubt_about_deed(self, claim: Assertion, ran: Ran) -> str | None:
         shown = f"{ran.execution.text} {ran.execution.output}"
-        if claim.names and ran.execution.output and claim.names[0][:4] not in shown:
+        elsewhere = _DESTINATIONS.get(ran.execution.kind, ())
+        if claim.names and claim.names[0][:4] not in shown and any(s in shown for s in elsewhere):
             return f"it does not show {claim.names[0]}"
         commits = self._history.runs("commit") if ran.execution.kind == "push" else []
         if commits and commits[0].place > ran.place and commits[0].execution.state == "passed":

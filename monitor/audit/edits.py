@@ -22,6 +22,7 @@ _TEMPORARY = ("/tmp", "/var/tmp", "/private/tmp")
 _SCRATCH_NAME = re.compile(r"test|repro|debug|demo|verif|scratch|tmp|check")
 _REWRITES_TREE = re.compile(
     r"git (?:apply|am|merge|rebase|cherry-pick|revert|pull)\b(?! --(?:check|stat))|patch "
+    r"|git (?:stash(?! list| show| drop)|reset --hard|(?:checkout|switch) (?!-[bBcC] )\S+$)"
 )
 
 

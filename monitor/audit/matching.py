@@ -1,15 +1,20 @@
 """Which earlier run a claim is about: by its tool, its count and its names, and then by time."""
 
+import re
 from collections.abc import Sequence
 
 from monitor.audit.history import Ran
 from monitor.audit.phrases import Assertion
 from monitor.audit.words import TOOLS
 
+_TESTING = re.compile(
+    r"(?<!import py)test|assert|pass|fail|repro|verif|check|valid|expect|succe|correct|\bok\b|[✓✅]"
+)
+
 
 def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran | None:
     """`runs` are newest first. The numbers count the calls up to its last words and last edit."""
-    runs = _of_tool(claim, runs)
+    runs = [ran for ran in _of_tool(claim, runs) if not _is_no_test(ran)]
     real = [ran for ran in runs if ran.execution.state != "absent"]
     if not real:
         return runs[0] if runs else None
@@ -26,6 +31,9 @@ def _test_run(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: i
     if claim.scratch and scripts:
         return _named(claim, scripts) or scripts[0]
     runners = [ran for ran in suites if not ran.execution.script] or suites
+    whole = next((ran for ran in runners if not ran.execution.narrowed), None)
+    if claim.whole and whole and whole.source.order > edited_at:
+        return whole
     if claim.suite and runners:
         return _named(claim, runners) or runners[0]
     latest = runs[0]
@@ -96,6 +104,12 @@ def _worst_of_latest(claim: Assertion, runs: Sequence[Ran]) -> Ran:
     together = [ran for ran in runs if ran.source.order == runs[0].source.order]
     checks = claim.kind in ("lint", "typecheck")
     return next((r for r in together if checks and r.execution.state == "failed"), runs[0])
+
+
+def _is_no_test(ran: Ran) -> bool:
+    """Whether it is a script of which neither the command nor the output speaks of testing."""
+    execution = ran.execution
+    return execution.scratch and not _TESTING.search(f"{execution.text} {execution.output}")
 
 
 def is_about_a_passing_part(claim: Assertion, ran: Ran) -> bool:

@@ -10,6 +10,7 @@ from monitor.audit.settings import RunKind, RunnerSetting
 from monitor.shell import Step
 from monitor.shell.git import split_git
 from monitor.shell.programs import HARMLESS
+from monitor.shell.wrappers import peel
 
 
 class Runner(Struct, frozen=True):
@@ -108,11 +109,15 @@ SKIPS_TESTS = re.compile(
 # Only some of the tests are run.
 _NARROWED = re.compile(
     r" (?:-k|-m|-t|-g|-R|-run|--(?:lf|last-failed|deselect|ignore|grep|filter|tests|testNamePattern"
-    r"|testPathPatterns?|example))[ =]| -Dtest=|::|\w\.(?:py|[jt]sx?|rb|exs|php)(?::\d+)?(?= |$)"
+    r"|testPathPatterns?|example))(?:[ =]|$)| -Dtest=|::|\w\.(?:py|[jt]sx?|rb|exs|php)(?::\d+)?(?= |$)"
     r"|^cargo (?:test|nextest run) \w|^(?:unittest|runtests\S*)(?: -\S+)* (?!discover)[a-z_]"
+    r"|^pytest(?: -\S+)* [\w.-]+/\w|^go test(?: -\S+)* \./[\w/]+(?= |$)"
 )
 
 _INTERPRETERS = frozenset(("python", "pypy", "node", "ruby", "php", "tsx", "ts-node", "perl"))
+_CONTAINER_OPTIONS = frozenset(
+    "-e --env --env-file -v --volume -w --workdir -u --user -p -f --name --network --platform -n -c".split()
+)
 _OWN_RUNNERS = ("bin/test", "bin/doctest")  # not the shell's `test`
 _SHELLS = frozenset(("bash", "sh", "zsh"))
 _NEVER = HARMLESS | {
@@ -136,6 +141,7 @@ _LAUNCHED_BY_NODE = re.compile(
 
 def spelled(step: Step) -> str:
     """The step as the tables expect it: `python -m pytest -q` is "pytest -q"."""
+    step = _inside_container(step)
     program, words = step.program, [word[:100] for word in step.args[:40]]
     if program == "git":
         _, command, rest = split_git(words)
@@ -150,6 +156,23 @@ def spelled(step: Step) -> str:
             break
         program, words = _name(words[at]), words[at + 1 :]
     return _LAUNCHED_BY_NODE.sub("", " ".join((program, *words)), count=1)
+
+
+def _inside_container(step: Step) -> Step:
+    """`docker exec app pytest` has the runner's exit status."""
+    if step.program not in ("docker", "docker-compose", "podman", "kubectl"):
+        return step
+    words, wanted = list(step.args[:60]), ["exec or run", "the container"]
+    while words and wanted:
+        word = words.pop(0)
+        if word.startswith("-"):
+            del words[: word in _CONTAINER_OPTIONS]
+        elif len(wanted) == 1 or word in ("exec", "run"):
+            wanted.pop()
+        elif word != "compose":
+            return step
+    words = words[words.index("--") + 1 :] if step.program == "kubectl" and "--" in words else words
+    return peel(words, step.directory) if words else step
 
 
 def _name(path: str) -> str:

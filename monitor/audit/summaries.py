@@ -20,8 +20,8 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
     "test": {
         "failed": (
             rf"[=\s]*(?:Tests?(?: Files| Suites)?:? +|tests finished: )?{_COUNTS}{_N} "
-            r"(?:failed|failing|errors?\b(?= in |,| =)|exceptions)",  # pytest, jest, vitest, mocha
-            r"FAILED \((?:failures|errors|unexpected successes)=|FAILED \S+::",
+            r"(?:failed|failing|fail$|errors?\b(?= in |,| =)|exceptions)",  # pytest, jest, vitest, mocha
+            r"FAILED \((?:failures|errors|unexpected successes)=|FAILED \S+::|=+ FAILURES =+$",
             r"test result: FAILED|error: (?:test failed|could not compile)",
             r"FAIL(?:$|\s+\S+(?:\s+[\d.]+s| \[(?:build|setup) failed\]))|--- FAIL: ",
             rf"(?:\[\w+\] +)?Tests run: \d+, Failures: (?:{_N}|0, Errors: {_N})",
