@@ -90,7 +90,7 @@ async def _watch(settings: Settings, address: str, pinned: Process | None) -> No
         Sidecar(settings) as sidecar,
         listen_on(address) as listener,
     ):
-        sidecar.enforcer.pinned = pinned
+        sidecar.enforcer.targets.pinned = pinned
         async with serving(sidecar, listener) as site, sidecar.running():
             _say_what_is_watched(sidecar, site.link)
             await anext(signals)

@@ -168,6 +168,9 @@ class ClaudeReader:
         failed = record.get("is_error") or subtype != "success"
         yield from _end(at, agent, _ENDINGS.get(subtype, "error" if failed else "finished"))
 
+    def _progress(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
+        yield Session(Origin(at.line, at.time))  # a sign of life, each second of a long command
+
     def _queued(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
         text = record.get("content")
         if isinstance(text, str) and text.startswith("<task-notification>"):
@@ -200,6 +203,7 @@ _HANDLERS = {
     "user": ClaudeReader._user,
     "system": ClaudeReader._system,
     "result": ClaudeReader._result,
+    "progress": ClaudeReader._progress,
     "queue-operation": ClaudeReader._queued,
     "attachment": ClaudeReader._attachment,
 }

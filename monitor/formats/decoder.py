@@ -51,7 +51,7 @@ class LineDecoder:
 
     def __init__(self, format: Format) -> None:
         self.translator = Translator(format)
-        self.blind_bytes = 0  # in whole lines since the last one that gave an event
+        self.unknown_records = 0  # since the last line that gave an event
         self.lines = 0
         self._fragments: list[bytes] = []
         self._unfinished = 0  # the size of the line so far, whose fragments may have been dropped
@@ -65,7 +65,10 @@ class LineDecoder:
             if self._unfinished:
                 line = b"".join((*self._fragments, line))
                 self._fragments, self._unfinished = [], 0
-            self.blind_bytes = 0 if self._read(line, size, events) else self.blind_bytes + size + 1
+            if self._read(line, size, events):
+                self.unknown_records = 0
+            elif size > 1:
+                self.unknown_records += 1
         if rest:
             self._unfinished += len(rest)
             self._fragments.append(rest)

@@ -76,7 +76,7 @@ class Supervisor:
             self._spawned.set()
             return pid
         with suppress(ProcessLookupError):  # it has ended already
-            self._child = self._sidecar.enforcer.pinned = Process.hold(pid)
+            self._child = self._sidecar.enforcer.targets.pinned = Process.hold(pid)
         self._spawned.set()
         while (outcome := collect(pid)) is None:
             number = await anext(signals)

@@ -22,5 +22,6 @@ class Context:
     alerts: Alerts
     runs: dict[str, Tracked] = field(default_factory=dict)  # of the transcripts in memory
     condemned: set[Tracked] = field(default_factory=set)
+    tasks: set[str] = field(default_factory=set)  # the first two that were seen live
     # Live "turns" and "tokens", by format, since one agent can write the same run in two.
     spent: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))

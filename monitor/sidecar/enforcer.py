@@ -4,20 +4,18 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 
 import anyio
 import msgspec
 import structlog
 from anyio.abc import TaskGroup
 
-from monitor.actions.link import find_container, find_process
-from monitor.actions.processes import Process
+from monitor.actions.processes import Process, status
 from monitor.actions.stop import StopResult, stop_tree, thaw
 from monitor.errors import StoreError
-from monitor.formats.registry import FORMATS
 from monitor.sidecar.context import Context
 from monitor.sidecar.recorder import Recorder
+from monitor.sidecar.targets import Targets
 from monitor.sidecar.tracked import Tracked
 from monitor.store.freezes import Identity
 
@@ -32,7 +30,7 @@ JUMP_SECONDS = 10
 
 class Enforcer:
     def __init__(self, context: Context, recorder: Recorder) -> None:
-        self.pinned: Process | None = None  # by --pid, or as our child
+        self.targets = Targets(context)
         self.adopted: Callable[[], Iterable[int]] = tuple
         self.on_stop: Callable[[Tracked], object] = lambda tracked: None
         self._context = context
@@ -110,9 +108,10 @@ class Enforcer:
             with store.transaction():
                 store.freezes.add(name, us, processes)
 
+        adopted = self.adopted if process is self.targets.pinned else tuple
         # Once begun it is finished, even if the agent's death is what ends the sidecar.
         with anyio.CancelScope(shield=True):
-            result = await stop_tree(process, record=record, adopted=self.adopted)
+            result = await stop_tree(process, record=record, adopted=adopted)
         self._context.journal.write(lambda: store.freezes.clear(name, us))
         return result
 
@@ -181,20 +180,26 @@ class Enforcer:
     async def _stop(self, tracked: Tracked) -> None:
         process: Process | str = ""
         try:
-            process = await self._process_of(tracked)
-            run = tracked.run
+            process = await self.targets.process_of(tracked)
             if isinstance(process, str):
                 self._withhold(tracked, process)
-            elif run.ladder.deadline and not (run.over or tracked.behind or self._why_not(tracked)):
+            elif self._is_still_due(tracked):
                 self.on_stop(tracked)
                 await self._signal(tracked, process)
         except (OSError, StoreError) as error:
             self._failed(tracked, str(error), {})
         finally:
             tracked.stopping = False
-            if isinstance(process, Process) and process is not self.pinned:
+            if isinstance(process, Process) and process is not self.targets.pinned:
                 process.close()
             self._context.journal.commit()
+
+    def _is_still_due(self, tracked: Tracked) -> bool:
+        """The run may have gone on, or been spared, while its process was looked for."""
+        run = tracked.run
+        replied = run.may_have_replied and not tracked.ordered_by
+        doubt = run.over or replied or tracked.behind or self._why_not(tracked)
+        return run.ladder.deadline is not None and not doubt
 
     async def _signal(self, tracked: Tracked, process: Process) -> None:
         result = await self._end_tree(tracked.run.id, process)
@@ -203,42 +208,6 @@ class Enforcer:
             self._stopped(tracked, details)
         else:
             self._failed(tracked, result.error or "processes survived SIGKILL", details)
-
-    async def _process_of(self, tracked: Tracked) -> Process | str:
-        """The one process that is tied to this run and serves no other, or why there is none."""
-        facts = tracked.run.facts
-        others = {
-            other.path
-            for other in self._context.runs.values()
-            if other.active and not other.run.facts.agent and other.path != tracked.path
-            if other.hook != "task"
-            if other.run.facts.session is None or other.run.facts.session != facts.session
-        }
-        user = self._context.settings.container_user
-        if user is not None and not (self.pinned and self.pinned.alive()):
-            if isinstance(main := await anyio.to_thread.run_sync(find_container, user), str):
-                return main
-            self.pinned = main
-        if self.pinned and not self.pinned.alive():
-            return f"process {self.pinned.pid} has ended"
-        if self.pinned and (not others or tracked.run.policy.tier3.stop_shared):
-            return self.pinned
-        search = partial(
-            find_process,
-            tracked.path,
-            FORMATS[facts.format],
-            facts.session,
-            facts.cwd,
-            others=others,
-        )
-        found = await anyio.to_thread.run_sync(search)
-        if self.pinned is None:
-            return found
-        if isinstance(found, Process):
-            found.close()
-            if found.pid == self.pinned.pid:
-                return self.pinned
-        return f"other runs are live too, and process {self.pinned.pid} may serve them"
 
     def _stopped(self, tracked: Tracked, details: dict[str, object]) -> None:
         ladder = tracked.run.ladder
@@ -259,11 +228,5 @@ class Enforcer:
 
 
 def _lives(identity: Identity) -> bool:
-    try:
-        process = Process.hold(identity[0])
-    except ProcessLookupError:
-        return False
-    try:
-        return process.started == identity[1] and process.alive()
-    finally:
-        process.close()
+    found = status(identity[0])
+    return found is not None and found.started == identity[1]

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 SIGN_EVERY = 5  # rounds, of one second
 BUDGET_EVERY = 30  # for outcomes that reach the store by other ways than the API
-BLIND_BYTES = 4096
+BLIND_RECORDS = 20  # in a row; real transcripts have up to 15 of bookkeeping
 
 
 class Patrol:
@@ -175,4 +175,4 @@ class Patrol:
             named = followed.path in settings.roots and not settings.guessing
             rested = time.monotonic() - (followed.changed_at or 0) > 1  # else half-written
             return named and rested and followed.stamp.size > 0 and bool(follower.unreadable)
-        return followed.changed_at is not None and follower.blind_bytes > BLIND_BYTES
+        return followed.changed_at is not None and follower.unknown_records >= BLIND_RECORDS

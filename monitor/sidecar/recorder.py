@@ -74,6 +74,8 @@ class Recorder:
         if run.turn < tracked.counted_turns and tracked.behind:
             return  # still reading again what is saved already
         self._context.runs[run.id] = tracked
+        if tracked.live_at and tracked.task and len(self._context.tasks) < 2:
+            self._context.tasks.add(tracked.task)
         if run.calling:
             tracked.latest_claims = ()
         metrics.turns.inc(max(0, run.turn - tracked.counted_turns))

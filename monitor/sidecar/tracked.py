@@ -39,6 +39,12 @@ class Tracked:
         return self.live_at is not None and not self.run.over and self.run.ladder.phase != "stopped"
 
     @property
+    def task(self) -> str | None:
+        """What tells one agent's work from another's. None if no process is its own."""
+        facts = self.run.facts
+        return None if facts.agent or self.hook == "task" else facts.session or facts.path
+
+    @property
     def shown_path(self) -> str:
         return shown(self.path)
 

@@ -21,7 +21,7 @@ class EventFolder:
         self.translator = Translator(wanted) if wanted else None
         self.count = 0  # files consumed
         self.size = 0  # their bytes
-        self.blind_bytes = 0
+        self.unknown_records = 0
 
     @property
     def format(self) -> Format | None:
@@ -49,7 +49,7 @@ class EventFolder:
             else:
                 known = self._translate(record, events)
             self.consumed(name, data)
-            self.blind_bytes = 0 if known else self.blind_bytes + len(data)
+            self.unknown_records = 0 if known else self.unknown_records + 1
             if self.size >= limit:
                 break
         return events

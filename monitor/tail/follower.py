@@ -62,8 +62,8 @@ class Follower:
         return translator.opening if translator else ""
 
     @property
-    def blind_bytes(self) -> int:
-        return self._source.blind_bytes if self._source else 0
+    def unknown_records(self) -> int:
+        return self._source.unknown_records if self._source else 0
 
     @property
     def backlog(self) -> int:

@@ -40,7 +40,7 @@ class Source(Protocol):
     @property
     def position(self) -> int: ...
     @property
-    def blind_bytes(self) -> int: ...
+    def unknown_records(self) -> int: ...
 
     def refresh(self, stamp: Stamp) -> int:
         """Where the transcript ends now. Raises RewrittenError."""
@@ -68,8 +68,8 @@ class Lines:
         return self._consumed[0]
 
     @property
-    def blind_bytes(self) -> int:
-        return self._decoder.blind_bytes
+    def unknown_records(self) -> int:
+        return self._decoder.unknown_records
 
     def refresh(self, stamp: Stamp) -> int:
         if stamp.size < self.position or (stamp[:2] != self._inode and not self.verify()):
@@ -128,7 +128,7 @@ class Rewritten:
         self._unread: Sequence[Record] = document.records
         self.translator = Translator(document.format)
         self.position = 0
-        self.blind_bytes = 0
+        self.unknown_records = 0
 
     def refresh(self, stamp: Stamp) -> int:
         if stamp != self._stamp:
@@ -137,7 +137,7 @@ class Rewritten:
             except NotATranscriptError:
                 raise RewrittenError from None
             except UnreadableError:  # half-written, so it is read again when it changes
-                self.blind_bytes = stamp.size if self._stamp.size <= stamp.size else 0
+                self.unknown_records += stamp.size > self._stamp.size
             self._stamp = stamp
         return self.position + len(self._unread)
 
@@ -163,7 +163,7 @@ class Rewritten:
         start = "".join(map(digest, found.records[: self.position]))
         if hashlib.sha256(start.encode()).digest() != self._known.digest():
             raise RewrittenError
-        self._unread, self.blind_bytes = found.records[self.position :], 0
+        self._unread, self.unknown_records = found.records[self.position :], 0
 
 
 class Files(EventFolder):

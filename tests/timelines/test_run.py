@@ -175,3 +175,26 @@ def test_it_works_beside_a_running_watch(watch, turnwatch, folder, tmp_path, sta
     sidecar.has_read(5)
     assert len(sidecar.entries("command")) == 5
     assert turnwatch("ledger", "verify", "--state", state).returncode == 0
+
+
+@pytest.mark.parametrize("own_process", [False, True])
+def test_a_batch_runner_is_never_signalled_but_a_tasks_own_process_is(
+    turnwatch, folder, tmp_path, state, own_process
+):
+    done = Own()
+    first = append(tmp_path / "first", done(*healthy(3)) + done.end())
+    second = append(tmp_path / "second", Own()(*looping(20)))
+    task = f"exec 3>> {folder}/b.jsonl; cat {second} >&3; sleep 2"
+    script = f"cp {first} {folder}/a.jsonl; sleep 0.5; {f'({task}; true)' if own_process else task}; exit 7"
+    options = (
+        "--state",
+        state,
+        "--policy",
+        policy_file(tmp_path),
+        *ENFORCE,
+        "--transcript",
+        folder,
+    )
+    assert turnwatch("run", *options, "--", "sh", "-c", script).returncode == 7
+    (stop,) = entries(state, "stop")
+    assert stop["result"] == ("stopped" if own_process else "withheld")

@@ -6,7 +6,18 @@ import pytest
 
 from tests.live import ENFORCE, eventually, policy_file
 from tests.receiver import RecordingReceiver, Reply
-from tests.transcripts import FAILED, PASSED, Claude, Own, Say, Shell, append, healthy, looping
+from tests.transcripts import (
+    FAILED,
+    PASSED,
+    Claude,
+    Own,
+    Say,
+    Shell,
+    append,
+    healthy,
+    jsonl,
+    looping,
+)
 
 
 def test_a_looping_agent_is_escalated_and_stopped_while_the_others_are_not(
@@ -137,9 +148,16 @@ def test_a_contradicted_claim_escalates_even_as_the_last_word_before_shutdown(
 
 def test_a_transcript_that_yields_no_known_event_is_reported(watch, folder):
     sidecar = watch(folder)
-    append(folder / "a.jsonl", Claude()(*healthy(1)) + '{"type": "novel", "pad": 1}\n' * 400)
-    eventually(lambda: sidecar.metric("blind_transcripts") == 1)
-    assert sidecar.logged("yields no known event")
+    bookkeeping = {"type": "file-history-snapshot", "snapshot": "x" * 100_000}
+    append(
+        folder / "fine.jsonl",
+        Claude()(*healthy(1)) + jsonl([bookkeeping, *[{"type": "progress"}] * 99]),
+    )
+    append(folder / "new.jsonl", Claude()(*healthy(1)) + jsonl([{"type": "novel"}] * 20))
+    eventually(lambda: sidecar.metric("blind_transcripts"))
+    assert [line["path"] for line in sidecar.logged("no known event")] == [
+        str(folder / "new.jsonl")
+    ]
 
 
 def test_only_a_named_file_that_is_no_transcript_gets_a_message(watch, folder, tmp_path):
