@@ -140,6 +140,8 @@ class _Builder:
 
     def _pipeline(self, tree: Tree) -> Flow:
         first, *rest = tree.children[::2]
+        if any(self.symbols[part.first].text == "!" for part in rest):
+            raise ParseError("a syntax error")
         negated = first.kind == "negated_command"  # ! covers the whole pipeline
         parts = (first.children[1] if negated else first, *rest)
         flow = Pipeline(tuple(self._apart(self._statement, part) for part in parts))

@@ -1,5 +1,6 @@
 """The task group that joins the parts."""
 
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager
@@ -11,11 +12,12 @@ import structlog
 
 from monitor.actions.courier import Courier
 from monitor.actions.metrics import Metrics
+from monitor.formats.registry import named
 from monitor.sidecar.alerts import Alerts
 from monitor.sidecar.budget import Budget
 from monitor.sidecar.context import Context
 from monitor.sidecar.enforcer import Enforcer
-from monitor.sidecar.export import export
+from monitor.sidecar.export import check_destination, export
 from monitor.sidecar.hooks import Hooks
 from monitor.sidecar.intake import Intake
 from monitor.sidecar.journal import Journal
@@ -39,6 +41,7 @@ DAY = 86_400
 
 class Sidecar:
     def __init__(self, settings: Settings) -> None:
+        named(settings.format)
         metrics = Metrics()
         policies = Policies(settings, metrics)  # first, so that a bad one leaves no trace
         with ExitStack() as resources:
@@ -56,6 +59,8 @@ class Sidecar:
                 self.intake = Intake(self.context, recorder)
                 self.enforcer = Enforcer(self.context, recorder)
                 self.enforcer.thaw_leftovers()
+            if settings.export:
+                check_destination(settings.export)
             self._resources = resources.pop_all()
         self._budget = Budget(self.context)
         self._settling = Settling(self.context, self.intake)
@@ -76,6 +81,9 @@ class Sidecar:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Watch for as long as the block lasts; then read what is left, sign, flush and export."""
+        # A thread that reads /proc or scans folders waits this long after each system call while
+        # a backlog is read. Python's 5 ms would stretch a stop to seconds.
+        sys.setswitchinterval(0.0002)
         self._begin()
         try:
             async with anyio.create_task_group() as tasks:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit, urlunsplit
 import structlog
 
 from monitor.calibration import exports
-from monitor.errors import TurnwatchError
+from monitor.errors import TurnwatchError, UsageError
 from monitor.sidecar.alerts import identity
 from monitor.store import checkpoints
 from monitor.store.store import Store
@@ -19,8 +20,22 @@ log = structlog.get_logger()
 
 ATTEMPTS = 3
 TIMEOUT_SECONDS = 5
+_WEB = ("http://", "https://")
 
 Lines = Callable[[], Iterable[bytes]]
+
+
+def check_destination(destination: str) -> None:
+    """At shutdown it is too late to learn that the folder cannot be written."""
+    if destination.startswith(_WEB):
+        return
+    if "://" in destination:
+        raise UsageError("--export takes a folder, or an http or https URL")
+    try:
+        Path(destination).expanduser().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=Path(destination).expanduser()).close()
+    except OSError as error:
+        raise UsageError(f"--export {destination}: {error.strerror}") from None
 
 
 def export(store: Store, destination: str) -> None:
@@ -37,7 +52,7 @@ def export(store: Store, destination: str) -> None:
         f"{stem}.ledger.jsonl": lambda: checkpoints.export_lines(store),
         f"{stem}{exports.SUFFIX}": signals,
     }
-    send = _upload if destination.startswith(("http://", "https://")) else _save
+    send = _upload if destination.startswith(_WEB) else _save
     for file, lines in files.items():
         try:
             send(destination, file, lines)
@@ -59,8 +74,6 @@ def _save(folder: str, name: str, lines: Lines) -> None:
 
 
 def _upload(base: str, name: str, lines: Lines) -> None:
-    import tempfile
-
     import httpx
 
     parts = urlsplit(base)

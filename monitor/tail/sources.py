@@ -23,9 +23,9 @@ from monitor.tail.layout import could_be_transcript, event_files
 from monitor.tail.stamps import Stamp, stamp_of
 
 # One read: small enough that a backlog never holds up a live run for long.
-BATCH_BYTES = 128 * 1024
+BATCH_BYTES = 64 * 1024
 BATCH_RECORDS = 100
-_SEAM = 256  # bytes before the cursor, which are compared at every read
+_SEAM = 256  # bytes at the start and before the cursor, which are compared at every read
 
 
 class RewrittenError(Exception):
@@ -58,7 +58,7 @@ class Lines:
         self._inode = stamp[:2]
         self._transcoder = Transcoder()
         self._decoder = LineDecoder(format)
-        self._seam = b""
+        self._head = self._seam = b""
         self._hash = hashlib.sha256()
         self._consumed = (0, self._hash.digest())  # one value, since a thread reads it
         self.translator = self._decoder.translator
@@ -106,11 +106,13 @@ class Lines:
     def _read(self, path: Path, end: int) -> list[Event]:
         seam = self._seam
         with _opened(path) as file:
+            head = os.pread(file.fileno(), _SEAM, 0)
             file.seek(self.position - len(seam))
             data = file.read(len(seam) + min(BATCH_BYTES, end - self.position))
-        if not data.startswith(seam):
+        if not (data.startswith(seam) and head.startswith(self._head)):
             raise RewrittenError
         self._seam, new = data[-_SEAM:], data[len(seam) :]
+        self._head = head[: self.position + len(new)]
         self._hash.update(new)
         self._consumed = (self.position + len(new), self._hash.digest())
         return self._decoder.feed(self._transcoder.feed(new))

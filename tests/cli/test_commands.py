@@ -28,6 +28,11 @@ def test_each_command_has_help(turnwatch, name):
         "audit --nonsense x",
         "replay x --policy nonsense",
         "scope x --format nonsense",
+        "watch --format nonsense",
+        "watch --listen 80x",
+        "watch --export s3://bucket",
+        "watch --export /dev/null/x",
+        "run --max-time soon -- true",
     ],
 )
 def test_a_wrong_call_exits_64(turnwatch, call):

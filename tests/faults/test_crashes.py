@@ -31,12 +31,16 @@ def test_kill_9_at_random_moments_under_load(
     chance, over = random.Random(3), threading.Event()
     policy = policy_file(tmp_path, "kills_per_hour = 100000")
     options = (folder, "--policy", policy, *ENFORCE, "--webhook", receiver.url)
-    steady = {folder / f"steady{n}.jsonl": (Own, Claude)[n % 2]() for n in range(6)}
-    loopers = {}
+    steady, loopers = {}, {}
+
+    def caught_up(sidecar):
+        eventually(lambda: not any(map(is_frozen, list(loopers))))
+        eventually(lambda: not any(looper.alive for looper in list(loopers)))
+        eventually(lambda: sidecar.metric("backlog_bytes") == 0)
 
     def load():
         for step in range(10**9):
-            for path, writer in steady.items():
+            for path, writer in list(steady.items()):
                 append(path, writer(Shell(f"cat {step}", step % 3, f"line {step}")))
             for looper, writer in list(loopers.items()):
                 looper.alive and looper.write(writer(*looping(1)))
@@ -47,13 +51,19 @@ def test_kill_9_at_random_moments_under_load(
     writing.start()
     try:
         for number in range(KILLS):
+            if number % 8 == 0:  # other agents take over, so that the work stays within reach
+                steady.clear()
+                steady.update(
+                    {folder / f"{number}-{n}.jsonl": (Own, Claude)[n % 2]() for n in range(6)}
+                )
             loopers[agent(folder / f"looper{number}.jsonl")] = Claude()
             sidecar = watch(*options, wait=number % 4 > 0)
             time.sleep(chance.uniform(0, 0.8))
+            if number % 8 == 7:
+                caught_up(sidecar)
             sidecar.close()
         sidecar = watch(*options)
-        eventually(lambda: not any(map(is_frozen, loopers)))
-        eventually(lambda: not any(looper.alive for looper in loopers))
+        caught_up(sidecar)
     finally:
         over.set()
         writing.join()

@@ -4,7 +4,7 @@ import itertools
 import subprocess
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from monitor.shell import outcomes, parse, status_is_own
@@ -61,6 +61,7 @@ PREFIXES = st.sampled_from(["", "set -e; ", "set -o pipefail; ", "set -eo pipefa
 @pytest.mark.faults
 @settings(max_examples=4 * settings.default.max_examples)
 @given(line=LINES, prefix=PREFIXES, failing=st.sets(st.integers(0, 5)))
+@example(line="STEP | ! ( STEP )", prefix="", failing=set())
 def test_whatever_is_said_to_be_proven_is_what_bash_did(line, prefix, failing):
     numbers = itertools.count()
     command = prefix + "".join(
@@ -75,7 +76,7 @@ def test_whatever_is_said_to_be_proven_is_what_bash_did(line, prefix, failing):
     done = subprocess.run([needs.program("bash"), "-c", program], capture_output=True, text=True)
     ran, script = done.stdout.split(), parse(command)
 
-    assert script.problem is None
+    assert (script.problem is not None) == ("syntax error" in done.stderr)
     for step, outcome in zip(script.steps, outcomes(script, done.returncode), strict=True):
         if step.program.startswith("step"):
             number = step.program.removeprefix("step")

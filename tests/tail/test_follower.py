@@ -62,3 +62,11 @@ def test_an_event_file_caught_half_written_is_waited_for(folder):
     assert drain(follower) == ([("one", False)], "")
     call.write_text(whole)
     assert drain(follower) == ([("two", False)], "")
+
+
+def test_a_longer_successor_is_noticed_even_if_it_reads_alike_at_the_cursor(folder):
+    path = append(folder / "a.jsonl", Own(session="a")(Shell("one", 0, "x" * 999)))
+    follower = Follower(path)
+    drain(follower)
+    path.write_text(Own(session="b")(Shell("two", 0, "x" * 999), Shell("three")))
+    assert drain(follower) == ([("two", False), ("three", False)], "replaced")
