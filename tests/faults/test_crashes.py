@@ -44,7 +44,7 @@ def test_kill_9_at_random_moments_under_load(
                 append(path, writer(Shell(f"cat {step}", step % 3, f"line {step}")))
             for looper, writer in list(loopers.items()):
                 looper.alive and looper.write(writer(*looping(1)))
-            if over.wait(0.03):
+            if over.wait(0.06):
                 return
 
     writing = threading.Thread(target=load)
