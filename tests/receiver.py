@@ -79,7 +79,10 @@ class RecordingReceiver:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        length = int(self.headers.get("content-length", 0))
+        body = self.rfile.read(length)
+        if not body or len(body) < length:  # the sender was killed on the way
+            return
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.receiver.answer(Request(self.path, headers, body, time.monotonic()))
         with contextlib.suppress(OSError):  # the sender gave up
