@@ -1,10 +1,9 @@
-"""Writing a result so that an interruption leaves the old file or the new one, never a part."""
+"""Writing a result to the file that the user named."""
 
-import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from monitor.drafts import write_whole
 from monitor.errors import UsageError
 
 
@@ -24,20 +23,6 @@ def save(path: Path, text: str) -> None:
         if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
             path.write_bytes(data)
         else:
-            _replace(path.resolve(), data)
+            write_whole(path.resolve(), [data])
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ import typer
 
 from monitor.cli.options import new_app
 from monitor.client import DEFAULT_URL
+from monitor.drafts import write_whole
 from monitor.errors import UsageError
 from monitor.textfiles import read_text
 
@@ -75,11 +76,8 @@ def _without_ours(group: Any) -> Any:
 
 
 def _save(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.turnwatch")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(path.stat().st_mode & 0o777 if path.exists() else 0o644)
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-        draft.replace(path)
+        write_whole(path, [text.encode(errors="backslashreplace")], new_mode=0o644)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None

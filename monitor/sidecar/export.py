@@ -11,6 +11,7 @@ from urllib.parse import urlsplit, urlunsplit
 import structlog
 
 from monitor.calibration import exports
+from monitor.drafts import write_whole
 from monitor.errors import TurnwatchError, UsageError
 from monitor.sidecar.alerts import identity
 from monitor.store import checkpoints
@@ -65,12 +66,7 @@ def export(store: Store, destination: str) -> None:
 def _save(folder: str, name: str, lines: Lines) -> None:
     path = Path(folder, name).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".part")
-    with draft.open("wb") as file:
-        file.writelines(lines())
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    write_whole(path, lines())
 
 
 def _upload(base: str, name: str, lines: Lines) -> None:

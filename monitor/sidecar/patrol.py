@@ -159,9 +159,8 @@ class Patrol:
             elif not followed.failure:
                 log.warning("transcript grows, but yields no known event", path=followed.path)
         for followed in blind:
-            if (
-                followed.failure
-            ):  # the cause may pass without a write, as a lack of descriptors does
+            # The cause may pass without a write, as a lack of descriptors does.
+            if followed.failure:
                 self._intake.wake(followed)
         self._blind = blind
         self._context.metrics.blind.set(len(blind))

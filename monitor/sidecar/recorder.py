@@ -110,8 +110,7 @@ class Recorder:
         if action == "stop":
             run.ladder.deadline = time.time() + run.policy.tier3.grace_seconds
             tracked.condemned_for = decision.reason
-        wanders = decision.rule not in ("contradicted_claim", "silence")
-        if action == "escalate" and wanders and run.policy.tier2.nudge:
+        if action == "escalate" and _is_about_wandering(decision) and run.policy.tier2.nudge:
             tracked.advice = run.tracker.repeating() or next(
                 iter(decision.evidence), decision.reason
             )
@@ -197,7 +196,7 @@ class Recorder:
     def _action(self, decision: Decision, tracked: Tracked) -> tuple[str, str | None]:
         if decision.tier == 1:
             return "flag", None
-        if tracked.run.ladder.exempt and decision.rule not in ("contradicted_claim", "silence"):
+        if tracked.run.ladder.exempt and _is_about_wandering(decision):
             return "exempt", "the run was chosen at random to be only observed"
         if decision.tier == 2:
             return "escalate", decision.held
@@ -226,6 +225,10 @@ class Recorder:
     def _count(self, command: CommandRan) -> None:
         self._metrics.commands.labels(command.status).inc()
         self._metrics.opaque_commands.inc(command.opaque)
+
+
+def _is_about_wandering(decision: Decision) -> bool:
+    return decision.rule not in ("contradicted_claim", "silence")
 
 
 _CONSEQUENCES = {
