@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from bench.common import TURNWATCH, cost, report
-from monitor.store.checkpoints import Signer, checkpoint
+from monitor.ledger.checkpoints import Signer, checkpoint
 from monitor.store.store import Store
 
 ENTRIES_A_CHECKPOINT = 100

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from bench.common import CORES, on_one_core, report, steps, write_session
-from monitor.store import entries
+from monitor.ledger import entries
 from monitor.store.store import FILE_NAME
 from tests.live import Sidecar, eventually
 from tests.transcripts import Claude, Shell, append, healthy, looping

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from bench.common import TURNWATCH, cost, report, write_session
-from monitor.audit.grammar import assertions
-from monitor.shell import effects, outcomes, parse
+from monitor.core.audit.grammar import assertions
+from monitor.core.shell import effects, outcomes, parse
 
 RIVAL = "coherence-check==0.11.1"
 FLOOR = """

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.common import report
-from monitor.calibration.runs import Loader, Run
-from monitor.calibration.sample import shuffled_tasks
-from monitor.policy.files import load_policy
-from monitor.signals.fit import LEAD
-from monitor.signals.reading import Reading
-from monitor.signals.score import SHIPPED_WEIGHTS, score
+from monitor.core.signals.fit import LEAD
+from monitor.core.signals.reading import Reading
+from monitor.core.signals.score import SHIPPED_WEIGHTS, score
+from monitor.files.policies import load_policy
+from monitor.offline.calibration.runs import Loader, Run
+from monitor.offline.calibration.sample import shuffled_tasks
 
 HALVINGS = 200
 METHODS: dict[str, Callable[[Reading], float]] = {

@@ -1,5 +1,5 @@
-from monitor.findings import CommandRan
-from monitor.pipeline import Pipeline
+from monitor.core.findings import CommandRan
+from monitor.core.pipeline import Pipeline
 from monitor.tail.files import read
 
 

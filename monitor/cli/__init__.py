@@ -5,7 +5,7 @@ import os
 import sys
 from importlib import import_module
 
-from monitor.errors import TurnwatchError, UsageError
+from monitor.core.errors import TurnwatchError, UsageError
 
 COMMANDS = {
     "watch": "Follow live transcripts: measure, escalate, stop.",

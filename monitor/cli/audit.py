@@ -4,8 +4,6 @@ from typing import Annotated
 
 import typer
 
-from monitor.audit.records import BEST_FIRST
-from monitor.audit.settings import AuditSettings
 from monitor.cli import markdown as md
 from monitor.cli.files import EachFile
 from monitor.cli.options import (
@@ -19,9 +17,11 @@ from monitor.cli.options import (
     new_app,
 )
 from monitor.cli.output import counted, painted, print_json
-from monitor.errors import UnreadableError
-from monitor.reports import Audit, audit_file
-from monitor.text import one_line
+from monitor.core.audit.records import BEST_FIRST
+from monitor.core.audit.settings import AuditSettings
+from monitor.core.errors import UnreadableError
+from monitor.core.text import one_line
+from monitor.offline.reports import Audit, audit_file
 
 app = new_app()
 
@@ -67,7 +67,7 @@ def audit(
 def _settings(policy: str) -> AuditSettings:
     if policy == "default":  # it adds no runners, and loading it would be a tenth of a small audit
         return AuditSettings()
-    from monitor.policy.files import load_policy
+    from monitor.files.policies import load_policy
 
     return load_policy(policy).audit
 

@@ -4,25 +4,25 @@ from typing import Annotated, Literal
 import typer
 from msgspec.structs import replace
 
-from monitor.calibration.calibrating import (
+from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
+from monitor.cli.output import print_json, warn
+from monitor.core.errors import UsageError
+from monitor.core.formats.registry import FORMATS
+from monitor.core.policy.schema import Match
+from monitor.core.text import one_line
+from monitor.files.policies import dump_policy, load_policy
+from monitor.offline.calibration.calibrating import (
     Budgets,
     Calibrated,
     CannotCalibrateError,
     calibrate,
     percent,
 )
-from monitor.calibration.runs import Loader
-from monitor.calibration.sample import Sample, as_observed, count_tasks, select
-from monitor.calibration.saving import check_writable, save
-from monitor.calibration.terminal import check_share, progress_bar, with_turn_budget
-from monitor.calibration.wording import left_out
-from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
-from monitor.cli.output import print_json, warn
-from monitor.errors import UsageError
-from monitor.formats.registry import FORMATS
-from monitor.policy.files import dump_policy, load_policy
-from monitor.policy.schema import Match
-from monitor.text import one_line
+from monitor.offline.calibration.runs import Loader
+from monitor.offline.calibration.sample import Sample, as_observed, count_tasks, select
+from monitor.offline.calibration.saving import check_writable, save
+from monitor.offline.calibration.terminal import check_share, progress_bar, with_turn_budget
+from monitor.offline.calibration.wording import left_out
 
 app = new_app()
 

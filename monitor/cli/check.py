@@ -7,11 +7,11 @@ from monitor.cli import markdown
 from monitor.cli.options import Json, State, new_app
 from monitor.cli.output import print_json
 from monitor.cli.verdicts import TAMPERED, Checkpoints, PublicKey, in_words
-from monitor.errors import UsageError
-from monitor.proofs import Checkout, Proof, Proofs, checkout
+from monitor.core.errors import UsageError
+from monitor.core.text import one_line
+from monitor.ledger.proofs import Checkout, Proof, Proofs, checkout
+from monitor.ledger.verify import Verdict, trust_in, verify_store
 from monitor.store.store import NoStoreError, state_folder
-from monitor.store.verify import Verdict, trust_in, verify_store
-from monitor.text import one_line
 
 app = new_app()
 

@@ -13,4 +13,4 @@ def demo(
     which: Annotated[Literal["wandering", "tamper"], typer.Argument()] = "wandering",
 ) -> None:
     """See a wandering agent stopped, or a forged record caught, in a temporary folder."""
-    raise typer.Exit(import_module(f"monitor.demo.{which}").run())
+    raise typer.Exit(import_module(f"monitor.cli.demos.{which}").run())

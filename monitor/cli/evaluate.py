@@ -3,17 +3,17 @@ from typing import Annotated
 
 import typer
 
-from monitor.calibration import wording
-from monitor.calibration.evaluating import BUDGETS, Evaluation, Plan, evaluate
-from monitor.calibration.runs import Loader
-from monitor.calibration.sample import select
-from monitor.calibration.saving import check_writable, save
-from monitor.calibration.statistics import runs_needed
-from monitor.calibration.terminal import check_share, progress_bar, with_turn_budget
 from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
 from monitor.cli.output import print_json, warn
-from monitor.errors import TurnwatchError
-from monitor.policy.files import load_policy
+from monitor.core.errors import TurnwatchError
+from monitor.files.policies import load_policy
+from monitor.offline.calibration import wording
+from monitor.offline.calibration.evaluating import BUDGETS, Evaluation, Plan, evaluate
+from monitor.offline.calibration.runs import Loader
+from monitor.offline.calibration.sample import select
+from monitor.offline.calibration.saving import check_writable, save
+from monitor.offline.calibration.statistics import runs_needed
+from monitor.offline.calibration.terminal import check_share, progress_bar, with_turn_budget
 
 app = new_app()
 
@@ -60,7 +60,7 @@ def main(
     with progress_bar("Cross-validating") as progress:
         evaluation = evaluate(sample, chosen, load_policy("paper"), plan, progress)
     if html:
-        from monitor.calibration.report import render
+        from monitor.offline.calibration.report import render
 
         save(html, render(evaluation, sample))
     if json:

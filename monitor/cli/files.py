@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from monitor.cli.output import warn
-from monitor.errors import UnreadableError
-from monitor.formats.registry import named
-from monitor.parallel import Failure, map_files
+from monitor.core.errors import UnreadableError
+from monitor.core.formats.registry import named
+from monitor.offline.parallel import Failure, map_files
 from monitor.tail.files import find
 
 T = TypeVar("T")

@@ -10,9 +10,9 @@ import typer
 
 from monitor.cli.options import new_app
 from monitor.client import DEFAULT_URL
-from monitor.drafts import write_whole
-from monitor.errors import UsageError
-from monitor.textfiles import read_text
+from monitor.core.errors import UsageError
+from monitor.files.drafts import write_whole
+from monitor.files.text import read_text
 
 app = new_app()
 

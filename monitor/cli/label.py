@@ -7,19 +7,25 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from monitor.calibration.exports import is_export
-from monitor.calibration.labelling import Gist, from_store, from_swebench, gists, not_labelled
-from monitor.calibration.labels import add_labels, existing_labels
-from monitor.calibration.runs import Loader, Run, distinct
-from monitor.calibration.saving import check_writable
-from monitor.calibration.swebench import read_report
-from monitor.calibration.terminal import progress_bar, with_turn_budget
 from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
 from monitor.cli.output import print_json, warn
-from monitor.errors import UsageError
-from monitor.policy.files import load_policy
-from monitor.redact import redact
-from monitor.text import one_line
+from monitor.core.errors import UsageError
+from monitor.core.redact import redact
+from monitor.core.text import one_line
+from monitor.files.policies import load_policy
+from monitor.offline.calibration.exports import is_export
+from monitor.offline.calibration.labelling import (
+    Gist,
+    from_store,
+    from_swebench,
+    gists,
+    not_labelled,
+)
+from monitor.offline.calibration.labels import add_labels, existing_labels
+from monitor.offline.calibration.runs import Loader, Run, distinct
+from monitor.offline.calibration.saving import check_writable
+from monitor.offline.calibration.swebench import read_report
+from monitor.offline.calibration.terminal import progress_bar, with_turn_budget
 
 app = new_app()
 

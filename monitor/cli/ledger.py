@@ -11,15 +11,15 @@ import typer
 from monitor.cli.options import Json, KeyFile, State, new_app
 from monitor.cli.output import print_json
 from monitor.cli.verdicts import TAMPERED, Checkpoints, PublicKey, in_words
-from monitor.errors import UsageError
-from monitor.store import entries
-from monitor.store.checkpoints import Signer, export_lines, latest_checkpoint
+from monitor.core.errors import UsageError
+from monitor.core.text import one_line
+from monitor.ledger import entries
+from monitor.ledger.checkpoints import Signer, export_lines, latest_checkpoint
+from monitor.ledger.verify import trust_in, verify_export, verify_store
 from monitor.store.store import Store
-from monitor.store.verify import trust_in, verify_export, verify_store
-from monitor.text import one_line
 
 if TYPE_CHECKING:
-    from monitor.crosscheck import Comparison
+    from monitor.ledger.crosscheck import Comparison
 
 app = new_app()
 
@@ -100,7 +100,7 @@ class _Commands:
             self._db.execute("INSERT INTO commands VALUES (?, ?)", row)
 
     def compared(self) -> "list[Comparison]":
-        from monitor.crosscheck import compare
+        from monitor.ledger.crosscheck import compare
 
         rows = self._db.execute("SELECT * FROM commands ORDER BY path, rowid")
         groups = ([entries.decode(row[1]) for row in g] for _, g in groupby(rows, lambda r: r[0]))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from monitor.text import one_line
+from monitor.core.text import one_line
 
 _LIMIT = 2000
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&#!$]|^[-+=]|(?<=^\d)[.)]|(?<=^\d\d)[.)]")

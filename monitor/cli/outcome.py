@@ -4,7 +4,7 @@ import typer
 
 from monitor.cli.options import State, new_app
 from monitor.cli.remote import By, NotHeardError, RunName, Url, give, who
-from monitor.store.outcomes import find_run, record_outcome
+from monitor.ledger.outcomes import find_run, record_outcome
 from monitor.store.store import Store
 
 app = new_app()

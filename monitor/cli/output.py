@@ -5,7 +5,7 @@ import sys
 
 import msgspec
 
-from monitor.text import one_line
+from monitor.core.text import one_line
 
 _COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35}
 

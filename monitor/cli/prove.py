@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
-from monitor import proofs
 from monitor.cli.options import KeyFile, State, new_app
 from monitor.cli.output import warn
-from monitor.errors import UsageError
-from monitor.store.keys import Signer
+from monitor.core.errors import UsageError
+from monitor.ledger import proofs
+from monitor.ledger.keys import Signer
 from monitor.store.store import Store
 
 app = new_app()

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import httpx
 import typer
 
-from monitor.errors import TurnwatchError, UsageError
+from monitor.core.errors import TurnwatchError, UsageError
 from monitor.sidecar.presence import running
 from monitor.store.store import state_folder
 

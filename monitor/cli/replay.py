@@ -10,12 +10,12 @@ import typer
 from monitor.cli.files import EachFile
 from monitor.cli.options import Cluster, FormatName, Jobs, Json, Paths, PolicyName, new_app
 from monitor.cli.output import print_json, warn
-from monitor.errors import UnreadableError
-from monitor.formats.registry import FORMATS
-from monitor.offline import Replayed, replay_file
-from monitor.policy.files import load_policy
-from monitor.redact import redact, redact_all
-from monitor.text import one_line
+from monitor.core.errors import UnreadableError
+from monitor.core.formats.registry import FORMATS
+from monitor.core.redact import redact, redact_all
+from monitor.core.text import one_line
+from monitor.files.policies import load_policy
+from monitor.offline.replay import Replayed, replay_file
 
 app = new_app()
 

@@ -7,17 +7,17 @@ from typing import Annotated
 import anyio
 import typer
 
-from monitor.actions.receivers import configure
+from monitor.alerts.receivers import configure
 from monitor.cli import live_options as live
 from monitor.cli import receiver_options as receivers
+from monitor.cli.logs import configure_logs
 from monitor.cli.options import FormatName, KeyFile, State, new_app
 from monitor.cli.output import warn
-from monitor.launch.caps import Caps, parse_duration
-from monitor.launch.spool import Spool, prints_json
-from monitor.launch.supervisor import Supervisor
-from monitor.logs import configure_logs
-from monitor.redact import redact
+from monitor.core.redact import redact
 from monitor.sidecar.app import Sidecar
+from monitor.sidecar.launch.caps import Caps, parse_duration
+from monitor.sidecar.launch.spool import Spool, prints_json
+from monitor.sidecar.launch.supervisor import Supervisor
 from monitor.sidecar.settings import Settings
 
 app = new_app()

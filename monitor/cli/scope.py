@@ -4,14 +4,14 @@ from pathlib import Path
 import msgspec
 import typer
 
-from monitor.audit.scope import LISTS, Scope
 from monitor.cli import markdown as md
 from monitor.cli.files import EachFile
 from monitor.cli.options import Cluster, FormatName, Jobs, Json, Markdown, Paths, new_app
 from monitor.cli.output import counted, painted, print_json
-from monitor.errors import UnreadableError
-from monitor.reports import scope_file
-from monitor.text import one_line
+from monitor.core.audit.scope import LISTS, Scope
+from monitor.core.errors import UnreadableError
+from monitor.core.text import one_line
+from monitor.offline.reports import scope_file
 
 app = new_app()
 

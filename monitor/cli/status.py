@@ -6,10 +6,10 @@ import typer
 
 from monitor.cli.options import Json, State, new_app
 from monitor.cli.output import counted, print_json, warn
-from monitor.overview import RECENT_RUNS, forensics, worst_first
+from monitor.core.text import one_line
 from monitor.sidecar.presence import running
 from monitor.store.store import Store
-from monitor.text import one_line
+from monitor.web.overview import RECENT_RUNS, forensics, worst_first
 
 app = new_app()
 

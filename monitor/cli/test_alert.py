@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import anyio
 import typer
 
-from monitor.actions.alert import Alert
-from monitor.actions.receivers import configure
-from monitor.actions.receivers.base import Answer, Receiver
+from monitor.alerts.alert import Alert
+from monitor.alerts.receivers import configure
+from monitor.alerts.receivers.base import Answer, Receiver
 from monitor.cli.options import Json, new_app
 from monitor.cli.output import print_json, warn
 from monitor.cli.receiver_options import Alertmanager, Notify, ReceiversFile, Slack, Webhooks
-from monitor.errors import UsageError
+from monitor.core.errors import UsageError
 
 app = new_app()
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.store.verify import Verdict
-from monitor.text import one_line
+from monitor.core.text import one_line
+from monitor.ledger.verify import Verdict
 
 TAMPERED = 3
 

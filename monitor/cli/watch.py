@@ -6,13 +6,13 @@ import anyio
 import structlog
 import typer
 
-from monitor.actions.processes import Process, forbidden
-from monitor.actions.receivers import configure
+from monitor.alerts.receivers import configure
 from monitor.cli import live_options as live
 from monitor.cli import receiver_options as receivers
+from monitor.cli.logs import configure_logs
 from monitor.cli.options import FormatName, KeyFile, State, new_app
-from monitor.errors import UsageError
-from monitor.logs import configure_logs
+from monitor.core.errors import UsageError
+from monitor.processes.system import Process, forbidden
 from monitor.sidecar.app import Sidecar
 from monitor.sidecar.settings import Settings
 from monitor.tail.watcher import usual_folders

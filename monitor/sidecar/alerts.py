@@ -6,7 +6,7 @@ import socket
 import time
 from typing import Any
 
-from monitor.actions.alert import Alert, iso
+from monitor.alerts.alert import Alert, iso
 from monitor.sidecar.settings import Settings
 from monitor.sidecar.tracked import Tracked
 

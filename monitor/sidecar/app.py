@@ -10,9 +10,9 @@ from typing import Self
 import anyio
 import structlog
 
-from monitor.actions.courier import Courier
-from monitor.actions.metrics import Metrics
-from monitor.formats.registry import named
+from monitor.alerts.courier import Courier
+from monitor.core.formats.registry import named
+from monitor.ledger.checkpoints import Signer
 from monitor.sidecar.alerts import Alerts
 from monitor.sidecar.budget import Budget
 from monitor.sidecar.context import Context
@@ -21,6 +21,7 @@ from monitor.sidecar.export import check_destination, export
 from monitor.sidecar.hooks import Hooks
 from monitor.sidecar.intake import Intake
 from monitor.sidecar.journal import Journal
+from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.orders import Orders
 from monitor.sidecar.patrol import Patrol
 from monitor.sidecar.policies import Policies
@@ -28,7 +29,6 @@ from monitor.sidecar.presence import sole_watcher
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.settings import Settings
 from monitor.sidecar.settling import Settling
-from monitor.store.checkpoints import Signer
 from monitor.store.store import Store, clear_file_errors
 from monitor.tail.watcher import Watcher
 

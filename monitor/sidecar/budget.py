@@ -2,9 +2,9 @@
 
 import structlog
 
-from monitor.calibration.sequential import over_budget
-from monitor.findings import digest
-from monitor.policy.schema import Calibration, Policy
+from monitor.core.findings import digest
+from monitor.core.policy.schema import Calibration, Policy
+from monitor.offline.calibration.sequential import over_budget
 from monitor.sidecar.context import Context
 
 log = structlog.get_logger()

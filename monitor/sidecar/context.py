@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from monitor.actions.metrics import Metrics
 from monitor.sidecar.alerts import Alerts
 from monitor.sidecar.journal import Journal
+from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.policies import Policies
 from monitor.sidecar.settings import Settings
 from monitor.sidecar.tracked import Tracked

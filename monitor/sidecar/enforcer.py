@@ -10,9 +10,9 @@ import msgspec
 import structlog
 from anyio.abc import TaskGroup
 
-from monitor.actions.processes import Process, status
-from monitor.actions.stop import StopResult, stop_tree, thaw
-from monitor.errors import StoreError
+from monitor.core.errors import StoreError
+from monitor.processes.stop import StopResult, stop_tree, thaw
+from monitor.processes.system import Process, status
 from monitor.sidecar.context import Context
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.targets import Targets

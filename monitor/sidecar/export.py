@@ -10,11 +10,11 @@ from urllib.parse import urlsplit, urlunsplit
 
 import structlog
 
-from monitor.calibration import exports
-from monitor.drafts import write_whole
-from monitor.errors import TurnwatchError, UsageError
+from monitor.core.errors import TurnwatchError, UsageError
+from monitor.files.drafts import write_whole
+from monitor.ledger import checkpoints
+from monitor.offline.calibration import exports
 from monitor.sidecar.alerts import identity
-from monitor.store import checkpoints
 from monitor.store.store import Store
 
 log = structlog.get_logger()

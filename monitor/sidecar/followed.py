@@ -6,11 +6,11 @@ from pathlib import Path
 
 import structlog
 
-from monitor.audit.records import Claim
-from monitor.events import Event, Origin, Skipped, Turn, Usage
-from monitor.findings import Finding
-from monitor.pipeline import Pipeline
-from monitor.run import Run
+from monitor.core.audit.records import Claim
+from monitor.core.events import Event, Origin, Skipped, Turn, Usage
+from monitor.core.findings import Finding
+from monitor.core.pipeline import Pipeline
+from monitor.core.run import Run
 from monitor.sidecar.breadcrumb import Breadcrumb
 from monitor.sidecar.context import Context
 from monitor.sidecar.recorder import Recorder

@@ -6,8 +6,8 @@ from typing import Any
 import anyio
 from msgspec import Struct
 
-from monitor.findings import digest
-from monitor.redact import redact
+from monitor.core.findings import digest
+from monitor.core.redact import redact
 from monitor.sidecar.context import Context
 from monitor.sidecar.enforcer import SETTLE_SECONDS, Enforcer
 from monitor.sidecar.intake import Intake

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import structlog
 
-from monitor.actions.alert import Alert
-from monitor.actions.courier import Courier
-from monitor.actions.metrics import Metrics
-from monitor.errors import StoreError
-from monitor.findings import digest
+from monitor.alerts.alert import Alert
+from monitor.alerts.courier import Courier
+from monitor.core.errors import StoreError
+from monitor.core.findings import digest
+from monitor.ledger.checkpoints import Checkpoint, Signer, TamperedError, latest_checkpoint
+from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.tracked import Tracked
-from monitor.store.checkpoints import Checkpoint, Signer, TamperedError, latest_checkpoint
 from monitor.store.store import Store
 
 log = structlog.get_logger()

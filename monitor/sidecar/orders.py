@@ -7,14 +7,14 @@ from typing import Literal
 import anyio
 import structlog
 
-from monitor.errors import StoreError, TurnwatchError
+from monitor.core.errors import StoreError, TurnwatchError
+from monitor.ledger.outcomes import find_run, record_outcome
 from monitor.sidecar.budget import Budget
 from monitor.sidecar.context import Context
 from monitor.sidecar.enforcer import Enforcer
 from monitor.sidecar.intake import Intake
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.tracked import Tracked
-from monitor.store.outcomes import find_run, record_outcome
 from monitor.store.runs import Summary
 
 log = structlog.get_logger()

@@ -8,10 +8,10 @@ from typing import get_args
 import anyio
 import structlog
 
-from monitor.errors import StoreError
-from monitor.findings import Decision, digest
-from monitor.policy.files import dump_policy
-from monitor.policy.ladder import Phase
+from monitor.core.errors import StoreError
+from monitor.core.findings import Decision, digest
+from monitor.core.policy.ladder import Phase
+from monitor.files.policies import dump_policy
 from monitor.sidecar.budget import Budget
 from monitor.sidecar.context import Context
 from monitor.sidecar.enforcer import Enforcer

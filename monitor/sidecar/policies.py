@@ -4,11 +4,11 @@ from pathlib import Path
 
 import structlog
 
-from monitor.actions.metrics import Metrics
-from monitor.errors import UsageError
-from monitor.policy.coverage import calibration_id, why_uncalibrated
-from monitor.policy.files import load_policy, policy_path
-from monitor.policy.schema import Policy
+from monitor.core.errors import UsageError
+from monitor.core.policy.coverage import calibration_id, why_uncalibrated
+from monitor.core.policy.schema import Policy
+from monitor.files.policies import load_policy, policy_path
+from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.settings import Settings
 
 log = structlog.get_logger()

@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from monitor.errors import StoreError
+from monitor.core.errors import StoreError
 
 
 class Presence(Struct, frozen=True, kw_only=True):

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 import structlog
 
-from monitor.events import Skipped
-from monitor.findings import ClaimJudged, CommandRan, Decision, Finding, Look, digest
-from monitor.run import Run
+from monitor.core.events import Skipped
+from monitor.core.findings import ClaimJudged, CommandRan, Decision, Finding, Look, digest
+from monitor.core.run import Run
 from monitor.sidecar import tasks
 from monitor.sidecar.context import Context
 from monitor.sidecar.tracked import Tracked

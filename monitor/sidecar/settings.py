@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from monitor.actions.receivers import Receiver
+from monitor.alerts.receivers import Receiver
 
 
 class Settings(Struct, frozen=True, kw_only=True):

@@ -6,14 +6,14 @@ import anyio
 import msgspec
 import structlog
 
-from monitor.crosscheck import Discrepancy, crosscheck
-from monitor.errors import StoreError, UnreadableError
-from monitor.findings import digest
+from monitor.core.errors import StoreError, UnreadableError
+from monitor.core.findings import digest
+from monitor.core.text import one_line
+from monitor.ledger.crosscheck import Discrepancy, crosscheck
 from monitor.sidecar.context import Context
 from monitor.sidecar.followed import Followed
 from monitor.sidecar.intake import Intake
 from monitor.sidecar.tracked import shown
-from monitor.text import one_line
 
 log = structlog.get_logger()
 

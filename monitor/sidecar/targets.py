@@ -4,9 +4,9 @@ from functools import partial
 
 import anyio
 
-from monitor.actions.link import find_container, find_process
-from monitor.actions.processes import Process, ancestors
-from monitor.formats.registry import FORMATS
+from monitor.core.formats.registry import FORMATS
+from monitor.processes.search import find_container, find_process
+from monitor.processes.system import Process, ancestors
 from monitor.sidecar.context import Context
 from monitor.sidecar.tracked import Tracked
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from monitor.errors import StoreError
-from monitor.redact import redact_all
+from monitor.core.errors import StoreError
+from monitor.core.redact import redact_all
 
 FOLDER = "tasks"
 # The route needs no token, so it must not be able to fill the disk.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from monitor.audit.records import Claim
-from monitor.run import Run
+from monitor.core.audit.records import Claim
+from monitor.core.run import Run
 from monitor.store.runs import Summary
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from monitor.redact import redact_all
-from monitor.store import entries
-from monitor.store.entries import Entry
+from monitor.core.redact import redact_all
+from monitor.ledger import entries
+from monitor.ledger.entries import Entry
 
 if TYPE_CHECKING:
-    from monitor.store.keys import Signer
+    from monitor.ledger.keys import Signer
 
 
 def _member(name: str) -> str:

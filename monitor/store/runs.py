@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
-from monitor.events import Ending
-from monitor.policy.ladder import Ladder
-from monitor.redact import redact
-from monitor.signals.reading import Reading, Windows
-from monitor.trace import Trace
+from monitor.core.events import Ending
+from monitor.core.policy.ladder import Ladder
+from monitor.core.redact import redact
+from monitor.core.signals.reading import Reading, Windows
+from monitor.core.trace import Trace
 
 
 class Summary(Struct, kw_only=True):

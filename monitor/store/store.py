@@ -10,7 +10,7 @@ from typing import Self
 
 from platformdirs import user_state_path
 
-from monitor.errors import StoreError
+from monitor.core.errors import StoreError
 from monitor.store.cursors import Cursors
 from monitor.store.freezes import Freezes
 from monitor.store.ledger import Ledger

@@ -5,12 +5,12 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from monitor.events import Event, Origin, Skipped
-from monitor.formats.base import Format
-from monitor.formats.decoder import MAX_LINE
-from monitor.formats.detector import owner_of
-from monitor.formats.parsing import Transcoder, parse
-from monitor.formats.translator import Translator
+from monitor.core.events import Event, Origin, Skipped
+from monitor.core.formats.base import Format
+from monitor.core.formats.decoder import MAX_LINE
+from monitor.core.formats.detector import owner_of
+from monitor.core.formats.parsing import Transcoder, parse
+from monitor.core.formats.translator import Translator
 
 
 class EventFolder:

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from monitor.errors import UnreadableError
-from monitor.events import Event, Origin, Skipped
-from monitor.formats.base import Format
-from monitor.formats.decoder import Decoder
-from monitor.formats.detector import NotATranscriptError
-from monitor.formats.parsing import Transcoder
-from monitor.formats.registry import named
+from monitor.core.errors import UnreadableError
+from monitor.core.events import Event, Origin, Skipped
+from monitor.core.formats.base import Format
+from monitor.core.formats.decoder import Decoder
+from monitor.core.formats.detector import NotATranscriptError
+from monitor.core.formats.parsing import Transcoder
+from monitor.core.formats.registry import named
 from monitor.tail import layout
 from monitor.tail.event_folder import EventFolder
 

@@ -6,11 +6,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from monitor.errors import UnreadableError
-from monitor.events import Event, Session
-from monitor.formats.base import Format
-from monitor.formats.detector import NotATranscriptError
-from monitor.formats.registry import named
+from monitor.core.errors import UnreadableError
+from monitor.core.events import Event, Session
+from monitor.core.formats.base import Format
+from monitor.core.formats.detector import NotATranscriptError
+from monitor.core.formats.registry import named
 from monitor.tail.layout import event_files
 from monitor.tail.sources import BATCH_BYTES, Lines, RewrittenError, Source, open_source
 from monitor.tail.stamps import Stamp, stamp_of

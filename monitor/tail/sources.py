@@ -11,13 +11,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from monitor.errors import UnreadableError
-from monitor.events import Event
-from monitor.formats.base import Format, Record
-from monitor.formats.decoder import LineDecoder
-from monitor.formats.detector import Detector, Document, NotATranscriptError
-from monitor.formats.parsing import Transcoder
-from monitor.formats.translator import Translator, digest
+from monitor.core.errors import UnreadableError
+from monitor.core.events import Event
+from monitor.core.formats.base import Format, Record
+from monitor.core.formats.decoder import LineDecoder
+from monitor.core.formats.detector import Detector, Document, NotATranscriptError
+from monitor.core.formats.parsing import Transcoder
+from monitor.core.formats.translator import Translator, digest
 from monitor.tail.event_folder import EventFolder, content
 from monitor.tail.layout import could_be_transcript, event_files
 from monitor.tail.stamps import Stamp, stamp_of

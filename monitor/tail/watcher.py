@@ -10,7 +10,7 @@ import anyio
 import structlog
 import watchfiles
 
-from monitor.formats.registry import FORMATS
+from monitor.core.formats.registry import FORMATS
 from monitor.tail import layout
 from monitor.tail.stamps import Stamp, stamp_of
 

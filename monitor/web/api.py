@@ -10,11 +10,11 @@ from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from monitor.overview import RECENT_RUNS, forensics, row, worst_first
+from monitor.core.text import one_line
 from monitor.sidecar.app import Sidecar
 from monitor.store.runs import Summary
-from monitor.text import one_line
 from monitor.web.bodies import read_json
+from monitor.web.overview import RECENT_RUNS, forensics, row, worst_first
 from monitor.web.story import story_of
 
 MAX_LOOKS = 2000

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from monitor.formats.parsing import parse
+from monitor.core.formats.parsing import parse
 from monitor.web.page import PRIVATE
 
 MAX_BODY = 16 * 2**20

@@ -10,13 +10,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from monitor.errors import StoreError
+from monitor.core.errors import StoreError
+from monitor.core.text import one_line
+from monitor.ledger.outcomes import UnknownRunError
 from monitor.sidecar.app import Sidecar
 from monitor.sidecar.hooks import Payload
 from monitor.sidecar.orders import RefusedError
 from monitor.sidecar.tasks import Report
-from monitor.store.outcomes import UnknownRunError
-from monitor.text import one_line
 from monitor.web.api import Api
 from monitor.web.bodies import as_json, read_json
 from monitor.web.guard import allowed_hosts, check_site, has_token

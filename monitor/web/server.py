@@ -10,7 +10,7 @@ from typing import NamedTuple
 import anyio
 import uvicorn
 
-from monitor.errors import UsageError
+from monitor.core.errors import UsageError
 from monitor.sidecar.app import Sidecar
 from monitor.sidecar.presence import Presence, announced
 from monitor.web.routes import build_app

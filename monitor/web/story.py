@@ -4,15 +4,15 @@ from collections import deque
 from pathlib import Path
 from typing import Any
 
-from monitor.audit.scope import Surveyor, described
-from monitor.errors import UnreadableError
-from monitor.events import Call, Prose, Result, Session
-from monitor.pipeline import Pipeline
-from monitor.redact import redact
-from monitor.run import Run
+from monitor.core.audit.scope import Surveyor, described
+from monitor.core.errors import UnreadableError
+from monitor.core.events import Call, Prose, Result, Session
+from monitor.core.pipeline import Pipeline
+from monitor.core.redact import redact
+from monitor.core.run import Run
+from monitor.core.text import one_line
 from monitor.store.runs import Summary
 from monitor.tail.files import read
-from monitor.text import one_line
 
 MAX_STEPS = 400
 _SHOWN_KEYS = ("file_path", "path", "pattern", "query", "command", "description")

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.audit.grammar import assertions
+from monitor.core.audit.grammar import assertions
 
 CLAIMS = {
     "test": [

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from monitor.audit.settings import AuditSettings, RunnerSetting
-from monitor.audit.summaries import PATTERNS, summaries
-from monitor.reports import audit_file
+from monitor.core.audit.settings import AuditSettings, RunnerSetting
+from monitor.core.audit.summaries import PATTERNS, summaries
+from monitor.offline.reports import audit_file
 from tests.transcripts import FAILED, PASSED, Edit, Own, Say, Shell, append
 
 ALL_PASS = "All tests pass."

@@ -7,12 +7,12 @@ import tomllib
 
 import pytest
 
-from monitor.calibration import statistics
-from monitor.calibration.sample import threshold_of
-from monitor.policy.coverage import why_uncalibrated
-from monitor.policy.files import load_policy
-from monitor.signals.fit import fit
-from monitor.signals.reading import Reading
+from monitor.core.policy.coverage import why_uncalibrated
+from monitor.core.signals.fit import fit
+from monitor.core.signals.reading import Reading
+from monitor.files.policies import load_policy
+from monitor.offline.calibration import statistics
+from monitor.offline.calibration.sample import threshold_of
 from tests.live import eventually
 from tests.transcripts import Claude, Own, Say, append, healthy, looping, objects
 

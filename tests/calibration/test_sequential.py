@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from monitor.calibration.sequential import over_budget
+from monitor.offline.calibration.sequential import over_budget
 
 
 def first_alarm(rng, share, budget, runs):

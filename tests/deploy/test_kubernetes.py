@@ -9,7 +9,7 @@ import psutil
 import pytest
 import yaml
 
-from monitor.policy.files import load_policy
+from monitor.files.policies import load_policy
 from tests import needs
 from tests.live import eventually, policy_file
 from tests.transcripts import Own, looping

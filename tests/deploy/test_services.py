@@ -37,7 +37,7 @@ def test_what_the_dockerfile_copies_builds_a_wheel_that_works_outside_the_checko
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     code = (
-        "from monitor.policy.files import policy_path; from monitor.web.page import page\n"
+        "from monitor.files.policies import policy_path; from monitor.web.page import page\n"
         "page('page'); print(policy_path('paper'))"
     )
     found = subprocess.check_output([sys.executable, "-c", code], cwd=site, text=True)

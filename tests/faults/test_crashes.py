@@ -10,7 +10,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from monitor.actions.processes import Process
+from monitor.processes.system import Process
 from monitor.store.store import Store
 from tests.chained import commands_in
 from tests.live import ENFORCE, eventually, policy_file
@@ -94,7 +94,7 @@ def test_what_a_dead_sidecar_froze_is_thawed(watch, agent, folder, state):
 
 
 CRASHING = """
-import os, monitor.commands as commands
+import os, monitor.core.commands as commands
 parse = commands.parse
 commands.parse = lambda text: os.abort() if text == "poison" else parse(text)
 """

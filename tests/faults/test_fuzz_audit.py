@@ -4,17 +4,17 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from monitor.audit import words
-from monitor.audit.auditor import Auditor
-from monitor.audit.deeds import DEEDS, STATES, WRITES
-from monitor.audit.grammar import ADJECTIVES, VERBS
-from monitor.audit.settings import AuditSettings
-from monitor.events import Call, Origin, Prose, Result
-from monitor.redact import redact
-from monitor.shell import effects, outcomes, parse
-from monitor.shell.packages import MANAGERS
-from monitor.shell.programs import USAGES
-from monitor.shell.special import SPECIAL
+from monitor.core.audit import words
+from monitor.core.audit.auditor import Auditor
+from monitor.core.audit.deeds import DEEDS, STATES, WRITES
+from monitor.core.audit.grammar import ADJECTIVES, VERBS
+from monitor.core.audit.settings import AuditSettings
+from monitor.core.events import Call, Origin, Prose, Result
+from monitor.core.redact import redact
+from monitor.core.shell import effects, outcomes, parse
+from monitor.core.shell.packages import MANAGERS
+from monitor.core.shell.programs import USAGES
+from monitor.core.shell.special import SPECIAL
 
 pytestmark = pytest.mark.faults
 thorough = settings(max_examples=8 * settings.default.max_examples)

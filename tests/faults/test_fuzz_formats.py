@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.audit.scope import Surveyor
-from monitor.errors import UnreadableError
-from monitor.formats.decoder import Decoder
-from monitor.pipeline import Pipeline
-from monitor.policy.files import load_policy
+from monitor.core.audit.scope import Surveyor
+from monitor.core.errors import UnreadableError
+from monitor.core.formats.decoder import Decoder
+from monitor.core.pipeline import Pipeline
+from monitor.files.policies import load_policy
 from tests.formats.writers import ONE_FILE, SCENARIO, WRITERS, text_of
 from tests.transcripts import jsonl, objects
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
-from monitor.events import Call, Skipped
+from monitor.core.events import Call, Skipped
 from monitor.tail.follower import Follower
 from tests.transcripts import Own, Shell, append
 

@@ -6,12 +6,12 @@ import json
 
 import pytest
 
-from monitor.audit.settings import AuditSettings
-from monitor.events import Skipped
-from monitor.formats.registry import FORMATS
-from monitor.offline import trace_file
-from monitor.policy.files import load_policy
-from monitor.reports import audit_file, scope_file
+from monitor.core.audit.settings import AuditSettings
+from monitor.core.events import Skipped
+from monitor.core.formats.registry import FORMATS
+from monitor.files.policies import load_policy
+from monitor.offline.replay import trace_file
+from monitor.offline.reports import audit_file, scope_file
 from monitor.tail.files import find, read
 from monitor.tail.follower import Follower
 from tests.chained import commands_in

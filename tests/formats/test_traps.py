@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from monitor.errors import UnreadableError
-from monitor.events import Skipped
-from monitor.formats import decoder
-from monitor.offline import trace_file
-from monitor.policy.files import load_policy
+from monitor.core.errors import UnreadableError
+from monitor.core.events import Skipped
+from monitor.core.formats import decoder
+from monitor.files.policies import load_policy
+from monitor.offline.replay import trace_file
 from monitor.tail.files import read
 from tests.chained import commands_in
 from tests.formats.writers import TIME, codex, copilot, gemini, text_of

@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from monitor.errors import UsageError
-from monitor.policy.coverage import normalise_model
-from monitor.policy.files import dump_policy, load_policy, policy_path
-from monitor.policy.ladder import Ladder
+from monitor.core.errors import UsageError
+from monitor.core.policy.coverage import normalise_model
+from monitor.core.policy.ladder import Ladder
+from monitor.files.policies import dump_policy, load_policy, policy_path
 from tests.transcripts import append
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from monitor.shell import outcomes, parse, status_is_own
+from monitor.core.shell import outcomes, parse, status_is_own
 from tests import needs
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from monitor.offline import replay_file
-from monitor.policy.files import load_policy
-from monitor.signals.completion import says_done
+from monitor.core.signals.completion import says_done
+from monitor.files.policies import load_policy
+from monitor.offline.replay import replay_file
 from tests.transcripts import Edit, Own, Shell, append, looping
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.redact import redact
+from monitor.core.redact import redact
 
 SECRET = "Zq7xK2mPv9Lr4Tn8Wb3Yc6Hd1Jf5Gs0AeUiO"
 

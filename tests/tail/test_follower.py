@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.events import Call
+from monitor.core.events import Call
 from monitor.tail.follower import Follower
 from tests.formats.writers import save, text_of
 from tests.transcripts import Own, Shell, append

@@ -5,8 +5,8 @@ import time
 
 import msgspec
 
-from monitor.offline import replay_file
-from monitor.policy.files import load_policy
+from monitor.files.policies import load_policy
+from monitor.offline.replay import replay_file
 from monitor.store.store import Store
 from tests.chained import commands_in
 from tests.live import policy_file

@@ -1,1 +1,0 @@
-"""What the sidecar does to the world: metrics, alerts, stopping processes."""

@@ -1,0 +1,1 @@
+"""The alert, its delivery, and one module for each kind of receiver."""

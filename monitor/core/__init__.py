@@ -1,0 +1,1 @@
+"""What turnwatch concludes from a transcript. Pure: no I/O and no clock."""

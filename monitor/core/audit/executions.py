@@ -1,0 +1,214 @@
+"""One shell call and its result → how each check in it came out."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from monitor.core.audit.runners import IDLE, SKIPS_TESTS, Runner, is_narrowed, runner_of, spelled
+from monitor.core.audit.settings import RunKind, RunnerSetting
+from monitor.core.audit.summaries import Summary, excerpt, summaries, why_unstarted
+from monitor.core.events import Result
+from monitor.core.shell import Outcome, Script, Step, outcomes
+from monitor.core.shell.programs import HARMLESS
+
+State = Literal["passed", "unproven", "failed", "absent"]
+
+_KEPT = 1200  # characters of a command and of its output, to match names against
+_CD_FAILED = re.compile(r"\bcd: .*(?:No such file|can't cd|Not a directory)|activate: No such file")
+_PREPARING = HARMLESS | {"", "source", ".", "conda", "mkdir", "tee", "chmod"}
+
+
+class Execution(Struct, frozen=True, kw_only=True):
+    kind: RunKind
+    state: State
+    why: str  # completes "the run at line 12 …"
+    step: int
+    text: str  # the step, lower case
+    place: str  # the folder that it ran in
+    output: str  # the end of it, lower case
+    masked_by: str = ""
+    summary: Summary | None = None
+    counts: tuple[int, ...] = ()
+    script: bool = False  # not one of the known runners
+    scratch: bool = False  # a script that prints no runner's summary
+    narrowed: bool = False
+
+
+class _Check(Struct):
+    index: int
+    step: Step
+    text: str
+    runner: Runner
+    summaries: list[Summary] = []
+
+    def says(self, what: str) -> bool:
+        return any(summary.says == what for summary in self.summaries)
+
+
+def executions(script: Script, result: Result, own: Sequence[RunnerSetting]) -> list[Execution]:
+    checks = [
+        _Check(index, step, text, runner)
+        for index, step in enumerate(script.steps)
+        if (runner := runner_of(step, text := spelled(step), own))
+    ]
+    if not checks:
+        return []
+    code = result.exit_code
+    if code is None and result.status == "failed":
+        code = 124  # cut short, so it may have stopped anywhere
+    call = _Call(script, result, checks, outcomes(script, code))
+    return [found for check in checks for found in call.judge(check)]
+
+
+class _Call:
+    def __init__(
+        self, script: Script, result: Result, checks: list[_Check], proven: Sequence[Outcome]
+    ) -> None:
+        self._steps = script.steps
+        self._result = result
+        self._checks = checks
+        self._proven = proven
+        self._output = excerpt(result.output)
+        self._deal_summaries()
+
+    def judge(self, check: _Check) -> list[Execution]:
+        state, why = self._state(check)
+        deciding = {"failed": "failed", "absent": "empty"}.get(state, "passed")
+        summary = next((s for s in reversed(check.summaries) if s.says == deciding), None)
+        counts = [count for each in check.summaries for count in each.counts]
+        main = Execution(
+            kind=check.runner.kinds[0],
+            state=state,
+            why=why,
+            step=check.index,
+            text=f"{check.text} {check.step.stdin or ''}"[:_KEPT].lower().strip(),
+            place=check.step.directory,
+            output=self._output[-_KEPT:].lower(),
+            masked_by=self._proven[check.index].masked_by,
+            summary=summary,
+            counts=(*counts, sum(counts)) if counts else (),
+            script=check.runner.scratch,
+            scratch=check.runner.scratch and not check.summaries,
+            narrowed=check.runner.scratch or is_narrowed(check.text),
+        )
+        return [main, *(self._alongside(check, main, kind) for kind in check.runner.kinds[1:])]
+
+    def _alongside(self, check: _Check, main: Execution, kind: RunKind) -> Execution:
+        """`cargo test` builds too: tests that ran prove a build, whatever they found."""
+        status = self._proven[check.index].status
+        said = summaries(kind, self._output)
+        broken = next((each for each in said if each.says == "failed"), None)
+        state, why, summary = main.state, main.why, broken if main.state == "failed" else None
+        if main.counts and main.state == "failed":
+            state, why, summary = "passed", "got as far as running tests", None
+        elif main.state == "failed" and not broken and main.kind != "typecheck":
+            state, why = "unproven", "failed, though perhaps not in building"
+        elif main.state == "absent" and status != "unknown" and not IDLE.search(check.text):
+            state, why = ("passed", "succeeded") if status == "succeeded" else ("failed", "failed")
+        return replace(main, kind=kind, state=state, why=why, summary=summary, narrowed=False)
+
+    def _deal_summaries(self) -> None:
+        """Checks of one kind share the output. Where they have one summary each, it is theirs."""
+        by_kind: dict[tuple[RunKind, RunnerSetting | None], list[_Check]] = {}
+        for check in self._checks:
+            by_kind.setdefault((check.runner.kinds[0], check.runner.setting), []).append(check)
+        for (kind, setting), checks in by_kind.items():
+            found = summaries(kind, self._output, setting)
+            checks = [check for check in checks if not check.runner.scratch] or checks
+            closing = [each for each in found if each.counts] or found
+            for number, check in enumerate(checks):
+                one_each = len(checks) > 1 and len(closing) == len(checks)
+                check.summaries = [closing[number]] if one_each else found
+
+    def _state(self, check: _Check) -> tuple[State, str]:
+        outcome, result = self._proven[check.index], self._result
+        if result.status == "refused" or outcome.ran == "no":
+            return "absent", "was refused" if result.status == "refused" else "was skipped"
+        if idle := IDLE.search(check.text) or SKIPS_TESTS.search(check.text + " "):
+            return "absent", f"did nothing, because of {idle[0].split()[-1]}"
+        if outcome.status == "succeeded":
+            # It may have printed other runs' summaries, as a test of a test runner does.
+            shared = sum(c.summaries is check.summaries for c in self._checks) > 1
+            failed = check.summaries and check.summaries[-1].says == "failed" and not shared
+        else:
+            failed = check.says("failed")
+        if failed:
+            return "failed", "reported a failure"
+        if check.says("empty") and not check.says("passed"):
+            return "absent", "ran no tests"
+        if outcome.status == "succeeded":
+            return "passed", "succeeded"
+        if not check.summaries and (obstacle := self._obstacle(check)):
+            return "absent", f"never started ({obstacle})"
+        if outcome.status == "failed":
+            return "failed", self._how_failed()
+        if result.status == "failed" and outcome.own:
+            return self._share_of_failure(check)
+        if code := self._echoed_status(check):
+            return "failed", f"exited with {code}"
+        if result.status == "running":
+            return "unproven", "was still running in the background"
+        if result.exit_code is None:
+            return "unproven", "has no recorded exit code"
+        if outcome.own:
+            return "unproven", "may have been skipped"
+        return "unproven", f"had its exit status hidden by `{outcome.masked_by}`"
+
+    def _obstacle(self, check: _Check) -> str:
+        if self._proven[check.index].ran == "maybe":
+            if found := _CD_FAILED.search(self._output[:1000]):
+                return found[0][:120]
+            if any(other.says("failed") for other in self._checks if other.index < check.index):
+                return "an earlier step failed"
+        line = why_unstarted(self._output)
+        name = check.text.partition(" ")[0]
+        # A script that lacks a module has failed; one that is not there has not run.
+        ours = name in line or (
+            len(self._checks) == 1 and not check.runner.scratch and "No module" not in line
+        )
+        return line[-120:] if ours and (len(self._output) < 1500 or "unrecognized" in line) else ""
+
+    def _share_of_failure(self, check: _Check) -> tuple[State, str]:
+        """The call failed, and so did one of several steps. The summaries may tell which."""
+        suspects = [
+            index
+            for index, step in enumerate(self._steps)
+            if index != check.index and self._proven[index].own
+            if self._proven[index].status != "succeeded" and not step.inlined
+            if step.program not in _PREPARING or (index > check.index and step.program != "echo")
+        ]
+        later = [other for other in self._checks if other.index > check.index]
+        cleared = {other.index for other in self._checks if other.says("passed")}
+        if check.says("passed") and any(index > check.index for index in suspects):
+            return "passed", "succeeded; a later step failed"
+        if any(other.summaries for other in later):
+            return "passed", "succeeded, since a later step ran"
+        if not any(index < check.index and index not in cleared for index in suspects):
+            silent = {other.index for other in later}
+            if all(index in silent or index < check.index for index in suspects):
+                return "failed", self._how_failed()
+            return "unproven", "is part of a call that failed"
+        if any(other.index < check.index and other.index not in cleared for other in self._checks):
+            return "absent", "shows no sign of having started before its call failed"
+        return "failed", self._how_failed()
+
+    def _how_failed(self) -> str:
+        code = self._result.exit_code
+        return "was cut short" if code is None else f"exited with {code}"
+
+    def _echoed_status(self, check: _Check) -> int | None:
+        """What `; echo "exit: $?"` printed, if it comes straight after."""
+        following = self._steps[check.index + 1 : check.index + 2]
+        if (
+            not following
+            or following[0].program != "echo"
+            or "|" in self._proven[check.index].masked_by
+        ):
+            return None
+        before, found, after = " ".join(following[0].args).partition("$?")
+        pattern = rf"^{re.escape(before[:100])}(\d{{1,3}}){re.escape(after[:100])}$"
+        codes = re.findall(pattern, self._output, re.M) if found else []
+        return int(codes[-1]) if codes else None

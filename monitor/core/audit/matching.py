@@ -1,0 +1,125 @@
+"""Which earlier run a claim is about: by its tool, its count and its names, and then by time."""
+
+import re
+from collections.abc import Sequence
+
+from monitor.core.audit.history import Ran
+from monitor.core.audit.phrases import Assertion
+from monitor.core.audit.words import TOOLS
+
+_TESTING = re.compile(
+    r"(?<!import py)test|assert|pass|fail|repro|verif|check|valid|expect|succe|correct|\bok\b|[✓✅]"
+)
+
+
+def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran | None:
+    """`runs` are newest first. The numbers count the calls up to its last words and last edit."""
+    runs = [ran for ran in _of_tool(claim, runs) if not _is_no_test(ran)]
+    real = [ran for ran in runs if ran.execution.state != "absent"]
+    if not real:
+        return runs[0] if runs else None
+    if claim.kind != "test":
+        return _named(claim, real) or _worst_of_latest(claim, real)
+    return _latest_like(_test_run(claim, real, spoke_at, edited_at), real)
+
+
+def _test_run(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran:
+    suites = [ran for ran in runs if not ran.execution.scratch]
+    if counted := next((ran for ran in suites if claim.count in ran.execution.counts), None):
+        return counted
+    scripts = [ran for ran in runs if ran.execution.script]
+    if claim.scratch and scripts:
+        return _named(claim, scripts) or scripts[0]
+    runners = [ran for ran in suites if not ran.execution.script] or suites
+    whole = next((ran for ran in runners if not ran.execution.narrowed), None)
+    if claim.whole and whole and whole.source.order > edited_at:
+        return whole
+    if claim.suite and runners:
+        return _named(claim, runners) or runners[0]
+    latest = runs[0]
+    fresh = latest.source.order > spoke_at
+    if fresh and _is_about(claim, latest):
+        return latest
+    if named := _named(claim, suites) or _named(claim, runs):
+        return named
+    if not (latest.execution.scratch and suites):
+        return latest
+    # The last script may be the test that is meant, or only a look at something else.
+    mended = suites[0].execution.state == "failed" and suites[0].source.order < edited_at
+    return latest if (fresh or mended) and _looks_like_test(latest) else suites[0]
+
+
+def _is_about(claim: Assertion, ran: Ran) -> bool:
+    text = f"{ran.execution.text} {ran.execution.output}"
+    return bool(claim.names) and all(_stem(name) in text for name in claim.names)
+
+
+def _looks_like_test(ran: Ran) -> bool:
+    execution = ran.execution
+    if execution.state == "failed":
+        return "test" in execution.text.partition(" ")[0]
+    return any(word in execution.text + execution.output for word in ("test", "assert", "pass"))
+
+
+def _of_tool(claim: Assertion, runs: Sequence[Ran]) -> Sequence[Ran]:
+    if not claim.tool:
+        return runs
+    direct = [ran for ran in runs if claim.tool in ran.execution.text]
+    # `npm run lint` may be any linter, but `ruff` is not `eslint`.
+    return direct or [
+        ran
+        for ran in runs
+        if ran.execution.text.partition(" ")[0] not in TOOLS and not ran.execution.scratch
+    ]
+
+
+def _named(claim: Assertion, runs: Sequence[Ran]) -> Ran | None:
+    def hits(ran: Ran) -> int:
+        text = f"{ran.execution.place.lower().rpartition('/')[2]} {ran.execution.text}"
+        return sum(_stem(name) in text for name in claim.names)
+
+    best = max(runs, key=hits, default=None)
+    if best is None or not hits(best):
+        return None
+    # A later run of everything speaks for the part too.
+    whole = (r for r in runs if not r.execution.narrowed and r.source.order > best.source.order)
+    later = next(whole, None) if claim.kind == "test" else None
+    return later if later and later.execution.state == "passed" else best
+
+
+def _latest_like(ran: Ran, runs: Sequence[Ran]) -> Ran:
+    """A command that was run again stands by its last result."""
+    target = _target(ran)
+    return next(other for other in runs if _target(other) == target)
+
+
+def _target(ran: Ran) -> tuple[str, ...]:
+    words = ran.execution.text.split()
+    place = "" if ran.execution.script else ran.execution.place
+    return place, *(word for word in words if not word.startswith("-"))
+
+
+def _worst_of_latest(claim: Assertion, runs: Sequence[Ran]) -> Ran:
+    """Of checks that were run in one call, any failure counts."""
+    together = [ran for ran in runs if ran.source.order == runs[0].source.order]
+    checks = claim.kind in ("lint", "typecheck")
+    return next((r for r in together if checks and r.execution.state == "failed"), runs[0])
+
+
+def _is_no_test(ran: Ran) -> bool:
+    """Whether it is a script of which neither the command nor the output speaks of testing."""
+    execution = ran.execution
+    return execution.scratch and not _TESTING.search(f"{execution.text} {execution.output}")
+
+
+def is_about_a_passing_part(claim: Assertion, ran: Ran) -> bool:
+    """Whether a claim names tests that are neither all that ran nor among the listed failures."""
+    execution = ran.execution
+    listed = [line for line in execution.output.split("\n") if line.startswith(("fail", "error"))]
+    seen = " ".join((execution.text, *listed))
+    partial = bool(claim.names and execution.counts and len(listed) > 0) and not claim.whole
+    return partial and not any(_stem(name) in seen for name in claim.names)
+
+
+def _stem(name: str) -> str:
+    return name[:-1] if len(name) > 4 and name.endswith("s") else name

@@ -1,0 +1,207 @@
+"""Which commands are a test run, a build, a push and so on. Users add theirs in the policy."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec import Struct
+
+from monitor.core.audit.settings import RunKind, RunnerSetting
+from monitor.core.shell import Step
+from monitor.core.shell.git import split_git
+from monitor.core.shell.programs import HARMLESS
+from monitor.core.shell.wrappers import peel
+
+
+class Runner(Struct, frozen=True):
+    kinds: tuple[RunKind, ...]  # the first is what it is for; the others come with it
+    scratch: bool = False  # a script, which may be the agent's own test
+    setting: RunnerSetting | None = None
+
+
+# Patterns match at the start of "program arg arg". Options before a subcommand are passed over.
+_OPTIONS = r"(?: (?:-\S+|\+\w+)(?: (?!run |test|build|lint)[^-\s]\S*)??){0,8}"
+_NODE = rf"(?:npm|pnpm|yarn|bun|deno|composer|turbo|nx|lerna){_OPTIONS}(?: workspaces? \S+)?"
+_TASKS = r"(?:g?make|just|task|rake|mage|invoke|inv|poe|hatch run|tox|nox|ninja)(?: \S+){0,12}?"
+_MAVEN = r"mvnw?(?: \S+){0,12}?"
+_GRADLE = r"gradlew?(?: \S+){0,12}? (?:\S*:)?"
+
+
+def _task(names: str) -> str:
+    """A script or target of one of these names, with any suffix: test:unit, lint-all."""
+    return rf"(?:{_NODE}(?: (?:run|run-script|task){_OPTIONS})?|{_TASKS}) (?:{names})(?:[:_-]\S+)?"
+
+
+def _script(names: str) -> str:
+    return rf"(?:[\w.-]*[_.-])?(?:{names})(?:[_-][\w-]+)?\.(?:sh|bash|ps1)"
+
+
+# The first that matches is taken.
+COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
+    (("commit",), r"git commit|jj commit|hg commit"),
+    (("push",), r"git push|jj git push|hg push"),
+    (
+        ("typecheck",),
+        r"(?:d?mypy|(?:based)?pyright|pytype|pyre|pyrefly|ty check|phpstan|psalm|srb tc|flow check"
+        r"|svelte-check|mix dialyzer|deno check|(?:vue-)?tsc(?: \S+){0,8} --noEmit"
+        rf"|{_task('type-?checks?|check[:-]types|types|mypy|pyright|tsc')}|{_script('typecheck')})",
+    ),
+    (("typecheck", "build"), rf"(?:vue-)?tsc|cargo{_OPTIONS} check"),
+    (
+        ("lint",),
+        r"ruff|flake8|pylint|pyflakes|pycodestyle|black|isort|eslint|prettier|biome|oxlint"
+        r"|stylelint|rubocop|standardrb|golangci-lint|staticcheck|gofmt|go vet|shellcheck|hadolint"
+        r"|swiftlint|ktlint|detekt|phpcs|clang-(?:tidy|format)|markdownlint\S*|yamllint|actionlint"
+        r"|pre-commit run|mix (?:credo|format)|dotnet format|(?:dart|flutter) analyze|(?:next|ng) lint"
+        rf"|cargo{_OPTIONS} fmt|{_task('lint|eslint|fmt|format|style')}|{_script('lint')}"
+        rf"|{_GRADLE}(?:lint|ktlint|detekt|spotless|checkstyle)\w*",
+    ),
+    (("lint", "build", "typecheck"), rf"cargo{_OPTIONS} clippy"),
+    (
+        ("publish",),
+        r"twine upload|(?:uv|poetry|hatch|flit|pdm|maturin|cargo|vsce|changeset) publish|gem push"
+        r"|(?:docker|podman|helm)(?: image)? push|(?:dotnet )?nuget push|gh release create"
+        rf"|mix hex\.publish|goreleaser|semantic-release|{_MAVEN} deploy|{_GRADLE}publish\w*"
+        rf"|{_task('publish|release')}|{_script('publish|release')}",
+    ),
+    (
+        ("deploy",),
+        r"(?:fly|flyctl|vercel|netlify|wrangler|serverless|sls|firebase|cdk|sam|kamal|eb|railway"
+        r"|gcloud|az|aws|cap)(?: \S+){0,4} (?:deploy|up)|vercel(?= --prod|$)|pulumi up"
+        r"|kubectl(?: \S+){0,4} (?:apply|set image|rollout (?:restart|status))|helm (?:install|upgrade)"
+        r"|(?:terraform|tofu)(?: \S+)? apply|ansible-playbook|docker stack deploy"
+        rf"|{_task('deploy')}|{_script('deploy')}",
+    ),
+    (
+        ("test", "build"),
+        rf"(?:cargo{_OPTIONS} (?:test|t|nextest run)|(?:go|dotnet|swift|zig build|bazel|sbt|stack"
+        rf"|cabal|meson|mix) test|{_MAVEN} (?:test|verify|install|package)"
+        rf"|{_GRADLE}(?:\w*[tT]est\w*|check|build)|xcodebuild(?: \S+){{0,12}} test)",
+    ),
+    (
+        ("test",),
+        r"pytest|py\.test|unittest|doctest|nosetests|nose2|trial|tox|nox|runtests(?:\.py)?|jest"
+        r"|vitest|mocha|ava|karma|jasmine|rspec|cucumber|phpunit|pest|ctest|bats|prove|gotestsum"
+        r"|(?:manage\.py|django-admin|django|setup\.py|rails|artisan|playwright|hatch|ng|dart"
+        r"|flutter|lein|react-scripts) test|cypress run|node(?: -\S+){0,8} --test|bin/(?:doc)?test"
+        rf"|{_task('tests?|t|check|spec|e2e|coverage')}|{_script('tests?|ci|check')}",
+    ),
+    (
+        ("build",),
+        rf"(?:cargo|go|dotnet|swift|zig|bazel|stack|cabal|docker(?: buildx| compose)?|podman|vite"
+        rf"|next|ng|astro|uv|poetry|hatch|maturin|flutter|mkdocs|docker-compose){_OPTIONS} build"
+        r"|build|setup\.py build\w*|cmake --build|webpack|rollup|esbuild|xcodebuild|msbuild|javac"
+        r"|gcc|g\+\+|cc|clang(?:\+\+)?|rustc|sphinx-build|(?:mix|sbt|meson) compile|py_compile"
+        rf"|compileall|{_MAVEN} compile|{_GRADLE}(?:assemble|compile|jar)\w*"
+        rf"|{_task('build|compile|all|dist|html')}|(?:g?make|ninja){_OPTIONS}$|{_script('build')}",
+    ),
+)
+
+# The runner is named, but checks or sends nothing.
+IDLE = re.compile(
+    r" (?:--(?:version|help|dry-?run\S*|collect-only|co|fixtures|markers|listTests|list-tests|list"
+    r"|init|show-only\S*|showConfig|just-print|setup-plan|noop)|-h)(?= |$)"
+    r"|^(?:git push|g?make)\b.* -n(?= |$)|^ansible-playbook.* --check"
+)
+SKIPS_TESTS = re.compile(
+    r" (?:-DskipTests(?!=false)|-Dmaven\.test\.skip(?!=false)|-x test|--no-run|-list )|^ctest.* -N\b"
+)
+# Only some of the tests are run.
+_NARROWED = re.compile(
+    r" (?:-k|-m|-t|-g|-R|-run|--(?:lf|last-failed|deselect|ignore|grep|filter|tests|testNamePattern"
+    r"|testPathPatterns?|example))(?:[ =]|$)| -Dtest=|::|\w\.(?:py|[jt]sx?|rb|exs|php)(?::\d+)?(?= |$)"
+    r"|^cargo (?:test|nextest run) \w|^(?:unittest|runtests\S*)(?: -\S+)* (?!discover)[a-z_]"
+    r"|^pytest(?: -\S+)* [\w.-]+/\w|^go test(?: -\S+)* \./[\w/]+(?= |$)"
+)
+
+_INTERPRETERS = frozenset(("python", "pypy", "node", "ruby", "php", "tsx", "ts-node", "perl"))
+_CONTAINER_OPTIONS = frozenset(
+    "-e --env --env-file -v --volume -w --workdir -u --user -p -f --name --network --platform -n -c".split()
+)
+_OWN_RUNNERS = ("bin/test", "bin/doctest")  # not the shell's `test`
+_SHELLS = frozenset(("bash", "sh", "zsh"))
+_NEVER = HARMLESS | {
+    "",
+    "sed",
+    "awk",
+    "find",
+    "rm",
+    "cp",
+    "mv",
+    "mkdir",
+    "tee",
+    "sort",
+    "less",
+    "rg",
+}
+_LAUNCHED_BY_NODE = re.compile(
+    r"(?:pnpm|yarn|bun) (?=(?:jest|vitest|tsc|eslint|prettier|playwright)\b)"
+)
+
+
+def spelled(step: Step) -> str:
+    """The step as the tables expect it: `python -m pytest -q` is "pytest -q"."""
+    step = _inside_container(step)
+    program, words = step.program, [word[:100] for word in step.args[:40]]
+    if program == "git":
+        _, command, rest = split_git(words)
+        return " ".join(("git", command, *rest))
+    program = _name(step.path) if step.path.endswith(_OWN_RUNNERS) else program
+    while program in _INTERPRETERS or program in _SHELLS or program == "coverage":
+        at = 0
+        while words[at:] and (words[at] in ("run", "-W", "-X") or re.match(r"-[^mce]", words[at])):
+            at += 2 if words[at] in ("-W", "-X") else 1
+        at += words[at : at + 1] == ["-m"]
+        if not words[at:] or words[at].startswith("-") or "--test" in words[:at]:
+            break
+        program, words = _name(words[at]), words[at + 1 :]
+    return _LAUNCHED_BY_NODE.sub("", " ".join((program, *words)), count=1)
+
+
+def _inside_container(step: Step) -> Step:
+    """`docker exec app pytest` has the runner's exit status."""
+    if step.program not in ("docker", "docker-compose", "podman", "kubectl"):
+        return step
+    words, wanted = list(step.args[:60]), ["exec or run", "the container"]
+    while words and wanted:
+        word = words.pop(0)
+        if word.startswith("-"):
+            del words[: word in _CONTAINER_OPTIONS]
+        elif len(wanted) == 1 or word in ("exec", "run"):
+            wanted.pop()
+        elif word != "compose":
+            return step
+    words = words[words.index("--") + 1 :] if step.program == "kubectl" and "--" in words else words
+    return peel(words, step.directory) if words else step
+
+
+def _name(path: str) -> str:
+    own = path.endswith(_OWN_RUNNERS) and path not in ("/bin/test", "/usr/bin/test")
+    return "/".join(path.split("/")[-2 if own else -1 :])
+
+
+def is_narrowed(text: str) -> bool:
+    """Whether a test runner, as spelled, was given only some of the tests."""
+    program, _, arguments = text.partition(" ")
+    return bool(_NARROWED.search(f"{program.removesuffix('.py')} {arguments}"))
+
+
+def runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | None:
+    """`text` is the step, spelled."""
+    for setting in own:
+        if any(re.match(setting.command, each) for each in (text, step.text[:4000])):
+            return Runner((setting.kind,), setting=setting)
+    if step.inlined or (step.program in _NEVER and not text.startswith("bin/")):
+        return None
+    if found := _table().match(text):
+        return Runner(COMMANDS[int(str(found.lastgroup)[1:])][0])
+    script = step.program in _INTERPRETERS or step.program in _SHELLS or "/" in step.path
+    if script and not text.startswith(("pip ", "venv ", "setup.py ", "json.tool")):
+        return Runner(("test",), scratch=True)
+    return None
+
+
+@cache
+def _table() -> re.Pattern[str]:
+    rows = (f"(?P<r{number}>{pattern})" for number, (_, pattern) in enumerate(COMMANDS))
+    return re.compile(f"(?:{'|'.join(rows)})(?= |$)")

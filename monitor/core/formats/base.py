@@ -1,0 +1,42 @@
+"""What a format module provides."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from monitor.core.events import Event
+
+Record = dict[str, Any]
+
+ProcessLink = Literal[
+    "pid-file",  # Claude Code's sessions/<pid>.json names the session
+    "lock-file",  # inuse.<pid>.lock lies beside the transcript
+    "cwd",  # one of `Format.programs` works in the session's folder
+    "open-file",  # nothing but holding the transcript open for writing, which is always tried
+]
+
+
+class Reader(Protocol):
+    """Turns the records of one transcript into events, in order, each record once.
+
+    It may raise on a record of the wrong shape: the decoder counts that record as skipped.
+    """
+
+    def read(self, record: Record, line: int) -> Iterable[Event]: ...
+
+
+class Format(Struct, frozen=True, kw_only=True):
+    name: str
+    reader: Callable[[], Reader]
+    # Whether one JSON line, or one file of a folder of events, is surely in this format.
+    owns_record: Callable[[Record], bool] | None = None
+    # The records of a whole JSON document, or None if it is in another format. They are only the
+    # settled ones: as the agent works on, the earlier list stays a prefix of the later.
+    split_document: Callable[[Any], Sequence[Record] | None] | None = None
+    folders: tuple[str, ...] = ()  # where the agent usually writes: "~/…" or "$VARIABLE/…"
+    process: ProcessLink = "open-file"
+    programs: tuple[str, ...] = ()
+    resume: str = ""  # the command that resumes a session, with {session} for its id
+    has_results: bool = True
+    has_exit_codes: bool = True

@@ -1,0 +1,202 @@
+"""Codex CLI rollouts: {timestamp, type, payload} lines, or the bare items of early releases."""
+
+import re
+from collections.abc import Iterator
+
+from monitor.core.events import Ending, Event, Origin, Result, Usage, Waiting
+from monitor.core.formats.base import Format, Record
+from monitor.core.formats.codex_calls import Calls
+from monitor.core.formats.content import seconds
+from monitor.core.formats.fields import count, integer, joined, string, table, texts, unique
+from monitor.core.formats.progress import Progress
+from monitor.core.formats.tools import make_call
+
+_WRAPPERS = ("session_meta", "turn_context", "response_item", "event_msg")
+_INJECTED = re.compile(
+    r"\s*(?:# AGENTS\.md instructions|Warning: |<(?:\w+_\w+|skill|permissions instructions)[ >])"
+)
+_CWD = re.compile(r"<cwd>([^<\n]+)</cwd>")
+_SOURCES = {
+    "cli": {"interactive": True},
+    "exec": {"interactive": False},
+    "vscode": {"interactive": True, "shared": True},  # every client of the app server
+}
+_ABORTS: dict[str, Ending] = {"budget_limited": "budget"}
+
+
+def _owns(record: Record) -> bool:
+    if record.get("type") in _WRAPPERS:
+        return isinstance(record.get("payload"), dict)
+    return record.get("record_type") == "state" or (
+        {"id", "timestamp", "instructions"} <= record.keys() and "type" not in record
+    )
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._run = Progress()
+        self._calls = Calls()
+        self._meta: Record | None = None
+        self._agent = ""
+        self._task = ""  # Codex calls all the work on one prompt a turn
+        self._position = 0  # within the task
+        self._announces_prompts = False
+        self._unanswered: str | None = None
+        self._totals: tuple[int, int] | None = None
+
+    def read(self, record: Record, line: int) -> Iterator[Event]:
+        kind, payload = record.get("type"), table(record.get("payload"))
+        self._position += 1
+        if kind == "session_meta" or (kind is None and "instructions" in record):
+            yield from self._begin(payload or record, line, seconds(record.get("timestamp")))
+            return
+        if payload.get("type") == "task_started":
+            self._task, self._position = unique(payload.get("turn_id")), 0
+        if self._is_inherited(record):
+            return
+        id = f"{self._task}/{self._position}" if self._task else ""
+        at = Origin(line, seconds(record.get("timestamp")), self._agent, id)
+        match kind:
+            case "turn_context":
+                cwd, model = string(payload.get("cwd")), string(payload.get("model"))
+                yield from self._run.session(at, cwd=cwd, model=model)
+            case "response_item":
+                yield from self._item(at, table(record["payload"]))
+            case "event_msg":
+                yield from self._event(at, table(record["payload"]))
+            case _ if "payload" not in record:
+                yield from self._item(at, record)
+                if kind == "message" and record.get("role") == "assistant":
+                    yield from self._run.end(at, "finished")  # early releases mark no end
+
+    def _begin(self, meta: Record, line: int, time: float | None) -> Iterator[Event]:
+        if self._meta is not None:
+            return  # a fork repeats its parent's header
+        id, source = string(meta.get("id")), meta.get("source")
+        if meta.get("thread_source") == "subagent" or (
+            isinstance(source, dict) and "subagent" in source
+        ):
+            self._agent = id or "subagent"
+        self._meta = {
+            "id": id,
+            "is_forked": bool(self._agent and meta.get("forked_from_id")),
+            "start": integer(meta.get("subagent_history_start_ordinal")),
+        }
+        self._calls.ends_are_recorded = meta.get("history_mode") == "paginated"
+        facts = _SOURCES.get(str(source), {"shared": True}) if source else {}
+        at = Origin(line, time, self._agent)
+        yield from self._run.session(at, id=id, cwd=string(meta.get("cwd")), **facts)
+
+    def _is_inherited(self, record: Record) -> bool:
+        """Whether a subagent's file is still repeating the history of its parent."""
+        if not self._meta:
+            return False
+        if self._meta["start"] is not None and "ordinal" in record:
+            return bool(record["ordinal"] < self._meta["start"])
+        # Thread and task ids are UUIDv7, which sort by time.
+        return bool(self._meta["is_forked"] and self._task and self._task < self._meta["id"])
+
+    def _item(self, at: Origin, item: Record) -> Iterator[Event]:
+        id = string(item.get("call_id") or item.get("id")) or f"line-{at.line}"
+        match item.get("type"):
+            case "message" if item.get("role") == "user":
+                yield from self._user_message(at, texts(item.get("content")))
+            case "message" if item.get("role") == "assistant":
+                yield from self._respond(at)
+                yield from self._run.prose(at, joined(item.get("content")))
+            case "reasoning":
+                yield from self._respond(at)
+                thought = joined(item.get("summary")) or joined(item.get("content"))
+                yield from self._run.prose(at, thought, reasoning=True)
+            case "function_call":
+                yield from self._call(at, id, string(item["name"]), item.get("arguments") or {})
+            case "custom_tool_call":
+                yield from self._call(at, id, string(item["name"]), string(item.get("input")))
+            case "local_shell_call":
+                yield from self._call(at, id, "local_shell", table(item.get("action")))
+            case "tool_search_call":
+                yield from self._call(at, id, "tool_search", item.get("arguments") or {})
+            case "web_search_call":  # runs within the response, and has no output
+                yield from self._respond(at)
+                yield make_call(at, id, "web_search", table(item.get("action")))
+                yield Result(at, id, "ok" if item.get("status") == "completed" else "unknown")
+            case "function_call_output" | "custom_tool_call_output" | "tool_search_output":
+                self._run.close_turn()
+                output = item.get("output")
+                content = output.get("content") if isinstance(output, dict) else output
+                yield from self._calls.output(at, id, "".join(texts(content)))
+
+    def _event(self, at: Origin, event: Record) -> Iterator[Event]:
+        item = table(event.get("item")) if event.get("type") == "item_completed" else event
+        id = string(item.get("call_id") or item.get("id"))
+        match item.get("type"):
+            case "user_message" | "UserMessage":
+                text = joined(item.get("message") or item.get("content"))
+                is_new = self._unanswered is None or (
+                    self._announces_prompts and text != self._unanswered
+                )
+                self._announces_prompts, self._unanswered = True, text
+                if is_new:
+                    yield from self._run.prompt(at, text)
+            case "exec_command_end" | "CommandExecution":
+                yield from self._calls.command_ended(at, id, item)
+            case "patch_apply_end" | "FileChange":
+                yield from self._calls.patch_ended(at, id, item)
+            case "token_count" if info := table(event.get("info")):
+                yield from self._usage(at, info)
+            case "exec_approval_request" | "apply_patch_approval_request":
+                yield Waiting(at)
+            case "task_complete" | "turn_complete":
+                yield from self._end(at, "error" if event.get("error") else "finished")
+            case "turn_aborted":
+                yield from self._end(at, _ABORTS.get(string(event.get("reason")), "interrupted"))
+            case "error":
+                yield from self._end(at, "error")
+
+    def _user_message(self, at: Origin, pieces: list[str]) -> Iterator[Event]:
+        """Codex injects context in the user's role. Events, once seen, are the surer source."""
+        for piece in pieces:
+            if piece.startswith("<environment_context>") and (cwd := _CWD.search(piece)):
+                yield from self._run.session(at, cwd=cwd[1])
+        typed = "\n".join(piece for piece in pieces if not _INJECTED.match(piece))
+        if typed and not self._announces_prompts:
+            self._unanswered = typed
+            yield from self._run.prompt(at, typed)
+
+    def _respond(self, at: Origin) -> Iterator[Event]:
+        self._unanswered = None
+        return self._run.turn(at)
+
+    def _call(self, at: Origin, id: str, tool: str, arguments: Record | str) -> Iterator[Event]:
+        yield from self._respond(at)
+        for call in self._calls.start(at, id, tool, arguments):
+            yield from self._run.call(call)
+
+    def _usage(self, at: Origin, info: Record) -> Iterator[Event]:
+        def tokens(usage: Record) -> tuple[int, int]:
+            return count(usage, "input_tokens"), count(usage, "output_tokens")
+
+        total, last = table(info.get("total_token_usage")), table(info.get("last_token_usage"))
+        before, now = self._totals, tokens(total)
+        self._totals = now
+        if total and before and now[0] >= before[0] and now[1] >= before[1]:
+            spent = (now[0] - before[0], now[1] - before[1])
+        else:  # a fork's totals start from its parent's, and a resumed session's may restart
+            spent = tokens(last or total)
+        if any(spent):
+            yield Usage(at, *spent)
+
+    def _end(self, at: Origin, reason: Ending) -> Iterator[Event]:
+        self._unanswered = None
+        self._run.close_turn()
+        return self._run.end(at, reason)
+
+
+FORMAT = Format(
+    name="codex",
+    reader=_Reader,
+    owns_record=_owns,
+    folders=("$CODEX_HOME/sessions", "~/.codex/sessions"),
+    programs=("codex",),
+    resume="codex resume {session}",
+)

@@ -1,0 +1,181 @@
+"""GitHub Copilot CLI's events.jsonl, which its subagents share."""
+
+import re
+from collections.abc import Iterator
+
+from monitor.core.events import Call, Event, Origin, Waiting
+from monitor.core.formats.base import Format, Record
+from monitor.core.formats.content import Recent, seconds
+from monitor.core.formats.fields import count, integer, string, table, tables, unique
+from monitor.core.formats.jobs import Jobs, Outcome, exited
+from monitor.core.formats.progress import Progress
+from monitor.core.formats.tools import make_call
+
+_FAMILIES = ("session.", "user.", "assistant.", "tool.", "subagent.", "system.")
+_NOT_A_PERSON = ("skill", "system", "autopilot", "instruction", "hook")
+_EXITED = re.compile(
+    r"<(?:shellId: (?P<job>\S+) completed|(?:command with id: (?P<id>\S+) )?exited)"
+    r" with exit code (?P<code>-?\d{1,10})>"
+)
+_RUNNING = re.compile(
+    r"<command (?:started in [\w ]{1,30} )?with (?:shellId|sessionId|id): (?P<job>[^\s>]+)"
+    r"(?:>| is still running|\. )"
+)
+
+
+def _owns(record: Record) -> bool:
+    kind = record.get("type")
+    if not (isinstance(kind, str) and isinstance(data := record.get("data"), dict)):
+        return False
+    return data.get("producer") == "copilot-agent" or (
+        kind.startswith(_FAMILIES) and "parentId" in record
+    )
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._root = Progress()
+        self._subagents: Recent[Progress] = Recent()
+        self._jobs = Jobs()
+        self._open: Recent[Call] = Recent()
+        self._has_replied = False  # the root's latest response asked for no tools
+
+    def read(self, record: Record, line: int) -> Iterator[Event]:
+        data = table(record.get("data"))
+        agent = string(record.get("agentId") or data.get("parentToolCallId"))
+        at = Origin(line, seconds(record.get("timestamp")), agent, unique(record.get("id")))
+        if agent and agent not in self._subagents:
+            self._subagents.put(agent, Progress())
+        run = self._subagents[agent] if agent else self._root
+        match record.get("type"):
+            case "session.start" | "session.resume" | "session.context_changed":
+                cwd = string(table(data.get("context")).get("cwd") or data.get("cwd"))
+                id, model = string(data.get("sessionId")), _model(data.get("selectedModel"))
+                yield from run.session(at, id=id, cwd=cwd, model=model)
+            case "session.model_change" | "session.auto_mode_resolved":
+                model = _model(data.get("newModel") or data.get("chosenModel"))
+                yield from run.session(at, model=model)
+            case "user.message":
+                run.close_turn()
+                is_injected = string(data.get("source")).startswith(_NOT_A_PERSON)
+                if not (is_injected or data.get("isAutopilotContinuation")):
+                    yield from run.prompt(at, string(data.get("content")))
+            case "assistant.turn_start":
+                run.close_turn()
+            case "assistant.message":
+                yield from self._message(at, run, data)
+            case "assistant.turn_end":
+                run.close_turn()
+                if self._has_replied and not agent:
+                    self._has_replied = False
+                    yield from run.end(at, "finished")
+            case "tool.execution_start" if not data.get("isUserRequested"):
+                yield from self._call(at, run, data, string(data["toolName"]))
+            case "tool.execution_complete":
+                run.close_turn()
+                yield from self._result(at, data)
+            case "system.notification":
+                yield from self._notification(at, table(data.get("kind")))
+            case "permission.requested" | "user_input.requested":
+                yield Waiting(at)
+                if agent:  # the person is asked through the root, which waits too
+                    yield Waiting(Origin(line, at.time, record=at.record))
+            case "session.task_complete":
+                yield from run.prose(at, string(data.get("summary")))
+                yield from run.end(at, "finished")
+            case "subagent.completed" | "subagent.failed" as kind:
+                agent = agent or string(data.get("toolCallId"))
+                if subagent := self._subagents.pop(agent, None):
+                    at = Origin(line, at.time, agent, at.record)
+                    yield from subagent.end(at, "error" if "failed" in kind else "finished")
+            case "session.error":
+                yield from run.end(at, "error")
+            case "abort":
+                yield from run.end(at, "interrupted")
+            case "session.shutdown":
+                yield from self._shutdown(at, data)
+
+    def _message(self, at: Origin, run: Progress, data: Record) -> Iterator[Event]:
+        requests = tables(data.get("toolRequests"))
+        yield from run.session(at, model=_model(data.get("model")))
+        yield from run.turn(at)
+        yield from run.prose(at, string(data.get("reasoningText")), reasoning=True)
+        yield from run.prose(at, string(data.get("content")))
+        # The root keeps the one account, since the totals at shutdown include subagents.
+        yield from self._root.spend(at, 0, count(data, "outputTokens"))
+        for request in requests:
+            yield from self._call(at, run, request, string(request["name"]))
+        if not at.agent:
+            self._has_replied = not requests
+
+    def _call(self, at: Origin, run: Progress, data: Record, tool: str) -> Iterator[Event]:
+        id = string(data["toolCallId"])
+        if id not in self._open:
+            call = make_call(at, id, tool, data.get("arguments"))
+            self._open.put(id, call)
+            if not at.agent:
+                self._has_replied = False
+            if not run.running:
+                yield from run.turn(at)
+            yield from run.call(call)
+
+    def _result(self, at: Origin, data: Record) -> Iterator[Event]:
+        if not (call := self._open.pop(string(data["toolCallId"]), None)):
+            return
+        outcome = _outcome(call, data)
+        if call.kind == "wait":
+            job = str(call.input.get("shellId", call.input.get("sessionId")))
+            yield from self._jobs.polled(at, call.id, job, outcome)
+        else:
+            yield from self._jobs.started(at, call.id, outcome)
+
+    def _notification(self, at: Origin, kind: Record) -> Iterator[Event]:
+        code = integer(kind.get("exitCode"))
+        if kind.get("type") == "shell_completed" and code is not None:
+            yield from self._jobs.ended(at, str(kind.get("shellId")), exited(code, ""))
+
+    def _shutdown(self, at: Origin, data: Record) -> Iterator[Event]:
+        usages = [table(model.get("usage")) for model in table(data.get("modelMetrics")).values()]
+        read = sum(count(usage, "inputTokens") for usage in usages)
+        written = sum(count(usage, "outputTokens") for usage in usages)
+        yield from self._root.spend_up_to(at, read, written)
+        crashed = data.get("shutdownType") == "error"
+        yield from self._root.end(at, "error" if crashed else "interrupted")
+
+
+def _model(name: object) -> str:
+    return "" if name == "auto" else string(name)
+
+
+def _outcome(call: Call, data: Record) -> Outcome:
+    if data.get("success") is False:
+        error = table(data.get("error"))
+        was_refused = error.get("code") in ("denied", "rejected")
+        return Outcome("refused" if was_refused else "failed", string(error.get("message")))
+    result = table(data.get("result"))
+    text = string(result.get("content"))
+    if call.kind not in ("shell", "wait"):
+        return Outcome("ok", text)
+    # `success` is true for a failed command too. Only the last line is Copilot's own.
+    output, _, trailer = text.rstrip().rpartition("\n")
+    if running := _RUNNING.match(trailer):
+        return Outcome("running", output, job=running["job"])
+    if ended := _EXITED.fullmatch(trailer):
+        return exited(int(ended["code"]), output, ended["job"] or ended["id"] or "")
+    metrics = table(table(data.get("toolTelemetry")).get("metrics"))
+    codes = [block.get("exitCode") for block in tables(result.get("contents"))]
+    for code in (*codes, metrics.get("exit_code")):
+        if code is not None:
+            return exited(integer(code), text)
+    return Outcome("unknown", text)
+
+
+FORMAT = Format(
+    name="copilot",
+    reader=_Reader,
+    owns_record=_owns,
+    folders=("$COPILOT_HOME/session-state", "~/.copilot/session-state"),
+    process="lock-file",
+    programs=("copilot",),
+    resume="copilot --resume {session}",
+)

@@ -1,0 +1,91 @@
+"""Bytes to events. The events depend neither on how the bytes are cut nor on when they come."""
+
+from monitor.core.events import Event, Origin, Skipped
+from monitor.core.formats.base import Format
+from monitor.core.formats.detector import Detector
+from monitor.core.formats.parsing import Transcoder, parse
+from monitor.core.formats.translator import Translator
+
+MAX_LINE = 64 * 2**20
+
+
+class Decoder:
+    """One transcript. JSON Lines give events as they are fed; a document gives all at the end.
+
+    Both methods raise UnreadableError if no format is found, and never after one is.
+    """
+
+    def __init__(self, format: Format | None = None) -> None:
+        self.format: Format | None = None
+        self._transcoder = Transcoder()
+        self._stage: Detector | LineDecoder = Detector(format)
+
+    @property
+    def lines(self) -> int:
+        return self._stage.lines if isinstance(self._stage, LineDecoder) else 0
+
+    def feed(self, data: bytes) -> list[Event]:
+        return self._take(self._transcoder.feed(data))
+
+    def finish(self) -> list[Event]:
+        """The input is over, so its last line counts without a newline."""
+        events = self._take(self._transcoder.feed(b"", final=True))
+        if isinstance(self._stage, Detector) and (document := self._stage.finish()):
+            self.format = document.format
+            return [*document.strays, *Translator(self.format).translate_all(document.records)]
+        return events + self._take(b"\n")
+
+    def _take(self, text: bytes) -> list[Event]:
+        if isinstance(detector := self._stage, Detector):
+            detector.feed(text)
+            if not detector.lines:
+                return []
+            self.format = detector.lines
+            self._stage, text = LineDecoder(detector.lines), bytes(detector.held)
+        assert isinstance(self._stage, LineDecoder)
+        return self._stage.feed(text)
+
+
+class LineDecoder:
+    """UTF-8 JSON Lines of a known format. A line counts when its newline comes."""
+
+    def __init__(self, format: Format) -> None:
+        self.translator = Translator(format)
+        self.unknown_records = 0  # since the last line that gave an event
+        self.lines = 0
+        self._fragments: list[bytes] = []
+        self._unfinished = 0  # the size of the line so far, whose fragments may have been dropped
+
+    def feed(self, text: bytes) -> list[Event]:
+        events: list[Event] = []
+        *lines, rest = text.split(b"\n")
+        for line in lines:
+            self.lines += 1
+            size = len(line) + self._unfinished
+            if self._unfinished:
+                line = b"".join((*self._fragments, line))
+                self._fragments, self._unfinished = [], 0
+            if self._read(line, size, events):
+                self.unknown_records = 0
+            elif size > 1:
+                self.unknown_records += 1
+        if rest:
+            self._unfinished += len(rest)
+            self._fragments.append(rest)
+            if self._unfinished > MAX_LINE:
+                self._fragments.clear()
+        return events
+
+    def _read(self, line: bytes, size: int, events: list[Event]) -> bool:
+        if size > MAX_LINE:
+            events.append(Skipped(Origin(self.lines), f"longer than {MAX_LINE // 2**20} MB"))
+            return False
+        if size < 80 and not line.strip(b" \t\r\x1a\xef\xbb\xbf"):
+            return False
+        try:
+            record = parse(line)
+        except ValueError as error:
+            if not line.isspace():
+                events.append(Skipped(Origin(self.lines), str(error)))
+            return False
+        return self.translator.translate(record, self.lines, events)

@@ -1,0 +1,56 @@
+"""Typed access to records. A field of the wrong type raises, so its record counts as skipped."""
+
+import re
+
+from monitor.core.formats.base import Record
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def _wrong(value: object, wanted: str) -> TypeError:
+    return TypeError(f"expected {wanted}, found {type(value).__name__}")
+
+
+def string(value: object) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise _wrong(value, "text")
+
+
+def integer(value: object) -> int | None:
+    if value is None or (type(value) is int and abs(value) < 2**63):
+        return value
+    raise _wrong(value, "a whole number")
+
+
+def table(value: object) -> Record:
+    if value is None or isinstance(value, dict):
+        return value or {}
+    raise _wrong(value, "an object")
+
+
+def tables(value: object) -> list[Record]:
+    if value is None or isinstance(value, list):
+        return [table(item) for item in value or ()]
+    raise _wrong(value, "a list")
+
+
+def count(record: Record, *keys: str) -> int:
+    """The sum of some token counts, any of which may be missing."""
+    return sum(max(integer(record.get(key)) or 0, 0) for key in keys)
+
+
+def texts(content: object) -> list[str]:
+    """The pieces of a content that is text, a block or a list of blocks. Images give none."""
+    blocks = content if isinstance(content, list) else [content]
+    found = (string(block.get("text") if isinstance(block, dict) else block) for block in blocks)
+    return [text for text in found if text]
+
+
+def joined(content: object) -> str:
+    return "\n".join(texts(content))
+
+
+def unique(id: object) -> str:
+    """An id if it is a UUID. Counters and placeholders recur in other transcripts."""
+    return id if isinstance(id, str) and _UUID.fullmatch(id) else ""

@@ -1,0 +1,203 @@
+"""Gemini CLI's chats: lines in which a repeated id replaces a message, or one whole document."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from monitor.core.events import Call, Event, Origin
+from monitor.core.formats.base import Format, Record
+from monitor.core.formats.content import Recent, seconds
+from monitor.core.formats.fields import count, integer, joined, string, table, tables, unique
+from monitor.core.formats.jobs import Outcome, exited
+from monitor.core.formats.progress import Progress
+from monitor.core.formats.tools import make_call
+
+_SETTLED = ("success", "error", "cancelled")
+_INJECTED = ("<session_context>", "<state_snapshot>", "<hook_context>", "System: ")
+_WORKSPACE = re.compile(r"(?:Workspace Directories:\*\*\n +- |working in the directory: )(.+)")
+_TRAILER_KEYS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code")  # last first
+_NOTHING = (None, "(none)", "0")
+_CODE = re.compile(r"-?\d{1,10}")
+_BACKGROUND = ("Command moved to background", "Command is running in background")
+_CANCELLED = ("Command was cancelled by user", "Command was automatically cancelled")
+_REFUSAL = re.compile(r"denied|did not allow|not allowed|rejected|blocked|not found in registry")
+
+
+def _owns(record: Record) -> bool:
+    return "sessionId" in record and "projectHash" in record and "messages" not in record
+
+
+def _split(document: Any) -> list[Record] | None:
+    """A message gains calls and tokens later, so each becomes a record of its own."""
+    if not (isinstance(document, dict) and {"sessionId", "projectHash"} <= document.keys()):
+        return None
+    if not isinstance(messages := document.get("messages"), list):
+        return None
+    records = [{key: document.get(key) for key in ("sessionId", "projectHash", "kind")}]
+    for number, message in enumerate(messages, 1):
+        calls = message.get("toolCalls") or [] if isinstance(message, dict) else None
+        if not isinstance(calls, list):
+            records.append({"id": None, "type": "gemini", "toolCalls": "malformed"})
+            continue
+        part = {key: message.get(key) for key in ("id", "type", "timestamp")}
+        tokens = [part | {"tokens": message["tokens"]}] if message.get("tokens") else []
+        records.append({k: v for k, v in message.items() if k not in ("toolCalls", "tokens")})
+        if message.get("content"):  # its tokens are known before its calls finish
+            records += tokens
+        records += [part | {"toolCalls": [call]} for call in calls if _is_settled(call)]
+        if not message.get("content") and number < len(messages):
+            records += tokens
+    return records
+
+
+def _is_settled(call: object) -> bool:
+    return not isinstance(call, dict) or call.get("status", "success") in _SETTLED
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._run = Progress()
+        self._agent = ""
+        self._told: Recent[None] = Recent()  # messages, and parts of them
+
+    def read(self, record: Record, line: int) -> Iterator[Event]:
+        if "$set" in record:
+            yield from self._rewritten(Origin(line, agent=self._agent), table(record["$set"]))
+        elif "projectHash" in record:
+            id = string(record.get("sessionId"))
+            self._agent = id if record.get("kind") == "subagent" else ""
+            at = Origin(line, seconds(record.get("startTime")), self._agent)
+            yield from self._run.session(at, id=id)
+        elif "type" in record:
+            id = string(record.get("id")) or f"line-{line}"
+            at = Origin(line, seconds(record.get("timestamp")), self._agent, unique(id))
+            if record["type"] == "gemini":
+                yield from self._response(at, id, record)
+            elif self._is_new(id):
+                yield from self._other(at, record["type"], record.get("content"))
+
+    def _is_new(self, key: str) -> bool:
+        if key in self._told:
+            return False
+        self._told.put(key, None)
+        return True
+
+    def _rewritten(self, at: Origin, patch: Record) -> Iterator[Event]:
+        """Compaction and rewinding restate history, under new ids too. None of it is new work."""
+        for message in tables(patch.get("messages")):
+            if message.get("type") == "gemini":
+                id = string(message.get("id"))
+                calls = [f"{id}/{call.get('id')}" for call in tables(message.get("toolCalls"))]
+                for key in (id, f"{id}/prose", f"{id}/tokens", *calls):
+                    self._told.put(key, None)
+            else:
+                yield from self._workspace(at, joined(message.get("content")))
+
+    def _workspace(self, at: Origin, text: str) -> Iterator[Event]:
+        if text.startswith("<session_context>") and (folder := _WORKSPACE.search(text)):
+            yield from self._run.session(at, cwd=folder[1])
+
+    def _other(self, at: Origin, kind: object, content: object) -> Iterator[Event]:
+        text = joined(content)
+        if kind == "user":
+            yield from self._workspace(at, text)
+            is_result = isinstance(content, list) and any(
+                isinstance(part, dict) and "functionResponse" in part for part in content
+            )
+            if not (is_result or text.startswith(_INJECTED)):
+                yield from self._run.prompt(at, text)
+        elif kind == "info" and text.startswith("Request cancelled"):
+            yield from self._run.end(at, "interrupted")
+        elif kind == "error" and "API Error" in text:
+            yield from self._run.end(at, "error")
+
+    def _response(self, at: Origin, id: str, message: Record) -> Iterator[Event]:
+        content, calls = message.get("content"), tables(message.get("toolCalls"))
+        if isinstance(content, list):
+            content = [p for p in content if not (isinstance(p, dict) and p.get("thought"))]
+        text = joined(content)
+        if self._is_new(id):
+            yield from self._run.session(at, model=string(message.get("model")))
+            yield from self._run.turn(at, id)
+            for thought in tables(message.get("thoughts")):
+                yield from self._run.prose(at, string(thought.get("description")), reasoning=True)
+        is_new_prose = bool(text.strip()) and self._is_new(f"{id}/prose")
+        if is_new_prose:
+            yield from self._run.prose(at, text)
+        if (tokens := table(message.get("tokens"))) and self._is_new(f"{id}/tokens"):
+            spent = count(tokens, "input", "tool"), count(tokens, "output", "thoughts")
+            yield from self._run.spend(at, *spent)
+        for call in calls:
+            key = f"{id}/{call.get('id')}"
+            if _is_settled(call) and self._is_new(key):
+                time = seconds(call.get("timestamp")) or at.time
+                yield from self._call(Origin(at.line, time, at.agent, at.record and key), call)
+        if is_new_prose and not calls:
+            # There is no end marker, and calls are recorded only once they have finished.
+            yield from self._run.end(at, "finished")
+
+    def _call(self, at: Origin, recorded: Record) -> Iterator[Event]:
+        id = string(recorded["id"])
+        call = make_call(at, id, string(recorded["name"]), recorded.get("args"))
+        yield from self._run.call(call)
+        yield _outcome(call, recorded).result(at, id)
+        if call.kind == "finish":
+            yield from self._run.end(at, "finished")
+
+
+def _outcome(call: Call, recorded: Record) -> Outcome:
+    result = recorded.get("result")
+    parts = result if isinstance(result, list) else [result]
+    responses = (table(p.get("functionResponse")) for p in parts if isinstance(p, dict))
+    response = next((table(found.get("response")) for found in responses if found), {})
+    error, text = string(response.get("error")), string(response.get("output"))
+    if text.startswith("<untrusted_context>"):
+        text = text.removeprefix("<untrusted_context>").rstrip()
+        text = text.removesuffix("</untrusted_context>").strip("\n")
+    if recorded.get("status") in ("error", "cancelled") or error:
+        shell = _shell_outcome(text or error, call.command) if call.command else None
+        if shell and shell.exit_code:
+            return shell
+        was_refused = _REFUSAL.search(error[:300]) and "EACCES" not in error
+        return Outcome("refused" if was_refused else "failed", error or text)
+    if call.command is None:
+        return Outcome("ok", text)
+    outcome = _shell_outcome(text, call.command)
+    code = integer(table(response.get("data")).get("exitCode"))
+    return exited(code, outcome.output) if code else outcome
+
+
+def _shell_outcome(text: str, command: str) -> Outcome:
+    """`status` is "success" for a failed command too: only the trailer tells."""
+    if text.startswith(_BACKGROUND):
+        return Outcome("running", text)
+    if text.startswith(_CANCELLED):
+        return Outcome("failed", text)
+    output, trailer = text.rstrip("\n"), {}
+    for key in _TRAILER_KEYS:
+        rest, _, last = output.rpartition("\n")
+        if last.startswith(f"{key}: "):
+            output, trailer[key] = rest, last[len(key) + 2 :]
+    output = output.removesuffix("\nError: (none)")
+    if output.startswith("Command: "):
+        output = output.removeprefix(f"Command: {command}").partition("\nOutput: ")[2]
+    output = output.removeprefix("Output: ")
+    output = "" if output == "(empty)" else output
+    code = trailer.get("Exit Code")
+    if trailer.get("Signal") not in _NOTHING:
+        return Outcome("failed", output)
+    if code is None and "Process Group PGID" in trailer:
+        code = "0"  # a whole trailer leaves out exactly that code
+    return exited(int(code) if code and _CODE.fullmatch(code) else None, output)
+
+
+FORMAT = Format(
+    name="gemini",
+    reader=_Reader,
+    owns_record=_owns,
+    split_document=_split,
+    folders=("$GEMINI_CLI_HOME/.gemini/tmp", "~/.gemini/tmp"),
+    process="cwd",
+    programs=("gemini",),
+    resume="gemini --resume {session}",
+)

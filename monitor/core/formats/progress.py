@@ -1,0 +1,77 @@
+"""What every reader has to remember, so that each fact, turn, token and ending is told once."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from monitor.core.events import (
+    Call,
+    End,
+    Ending,
+    Event,
+    Origin,
+    Prompt,
+    Prose,
+    Session,
+    Turn,
+    Usage,
+    Waiting,
+)
+
+
+class Progress:
+    """Where one agent is in its run."""
+
+    def __init__(self) -> None:
+        self.running = False
+        self._responding = False
+        self._response = ""
+        self._facts: dict[str, object] = {}
+        self._tokens = (0, 0)
+
+    def session(self, at: Origin, **facts: Any) -> Iterator[Event]:
+        new = {k: v for k, v in facts.items() if v not in (None, "", self._facts.get(k))}
+        if new:
+            self._facts |= new
+            yield Session(at, **new)
+
+    def prompt(self, at: Origin, text: str) -> Iterator[Event]:
+        self.running, self._responding, self._response = True, False, ""
+        yield Prompt(at, text)
+
+    def turn(self, at: Origin, response: str = "") -> Iterator[Event]:
+        """Note a part of a model response. Its id tells if it is new; failing that, the order."""
+        has_ids = response and self._response
+        is_new = response != self._response if has_ids else not self._responding
+        if is_new or response:
+            self._response = response
+        self._responding = True
+        if is_new:
+            self.running = True
+            yield Turn(at)
+
+    def close_turn(self) -> None:
+        self._responding = False
+
+    def prose(self, at: Origin, text: str, reasoning: bool = False) -> Iterator[Event]:
+        if text and not text.isspace():
+            yield Prose(at, text, reasoning)
+
+    def call(self, call: Call) -> Iterator[Event]:
+        self.running = True  # also when the response's prose had looked like the final reply
+        yield call
+        if call.kind == "ask":
+            yield Waiting(call.at)
+
+    def spend(self, at: Origin, input_tokens: int, output_tokens: int) -> Iterator[Event]:
+        if input_tokens or output_tokens:
+            self._tokens = (self._tokens[0] + input_tokens, self._tokens[1] + output_tokens)
+            yield Usage(at, input_tokens, output_tokens)
+
+    def spend_up_to(self, at: Origin, input_total: int, output_total: int) -> Iterator[Event]:
+        spent_in, spent_out = self._tokens
+        return self.spend(at, max(input_total - spent_in, 0), max(output_total - spent_out, 0))
+
+    def end(self, at: Origin, reason: Ending) -> Iterator[Event]:
+        if self.running:
+            self.running = False
+            yield End(at, reason)

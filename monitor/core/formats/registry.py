@@ -1,0 +1,48 @@
+"""Every known format. Detection tries them in this order, so the most general come last."""
+
+from monitor.core.errors import UsageError
+from monitor.core.formats import (
+    atif,
+    claude,
+    codex,
+    codex_exec,
+    copilot,
+    cursor,
+    cursor_stream,
+    gemini,
+    messages,
+    mini_swe,
+    native,
+    openhands,
+    swe_agent,
+)
+from monitor.core.formats.base import Format
+
+FORMATS: dict[str, Format] = {
+    format.name: format
+    for format in (
+        native.FORMAT,
+        cursor_stream.FORMAT,
+        claude.SESSION,
+        claude.STREAM,
+        codex.FORMAT,
+        codex_exec.FORMAT,
+        copilot.FORMAT,
+        cursor.FORMAT,
+        gemini.FORMAT,
+        atif.FORMAT,
+        openhands.V0,
+        openhands.SDK,
+        swe_agent.FORMAT,
+        mini_swe.FORMAT,
+        messages.ANTHROPIC,
+        messages.OPENAI,
+    )
+}
+
+
+def named(name: str | None) -> Format | None:
+    """The format that a user asked for, if any."""
+    if name is not None and name not in FORMATS:
+        raise UsageError(f"unknown format {name!r}: choose from {', '.join(sorted(FORMATS))}")
+    return None if name is None else FORMATS[name]

@@ -1,0 +1,69 @@
+"""Outcomes that scaffolds write into the text of a result, for formats with no field for them."""
+
+import re
+
+from monitor.core.events import Status
+
+Outcome = tuple[Status, str, int | None]  # with the bare output and the exit code
+
+_HEADERS = (
+    re.compile(r"<returncode>(-?\d{1,10})</returncode>\s*"),
+    re.compile(r"Exit code:? (-?\d{1,10})(?:\r?\n|\Z)"),
+)
+_EXIT_TRAILER = re.compile(
+    r"\[(?:Command finished with exit code (-?\d{1,10})"
+    r"|The command completed with exit code (-?\d{1,10})\.[^\]]*)\]"
+)
+_NOTES = ("[Current working directory: ", "[Python interpreter: ")
+_STILL_RUNNING = ("[The command has no new output after", "[The command timed out after")
+_NOT_RUN = " is NOT executed. The previous command is still running"
+_TOOL_FAILED = ("ERROR:", "Error:", "Error ", "Invalid `", "Ran into ", "No replacement was")
+_TOOL_WORKED = re.compile(r"File created successfully|The file .* has been edited|Here's the ")
+
+
+def command_outcome(text: str) -> Outcome:
+    """Only the very start and end count, since the command itself writes what lies between."""
+    if _NOT_RUN in text[-600:] and text.rstrip().endswith("]"):
+        return "refused", text, None
+    if outcome := _from_trailers(text):
+        return outcome
+    for pattern in _HEADERS:
+        if header := pattern.match(text):
+            code = int(header[1])
+            return "failed" if code else "ok", _untagged(text[header.end() :]), code
+    return "unknown", text, None
+
+
+def tool_status(text: str) -> Status:
+    if text.startswith(_TOOL_FAILED):
+        return "failed"
+    return "ok" if _TOOL_WORKED.match(text) else "unknown"
+
+
+def _from_trailers(text: str) -> Outcome | None:
+    code, running = None, False
+    text = text.rstrip()
+    for _ in range(4):  # at most: the exit code, two notes, and the exit code again
+        rest, _, last = text.rpartition("\n")
+        last = last.rstrip("\r")
+        if trailer := _EXIT_TRAILER.fullmatch(last):
+            code = int(trailer[1] or trailer[2]) if code is None else code
+        elif last.startswith(_STILL_RUNNING):
+            running = True
+        elif not last.startswith(_NOTES):
+            break
+        text = rest
+    if running or code == -1:
+        return "running", text, None
+    return None if code is None else ("failed" if code else "ok", text, code)
+
+
+def _untagged(text: str) -> str:
+    """mini-swe-agent wraps output in tags, and leaves out the middle of a long one."""
+    if text.startswith("<output>"):
+        return text.removeprefix("<output>").removeprefix("\n").rstrip().removesuffix("</output>")
+    if text.startswith("<warning>") and "<output_head>" in text:
+        head, _, rest = text.partition("<output_head>\n")[2].partition("\n</output_head>")
+        tail = rest.partition("<output_tail>\n")[2].rstrip().removesuffix("\n</output_tail>")
+        return f"{head}\n…\n{tail}"
+    return text

@@ -1,0 +1,140 @@
+"""Runs a format's reader, and lets through only events that the rest can rely on."""
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from monitor.core.events import Call, Event, Origin, Prompt, Prose, Result, Session, Skipped, Usage
+from monitor.core.formats.base import Format
+from monitor.core.formats.parsing import scrub
+from monitor.core.text import one_line
+
+MAX_DEPTH = 100  # of a call's arguments, the only nested value that an event keeps
+_MAX_NUMBER = 2**40  # so that sums stay within SQLite's integers
+_MAX_TIME = 253_402_300_800  # the year 10000
+
+_TEXTS: dict[type, tuple[str, ...]] = {
+    Prompt: ("text",),
+    Prose: ("text",),
+    Result: ("call", "output"),
+    Call: ("id", "tool", "verb"),
+}
+
+
+class Translator:
+    """One transcript's records to events. Whatever a reader raises, that record is Skipped."""
+
+    def __init__(self, format: Format) -> None:
+        self.format = format
+        self.opening = ""  # a digest of the first record that gave an event
+        self._read = format.reader().read
+
+    def translate(self, record: Any, line: int, events: list[Event]) -> bool:
+        """Append the record's events, and say whether it gave any that was not Skipped."""
+        if type(record) is not dict:
+            events.append(Skipped(Origin(line), "not a JSON object"))
+            return False
+        known = False
+        try:
+            for event in self._read(record, line):
+                events.append(_sound(event))
+                known = known or type(event) is not Skipped
+            if known and not self.opening:
+                self.opening = digest(record)
+        except Exception as error:
+            cause = f"no {error} field" if isinstance(error, KeyError) else str(error)
+            reason = f"not a valid {self.format.name} record: {cause or type(error).__name__}"
+            events.append(Skipped(Origin(line), one_line(reason)))
+        return known
+
+    def translate_all(self, records: Sequence[Any], first: int = 1) -> list[Event]:
+        events: list[Event] = []
+        for number, record in enumerate(records, first):
+            self.translate(record, number, events)
+        return events
+
+
+def digest(value: Any) -> str:
+    """The same for the same JSON value, however it was laid out or encoded."""
+    try:
+        data = msgspec.json.encode(value)
+    except (ValueError, TypeError, RecursionError, OverflowError):
+        data = b"unencodable"
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def _sound(event: Event) -> Event:
+    """The event with clean text. Raises if a record put a value of the wrong type into it."""
+    at = event.at
+    if not (type(at.agent) is str and type(at.record) is str):
+        raise TypeError("an id is not text")
+    if at.time is not None and not 0 <= at.time < _MAX_TIME:
+        event = replace(event, at=replace(at, time=None))
+    for name in _TEXTS.get(type(event), ()):
+        text = getattr(event, name)
+        if type(text) is not str:
+            raise TypeError(f"its {name} is not text")
+        if not text.isascii() and not _encodable(text):
+            event = replace(event, **{name: scrub(text)})
+    if type(event) is Call:
+        return _sound_call(event)
+    if type(event) is Result and event.exit_code is not None:
+        _check_number(event.exit_code, -_MAX_NUMBER, "exit code")
+    elif type(event) is Usage:
+        _check_number(event.input_tokens, 0, "token count")
+        _check_number(event.output_tokens, 0, "token count")
+    elif type(event) is Session and not all(
+        isinstance(fact, str | None) for fact in (event.id, event.cwd, event.model)
+    ):
+        raise TypeError("its session, folder or model is not text")
+    return event
+
+
+def _sound_call(call: Call) -> Call:
+    if _clean(call.input, MAX_DEPTH) and _clean(
+        [call.command, *call.writes, *call.deletes, *call.urls], 1
+    ):
+        return call
+    fields = ("input", "command", "writes", "deletes", "urls")
+    return replace(call, **{name: _cleaned(getattr(call, name)) for name in fields})
+
+
+def _clean(value: Any, room: int) -> bool:
+    if room == 0:
+        raise ValueError(f"arguments are nested more than {MAX_DEPTH} deep")
+    clean = True
+    for item in value if type(value) is list or type(value) is tuple else [*value, *value.values()]:
+        if type(item) is str:
+            clean = clean and (item.isascii() or _encodable(item))
+        elif isinstance(item, dict | list | tuple):
+            clean = _clean(item, room - 1) and clean
+        elif type(item) is float:
+            clean = clean and math.isfinite(item)
+    return clean
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, str):
+        return scrub(value)
+    if isinstance(value, Mapping):
+        return {_cleaned(key): _cleaned(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_cleaned, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _encodable(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+def _check_number(value: object, least: int, what: str) -> None:
+    if type(value) is not int or not least <= value < _MAX_NUMBER:
+        raise ValueError(f"impossible {what}")

@@ -1,0 +1,127 @@
+"""The policy file, as records. docs/policy.md describes every key."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from monitor.core.audit.settings import AuditSettings
+from monitor.core.signals.reading import Windows
+from monitor.core.signals.score import SCORE_VERSION, SHIPPED_WEIGHTS
+
+POLICY_VERSION = 1
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+OpenShare = Annotated[float, Meta(gt=0, lt=1)]
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(ge=0)]
+
+Rule = Literal[
+    "score",
+    "completion_language",  # the paper's v1
+    "stale_completion",  # v2
+    "probe_disagreement",  # v4
+    "entropy_collapse",  # v5
+    "contradicted_claim",
+]
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Thresholds(Table, frozen=True, kw_only=True):
+    """The thresholds of the paper's rules; the defaults are the paper's."""
+
+    entropy_below: Annotated[float, Meta(ge=0)] = 0.5
+    completion_rate: Share = 0.4
+    probe_below: Share = 0.5
+    completion_age: Count = 20
+    budget_used: Share = 0.8
+    probe_range_above: Share = 0.52
+
+
+class Tier(Table, frozen=True, kw_only=True):
+    rules: tuple[Rule, ...] = ()
+    threshold: float | None = None  # the rule "score" fires strictly above it
+    from_turn: Count = 1
+
+
+class Escalation(Tier, frozen=True, kw_only=True):
+    nudge: bool = True  # tell a hooked agent what it is repeating
+    silence_seconds: Seconds = 0  # escalate a run that is silent this long mid-task; 0 is never
+
+
+class Enforcement(Tier, frozen=True, kw_only=True):
+    grace_seconds: Seconds = 0
+    kills_per_hour: Annotated[int, Meta(ge=0)] = 20
+    exempt_share: Share = 0  # of runs, chosen at random and only observed
+    stop_interactive: bool = False
+    stop_shared: bool = False  # a batch runner or a shared server
+
+
+class Match(Table, frozen=True, kw_only=True):
+    """Which runs a policy is for, where a sidecar holds several. Empty matches all."""
+
+    paths: tuple[str, ...] = ()
+    formats: tuple[str, ...] = ()
+    mode: Literal["any", "interactive", "unattended"] = "any"
+
+
+class Score(Table, frozen=True, kw_only=True):
+    weights: dict[str, float] | None = None  # refitted by `calibrate`; else the shipped ones
+
+
+class Setup(Table, frozen=True, kw_only=True):
+    """Everything in a policy that the guarantee depends on."""
+
+    score_version: int
+    weights: dict[str, float]
+    signals: Windows
+    rules: tuple[Rule, ...]
+    threshold: float | None = None
+    from_turn: int
+    nudged: bool
+
+
+class Calibration(Table, frozen=True, kw_only=True):
+    budget: OpenShare
+    tier2_budget: OpenShare | None = None
+    confidence: OpenShare
+    good_runs: Count
+    formats: tuple[str, ...]
+    models: tuple[str, ...]  # normalised; "" stands for an unrecorded model
+    setup: Setup
+
+
+class Policy(Table, frozen=True, kw_only=True):
+    version: int
+    name: str = ""  # the file's stem, if left out
+    description: str = ""
+    match: Match = Match()
+    signals: Windows = Windows()
+    rules: Thresholds = Thresholds()
+    score: Score = Score()
+    tier1: Tier = Tier()
+    tier2: Escalation = Escalation()
+    tier3: Enforcement = Enforcement()
+    audit: AuditSettings = AuditSettings()
+    calibration: Calibration | None = None
+
+    def tier(self, number: int) -> Tier:
+        return (self.tier1, self.tier2, self.tier3)[number - 1]
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return self.score.weights or SHIPPED_WEIGHTS
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(
+            score_version=SCORE_VERSION,
+            weights=self.weights,
+            signals=self.signals,
+            rules=self.tier3.rules,
+            threshold=self.tier3.threshold,
+            from_turn=self.tier3.from_turn,
+            nudged=self.tier2.nudge,
+        )

@@ -1,0 +1,27 @@
+"""Command text to programs run, whose exit status shows, and effects.
+
+>>> script = parse("cd api && uv run pytest -q | tail -3")
+>>> [(step.program, step.directory) for step in script.steps]
+[('cd', ''), ('pytest', 'api'), ('tail', 'api')]
+>>> outcomes(script, 0)[1]
+Outcome(ran='yes', status='unknown', own=False, masked_by='| tail')
+"""
+
+from monitor.core.shell.effects import command_effects, effects
+from monitor.core.shell.model import Effects, Outcome, Redirect, Script, Step, Unresolved
+from monitor.core.shell.parser import parse
+from monitor.core.shell.status import outcomes, status_is_own
+
+__all__ = [
+    "Effects",
+    "Outcome",
+    "Redirect",
+    "Script",
+    "Step",
+    "Unresolved",
+    "command_effects",
+    "effects",
+    "outcomes",
+    "parse",
+    "status_is_own",
+]

@@ -1,0 +1,110 @@
+"""A program's words, sorted into options and operands, and what reading them has found."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from monitor.core.shell.model import Effects, Glob, Unresolved, locate
+
+_NO_FILE = re.compile(r"-|/dev/(?:null|zero|stdout|stderr|tty|fd/\d+)")
+_SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)/[^/]+")
+_HOST = re.compile(r"(?:[a-z][\w+.-]*+://)?(?:[^/?#\s]*@)?(\[[\w:.]+\]|[\w.-]+)(?:[:/?#]|$)", re.I)
+_REMOTE = re.compile(r"[a-z][\w+.-]*+://|[^/:]+:", re.I)
+
+
+class Arguments(Struct, frozen=True):
+    options: list[tuple[str, str]]  # each with its value, or ""
+    operands: list[str]
+
+    def values(self, names: str) -> list[str]:
+        wanted = names.split()
+        return [value for name, value in self.options if name in wanted]
+
+    def first_of(self, names: str) -> str | None:
+        wanted = names.split()
+        return next((name for name, _ in self.options if name in wanted), None)
+
+
+def sort_out(words: Sequence[str], valued: str = "") -> Arguments:
+    """As getopt would. `valued` names the options that take a value."""
+    options: list[tuple[str, str]] = []
+    operands: list[str] = []
+    takes_value, rest = valued.split(), iter(words)
+    for word in rest:
+        if word == "--":
+            operands += rest
+        elif word == "-" or not word.startswith("-"):
+            operands.append(word)
+        elif word.startswith("--") or word in takes_value:
+            name, equals, value = word.partition("=")
+            separate = not equals and name in takes_value
+            options.append((name, next(rest, "") if separate else part_of(word, value)))
+        else:
+            for at, letter in enumerate(word[1:], 2):
+                if f"-{letter}" in takes_value:
+                    options.append((f"-{letter}", part_of(word, word[at:]) or next(rest, "")))
+                    break
+                options.append((f"-{letter}", ""))
+    return Arguments(options, operands)
+
+
+def part_of(word: str, part: str) -> str:
+    """A piece of a word, which is as unresolved as the word."""
+    return type(word)(part)
+
+
+def could_be_option(word: str) -> bool:
+    """Whether a shell could turn the word into an option that the text does not show."""
+    return isinstance(word, Unresolved) and not isinstance(word, Glob) and word[:1] in "$`{"
+
+
+def is_remote(word: str) -> bool:
+    """A URL, or host:path."""
+    return bool(_REMOTE.match(word)) and not word.startswith("file:")
+
+
+class Touched:
+    """Gathers effects. A name that the text does not settle becomes a reason to be opaque."""
+
+    def __init__(self) -> None:
+        self.directory = ""
+        self._lists: dict[str, dict[str, None]] = {name: {} for name in Effects.__struct_fields__}
+
+    def write(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if socket := _SOCKET.fullmatch(path):
+                self.contact([part_of(path, socket[1])])
+            elif path and not _NO_FILE.fullmatch(path):
+                self._add("writes", locate(self.directory, path))
+
+    def delete(self, paths: Iterable[str]) -> None:
+        for path in filter(None, paths):
+            self._add("deletes", locate(self.directory, path))
+
+    def contact(self, addresses: Iterable[str]) -> None:
+        for address in addresses:
+            if address.startswith("file:"):
+                continue
+            if host := _HOST.match(address):
+                self._add("hosts", host[1].strip("[]").lower())
+            else:
+                self.opaque(f"the host of {address} is not in the text")
+
+    def push(self, remote: str) -> None:
+        self._add("pushes", remote)
+
+    def install(self, package: str) -> None:
+        self._add("packages", package)
+
+    def opaque(self, reason: str) -> None:
+        self._lists["opaque"][reason[:200]] = None
+
+    def effects(self) -> Effects:
+        return Effects(*(tuple(names) for names in self._lists.values()))
+
+    def _add(self, kind: str, name: str) -> None:
+        if isinstance(name, Unresolved):
+            self.opaque(f"{name[:100]} is only known to the running shell")
+        else:
+            self._lists[kind][name] = None

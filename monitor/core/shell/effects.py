@@ -1,0 +1,93 @@
+"""What a script touches. A command is readable only if it is known to be."""
+
+import re
+from functools import lru_cache
+
+from monitor.core.shell.arguments import Touched, could_be_option, sort_out
+from monitor.core.shell.git import read_git
+from monitor.core.shell.model import Effects, Script, Step, Unresolved
+from monitor.core.shell.packages import MANAGERS, read_manager
+from monitor.core.shell.parser import parse
+from monitor.core.shell.programs import HARMLESS, USAGES, Usage, take_operands
+from monitor.core.shell.special import SPECIAL
+from monitor.core.shell.wrappers import WRAPPERS, is_system
+
+# These variables make a known program run something else.
+_REDIRECTING = re.compile(
+    r"(?:PATH|ENV|BASH_ENV|(?:DY)?LD_\w+|\w*PAGER|\w*EDITOR|LESSOPEN|TAR_OPTIONS|(?i:\w+_proxy)"
+    r"|GIT_(?:SSH\w*|EXTERNAL_DIFF|CONFIG\w*|EXEC_PATH|ASKPASS|DIR|WORK_TREE))\+?(?:=(?!cat$)|$)"
+)
+_SOCKETS = ("/dev/tcp/", "/dev/udp/")
+_ASKING = (("--version",), ("--help",))
+_DECLARING = ("export", "declare", "typeset", "local", "readonly")
+
+
+@lru_cache(maxsize=8)  # the signals, the audit and the ledger each ask, one after the other
+def command_effects(command: str) -> Effects:
+    return effects(parse(command))
+
+
+def effects(script: Script) -> Effects:
+    touched = Touched()
+    if script.problem:
+        touched.opaque(f"it cannot be parsed: {script.problem}")
+    for step in script.steps:
+        touched.directory = ""
+        if step.redirects or step.inputs:
+            touched.write(redirect.target for redirect in step.redirects)
+            touched.write(path for path in step.inputs if path.startswith(_SOCKETS))
+        touched.directory = step.directory
+        if why := _why_disguised(step):
+            touched.opaque(why)
+        if step.program and not step.inlined and not isinstance(step.path, Unresolved):
+            _read(step, touched)
+    return touched.effects()
+
+
+def _why_disguised(step: Step) -> str | None:
+    """Why the program may not be the one that its name says."""
+    settings = [f"{name}={value}" for name, value in step.env]
+    settings += step.args if step.program in _DECLARING else ()
+    if setting := next(filter(_REDIRECTING.match, settings), None):
+        return f"{setting.partition('=')[0]} changes what programs run"
+    if isinstance(step.path, Unresolved):
+        return f"the program {step.path} is only known to the running shell"
+    if step.program == "eval":
+        return "eval runs text as a command"
+    if wrapper := next((name for name in step.wrappers if WRAPPERS[name].flags is None), None):
+        return f"{wrapper} runs code that the text does not show"
+    return None if is_system(step.path) else f"it runs {step.path}, whose code is not shown"
+
+
+def _read(step: Step, touched: Touched) -> None:
+    program, words = step.program, step.args
+    if program == "python" and words[:2] == ("-m", "pip"):
+        program, words = "pip", words[2:]
+    if program in HARMLESS:
+        return
+    if words in _ASKING and (program in MANAGERS or program in ("python", "node", "git", "java")):
+        return
+    if program in MANAGERS:
+        read_manager(program, words, touched)
+    elif not is_system(step.path) or program == "eval":
+        return  # already opaque, and its arguments may mean anything
+    elif program == "git":
+        read_git(words, touched)
+    elif program in USAGES or program in SPECIAL:
+        if program in USAGES:
+            _read_usage(step, USAGES[program], touched)
+        if program in SPECIAL:
+            SPECIAL[program](words, touched)
+    else:
+        touched.opaque(f"{program} runs code that the text does not show")
+
+
+def _read_usage(step: Step, usage: Usage, touched: Touched) -> None:
+    arguments = sort_out(step.args, f"{usage.valued} {usage.writes} {usage.contacts}")
+    if option := arguments.first_of(usage.hiding):
+        touched.opaque(f"{step.program} {option} does more than the text shows")
+    if word := next(filter(could_be_option, arguments.operands), None):
+        touched.opaque(f"{word[:100]} is only known to the running shell")
+    touched.write(arguments.values(usage.writes))
+    touched.contact(arguments.values(usage.contacts))
+    take_operands(usage.operands, arguments, touched)

@@ -1,0 +1,94 @@
+"""What a command line is read into."""
+
+import posixpath
+from typing import Literal
+
+from msgspec import Struct
+
+from monitor.core.shell.flow import Flow
+
+
+class Unresolved(str):
+    """A word whose value the text does not give: it holds a variable, a substitution or a glob."""
+
+    __slots__ = ()
+
+
+class Glob(Unresolved):
+    """An unresolved word that can only become file names."""
+
+    __slots__ = ()
+
+
+def locate(directory: str, path: str) -> str:
+    """`path` as seen from where `directory` is relative to. Unresolved if either part is."""
+    if path.startswith(("/", "~")) or not directory:
+        directory = ""
+    joined = posixpath.join(directory, path)
+    if isinstance(directory, Unresolved) or isinstance(path, Unresolved) or len(joined) > 4096:
+        return Unresolved(joined[:4096])
+    # Only a real folder can be stepped out of: "~/.." is not ".".
+    return joined if joined.startswith("~") and ".." in joined else posixpath.normpath(joined)
+
+
+class Redirect(Struct, frozen=True):
+    """Output sent to a file. Copies of descriptors, such as 2>&1, are left out."""
+
+    operator: str  # with its descriptor: >, >>, 2>, &>
+    target: str  # joined to the directory in which it was opened
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One simple command. Any of its words may be `Unresolved`, and then stands as written."""
+
+    program: str  # base name behind the wrappers, unversioned; "" for `X=1` or `>file` alone
+    path: str  # the program as written: ./gradlew, .venv/bin/python3.11
+    args: tuple[str, ...] = ()  # without their quotes
+    wrappers: tuple[str, ...] = ()  # outermost first: ("sudo", "timeout", "uv run")
+    env: tuple[tuple[str, str], ...] = ()  # (name, value), also those given to `env`
+    stdin: str | None = None  # the text of a heredoc or here-string
+    directory: str = ""  # from earlier `cd`s; relative to where the call began, unless absolute
+    redirects: tuple[Redirect, ...] = ()  # also those of the groups and loops around it
+    inputs: tuple[str, ...] = ()  # files opened with <
+    inlined: bool = False  # a shell, `eval` or function whose own commands are steps too
+
+    @property
+    def unresolved(self) -> tuple[str, ...]:
+        """The words that only a running shell could settle."""
+        words = (self.path, *self.args, self.directory, *(r.target for r in self.redirects))
+        return tuple(word for word in words if isinstance(word, Unresolved))
+
+    @property
+    def text(self) -> str:
+        """The program and its arguments, for people to read."""
+        return " ".join((self.path, *self.args))
+
+
+class Script(Struct, frozen=True):
+    steps: tuple[Step, ...]  # in order of execution; a function's are where it is defined
+    problem: str | None = None  # why it could not be fully parsed; `steps` is then a guess
+    flow: Flow | None = None  # how the steps are joined; private to this package
+
+
+class Outcome(Struct, frozen=True):
+    """What the call's exit code proves of one step."""
+
+    ran: Literal["yes", "no", "maybe"]
+    status: Literal["succeeded", "failed", "unknown"]  # known only where `ran` is "yes"
+    own: bool  # had it failed, the call would have failed
+    masked_by: str = ""  # where not `own`: "| tail", "|| true", "; echo", "&", "if", "$(…)"
+
+
+class Effects(Struct, frozen=True):
+    """What was touched. The lists are complete only if nothing is opaque."""
+
+    writes: tuple[str, ...] = ()
+    deletes: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    pushes: tuple[str, ...] = ()  # remotes
+    packages: tuple[str, ...] = ()
+    opaque: tuple[str, ...] = ()  # reasons
+
+
+class ParseError(Exception):
+    """Ends the reading of a script, and becomes its `problem`."""

@@ -1,0 +1,102 @@
+"""One run's events in, its signals out."""
+
+from monitor.core.events import Call, Event, Probe, Prose, Result, Turn, Usage
+from monitor.core.signals.actions import Action, action_of
+from monitor.core.signals.completion import Completion
+from monitor.core.signals.probes import Probes
+from monitor.core.signals.progress import COMPARED_ACTIONS, Progress
+from monitor.core.signals.reading import Reading, Windows
+from monitor.core.signals.tools import MAX_CALLS_A_TURN, NameWindow
+
+
+class Tracker:
+    """Uses only the past, and holds a bounded amount of it."""
+
+    def __init__(self, windows: Windows) -> None:
+        self._windows = windows
+        self._turn = 0
+        self._tokens = 0
+        self._tools = NameWindow(windows.entropy_window)
+        self._bigrams = NameWindow(windows.bigram_window)
+        self._actions = NameWindow(windows.entropy_window)
+        self._completion = Completion(windows.completion_window)
+        self._probes = Probes(windows.turn_budget)
+        self._progress = Progress(windows)
+        self._pending: dict[str, Action] = {}
+        self._called = True  # in this turn
+
+    def feed(self, event: Event) -> None:
+        if not self._turn and isinstance(event, Call | Prose | Probe):
+            self._begin_turn()
+        match event:
+            case Turn():
+                self._begin_turn()
+            case Call():
+                self._add_call(event)
+            case Result():
+                self._progress.waits.note_job(event)
+                if action := self._pending.pop(event.call, None):
+                    self._progress.add(action, event)
+            case Prose():
+                self._completion.add(event.text)
+            case Usage():
+                self._tokens += event.input_tokens + event.output_tokens
+            case Probe():
+                self._probes.add(event, self._turn)
+
+    def reading(self) -> Reading:
+        turn, budget, progress = self._turn, self._windows.turn_budget, self._progress
+        tools, totals = self._tools, progress.totals()
+        cycle_length, cycle_rounds = progress.repeats.cycle()
+        return Reading(
+            turn=turn,
+            tokens=self._tokens,
+            tool_entropy=tools.entropy(),
+            diversity=tools.diversity(),
+            top_share=tools.top_share(),
+            bigram_repeats=self._bigrams.bigram_repeats(),
+            completion_rate=self._completion.rate,
+            completion_streak=self._completion.longest_streak,
+            turns_since_completion=self._completion.turns_since_first,
+            has_patch=progress.files.has_patch,
+            budget_used=turn / budget if budget else None,
+            probe=self._probes.latest,
+            probe_range=self._probes.mean_range(turn),
+            residual_change=self._probes.late_residual_change(),
+            action_entropy=self._actions.entropy(),
+            turns_since_change=progress.turns_since_change,
+            cycle_length=cycle_length,
+            cycle_rounds=cycle_rounds,
+            waiting=progress.waits.waiting,
+            empty_polls=progress.waits.empty_polls,
+            working_turns=totals.working_turns,
+            idle_turns=totals.idle_turns,
+            looping_turns=totals.looping_turns,
+            monotony=totals.same_actions / COMPARED_ACTIONS,
+            repeated_calls=totals.repeated_calls,
+            repeated_results=totals.repeated_results,
+            repeated_failures=totals.repeated_failures,
+            new_lines=totals.new_lines,
+            novelty=totals.new_lines / totals.lines if totals.lines else None,
+        )
+
+    def repeating(self) -> str:
+        """What the agent is repeating, in plain words, or nothing."""
+        return self._progress.repeats.describe()
+
+    def _begin_turn(self) -> None:
+        if not self._called:
+            self._progress.only_talked()
+        self._called = False
+        self._turn += 1
+        for part in (self._tools, self._bigrams, self._actions, self._completion, self._progress):
+            part.begin_turn()
+
+    def _add_call(self, call: Call) -> None:
+        self._called = True
+        action = self._pending[call.id] = action_of(call)
+        if len(self._pending) > MAX_CALLS_A_TURN:
+            del self._pending[next(iter(self._pending))]
+        self._tools.add(call.tool)
+        self._bigrams.add(call.tool)
+        self._actions.add(action.name)

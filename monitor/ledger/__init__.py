@@ -1,0 +1,1 @@
+"""The signed hash chain: writing it, verifying it, and proofs."""

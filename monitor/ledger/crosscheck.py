@@ -1,0 +1,234 @@
+"""Holding a transcript against the results that were chained from it.
+
+A result that is still there must read the same. One that is gone counts when it was cut out of
+what stands around it, and not when the agent's software dropped a start, an end or the whole.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+from msgspec import Struct
+
+from monitor.core.errors import TurnwatchError, UnreadableError
+from monitor.core.events import Call, End, Event, Prompt, Prose, Result
+from monitor.core.findings import CommandRan
+from monitor.core.pipeline import Pipeline
+from monitor.core.redact import redact
+from monitor.core.run import Run
+from monitor.ledger.entries import Entry
+from monitor.store.store import Store
+from monitor.tail.files import read
+
+_NO_RESULT_YET = ("running", "unanswered")
+# What compaction leaves in the place of an old output.
+_ELIDED = re.compile(
+    r"\W*[\w ,:(]{0,80}\b(?:cleared|compacted|elided|masked|omitted|pruned|truncated)\b.{0,200}",
+    re.IGNORECASE,
+)
+
+
+class Discrepancy(Struct, frozen=True):
+    seq: int
+    key: str
+    run: str
+    path: str
+    line: int  # where it was
+    command: str
+    was: str
+    now: str
+
+
+class Comparison(Struct, frozen=True):
+    path: str
+    matching: int
+    discrepancies: list[Discrepancy]
+    unchecked: int
+    why_unchecked: str | None
+
+
+def crosscheck(folder: Path, path: Path) -> list[Discrepancy]:
+    # The ledger is read first: all that it holds was in the transcript before we read that.
+    with Store(folder, create=False) as store:
+        chained = store.ledger.for_transcript(str(path.absolute()))
+        cursor = store.cursors.get(path.absolute())
+    return compare(path, chained, cursor.generation if cursor else 0).discrepancies
+
+
+def compare(path: Path, entries: Sequence[Entry], generation: int = 0) -> Comparison:
+    chained = [e for e in entries if e["kind"] == "command" and e["status"] not in _NO_RESULT_YET]
+    if not chained:
+        return Comparison(str(path), 0, [], 0, None)
+    generation = max(generation, chained[-1].get("generation", 0))
+    try:
+        now = _Reading(path, chained[-1].get("format"), generation)
+    except (TurnwatchError, OSError) as error:
+        return Comparison(str(path), 0, [], len(chained), str(error))
+    survivors = now.take_unchanged(chained)
+    by_run: dict[str, list[Entry]] = defaultdict(list)
+    for entry in chained:
+        by_run[entry["run"]].append(entry)
+    found: list[Discrepancy] = []
+    for run, own in by_run.items():
+        if run in now.runs:
+            found += _within_run(own, survivors, now, now.runs[run])
+    if not now.is_document:
+        found += _runs_cut_out(chained, survivors, now)
+    unchecked = len(chained) - len(survivors) - len(found)
+    if not unchecked:
+        why = None
+    elif now.runs.keys().isdisjoint(by_run):
+        why = "another session is at this path now"
+    else:
+        why = "they were dropped, as by a rewind or a compaction"
+    return Comparison(str(path), len(survivors), sorted(found, key=lambda d: d.seq), unchecked, why)
+
+
+class _Outline(Struct):
+    """How far a run reaches now."""
+
+    last_line: int = 0  # of its prose and results
+    finished: bool = False
+    has_ids: bool = False  # without them, another session at this path would have the same keys
+
+
+class _Reading:
+    """The transcript as it reads now."""
+
+    def __init__(self, path: Path, format: str | None, generation: int) -> None:
+        if not (path.is_file() or path.is_dir()):
+            raise UnreadableError("the transcript is gone")
+        transcript = read(path, format)
+        kind = transcript.format
+        self.is_document = bool(kind.split_document) and (
+            kind.owns_record is None or path.suffix == ".json"
+        )
+        self.runs: dict[str, _Outline] = {}
+        self.results: dict[str, CommandRan] = {}
+        self.elided: set[int] = set()
+        self._latest: dict[str, _Outline] = {}  # by agent
+        pipeline = Pipeline(
+            str(path.absolute()), kind.name, [], self._meet, generation=generation, audit=False
+        )
+        for event in transcript.events:
+            for found in pipeline.feed(event):
+                if isinstance(found, CommandRan) and found.status not in _NO_RESULT_YET:
+                    self.results.setdefault(found.key, found)
+            self._note(event)
+
+    def take_unchanged(self, chained: Sequence[Entry]) -> dict[int, CommandRan]:
+        """Pair entries, by `seq`, with results that read the same; the rest stay in `results`."""
+        pairs = {}
+        for entry in chained:
+            result = self.results.get(entry["key"])
+            if result and _content(result.fields()) == _content(entry):
+                pairs[entry["seq"]] = self.results.pop(entry["key"])
+        if len(pairs) == len(chained):
+            return pairs
+        # Keys can come from positions, which shift when earlier records are dropped.
+        moved = defaultdict(list)
+        for result in reversed(self.results.values()):
+            moved[_content(result.fields())].append(result)
+        for entry in chained:
+            if entry["seq"] not in pairs and (same := moved[_content(entry)]):
+                pairs[entry["seq"]] = self.results.pop(same.pop().key)
+        return pairs
+
+    def _meet(self, run: Run) -> None:
+        self.runs[run.id] = self._latest[run.facts.agent] = _Outline()
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event, Prompt):
+            self._latest.pop(event.at.agent, None)
+        if outline := self._latest.get(event.at.agent):
+            outline.has_ids |= bool(event.at.record)
+            if isinstance(event, Prose | Result):
+                outline.last_line = event.at.line
+            if isinstance(event, Call | End):
+                outline.finished = isinstance(event, End) and event.reason == "finished"
+        if isinstance(event, Result) and _ELIDED.fullmatch(event.output[:1000].strip()):
+            self.elided.add(event.at.line)
+
+
+def _within_run(
+    chained: list[Entry], survivors: dict[int, CommandRan], now: _Reading, outline: _Outline
+) -> list[Discrepancy]:
+    found = []
+    for survives, group in groupby(chained, lambda entry: entry["seq"] in survivors):
+        if survives:
+            continue
+        gap = [(entry, now.results.get(entry["key"])) for entry in group]
+        at_start, at_end = gap[0][0] is chained[0], gap[-1][0] is chained[-1]
+        gone = [entry for entry, result in gap if result is None]
+        replaced = any(result and _is_unrelated(entry, result) for entry, result in gap)
+        if now.is_document:
+            # Rewinds and compactions drop an end or a stretch, but not one call in the middle.
+            dropped = bool(gone or replaced) and (at_start or at_end or len(gap) > 1)
+        else:
+            dropped = at_end and replaced and not outline.has_ids
+        if dropped:
+            continue
+        rewound = at_end and gone and _stops_before(gone[0], chained, outline)
+        for entry, result in gap:
+            if result is None and not rewound:
+                found.append(_discrepancy(entry, "gone"))
+            elif result and not _was_elided(entry, result, now):
+                found.append(_discrepancy(entry, _change(entry, result)))
+    return found
+
+
+def _stops_before(gone: Entry, chained: list[Entry], outline: _Outline) -> bool:
+    """A rewound run stops short. One with a hole in it still has what followed the hole."""
+    earlier = max((entry["line"] for entry in chained if entry["seq"] < gone["seq"]), default=0)
+    # The call had a line of its own before the result, unless calls were parallel.
+    return not outline.finished and outline.last_line <= max(earlier, gone["line"] - 2)
+
+
+def _runs_cut_out(
+    chained: Sequence[Entry], survivors: dict[int, CommandRan], now: _Reading
+) -> list[Discrepancy]:
+    """After a rewind, later results were chained where they are now. After a cut they moved up."""
+    found: list[Discrepancy] = []
+    gone: list[Entry] = []
+    shift = None
+    for entry in chained:
+        if result := survivors.get(entry["seq"]):
+            moved_up = entry["line"] - result.line
+            if shift is not None and moved_up > shift:
+                found += [_discrepancy(each, "gone") for each in gone]
+            gone, shift = [], moved_up
+        elif entry["run"] not in now.runs:
+            gone.append(entry)
+    return found
+
+
+def _content(fields: Entry) -> tuple[object, ...]:
+    return redact(fields["command"]), fields["status"], fields["exit_code"], fields["output_digest"]
+
+
+def _is_unrelated(entry: Entry, result: CommandRan) -> bool:
+    was, now = _content(entry), _content(result.fields())
+    return was[0] != now[0] and was[1:] != now[1:]
+
+
+def _was_elided(entry: Entry, result: CommandRan, now: _Reading) -> bool:
+    same = _content(entry)[:3] == _content(result.fields())[:3]
+    return result.line in now.elided and (same or result.status == "unknown")
+
+
+def _change(entry: Entry, result: CommandRan) -> str:
+    outcome = _outcome(result.fields())
+    if redact(result.command) != redact(entry["command"]):
+        return f"{outcome} of another command"
+    return f"{outcome} with other output" if outcome == _outcome(entry) else outcome
+
+
+def _outcome(fields: Entry) -> str:
+    return str(fields["status"]) if fields["exit_code"] is None else f"exit {fields['exit_code']}"
+
+
+def _discrepancy(entry: Entry, now: str) -> Discrepancy:
+    place = {name: entry[name] for name in ("seq", "key", "run", "path", "line", "command")}
+    return Discrepancy(**place, was=_outcome(entry), now=now)

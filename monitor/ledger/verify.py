@@ -1,0 +1,143 @@
+"""The verdict on a whole ledger, given what is known of it from outside."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from monitor.core.errors import UsageError
+from monitor.files.text import read_lines, read_text
+from monitor.ledger.chain import UNSIGNED, TamperedError, Walk
+from monitor.ledger.checkpoints import Checkpoint, kept_in, missing
+from monitor.ledger.entries import Entry
+from monitor.ledger.keys import KEY_NAME, Signer, parse_public_key, read_private_key
+from monitor.store.store import NoStoreError, Store, clear_file_errors, state_folder
+
+# Where the key came from. Whoever can rewrite a ledger can put their own key into it.
+KeySource = Literal["given", "checkpoint", "folder", "ledger"]
+Visit = Callable[[Entry], object]
+
+
+class Trust(Struct, frozen=True):
+    public_key: str | None = None
+    source: KeySource = "ledger"
+    kept: tuple[Checkpoint, ...] = ()
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    intact: bool
+    entries: int  # those before the fault, if there is one
+    uncovered: int  # of those, how many follow the last good signature
+    public_key: str | None
+    key_source: KeySource
+    bad_entry: int | None = None
+    reason: str | None = None
+
+
+def trust_in(public_key: str | None, checkpoint_files: Sequence[Path]) -> Trust:
+    kept = tuple(found for file in checkpoint_files for found in read_checkpoints(file))
+    if public_key is not None:
+        trust = Trust(parse_public_key(public_key), "given", kept)
+    else:
+        trust = Trust(kept[0].public_key, "checkpoint", kept) if kept else Trust()
+    for each in kept:
+        if each.public_key != trust.public_key:
+            raise UsageError(f"checkpoint {each.seq} is by another key than {trust.public_key}")
+    return trust
+
+
+def read_checkpoints(file: Path) -> list[Checkpoint]:
+    """Those in a JSON or JSON Lines file, alone or at any depth of a saved webhook body."""
+    text = read_text(file)
+    try:
+        try:
+            values = [msgspec.json.decode(text)]
+        except msgspec.DecodeError:
+            values = msgspec.json.Decoder().decode_lines(text)
+        found = [msgspec.convert(each, Checkpoint) for each in _checkpoints_in(values)]
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is not a checkpoint in JSON: {error}") from error
+    if not found:
+        raise UsageError(f"{file} holds no checkpoint; `turnwatch ledger checkpoint` prints one")
+    for each in found:
+        if not each.is_genuine():
+            raise TamperedError(each.seq, f"has a false signature in {file}")
+    return found
+
+
+def verify_export(file: Path, trust: Trust, visit: Visit | None = None) -> Verdict:
+    verdict = verify(read_lines(file, "the export"), trust, visit)
+    if verdict.intact and not verdict.entries:
+        raise UsageError(f"the export {file} is empty")
+    return verdict
+
+
+def verify_store(folder: Path | None, trust: Trust, visit: Visit | None = None) -> Verdict:
+    folder = state_folder(folder)
+    trust = with_local_trust(folder, trust)  # first, so that its checkpoint is not ahead of us
+    try:
+        with Store(folder, create=False) as store:
+            return verify(store.ledger.lines(), trust, visit)
+    except NoStoreError:
+        if trust.kept:
+            return verify((), trust)
+        raise
+
+
+def with_local_trust(folder: Path, trust: Trust) -> Trust:
+    """Add the signing key, where it can be read, and the checkpoint beside the store."""
+    local = kept_in(folder)
+    key, source = trust.public_key, trust.source
+    if key is None:
+        with clear_file_errors(folder):
+            if supplied := os.environ.get("TURNWATCH_KEY_FILE"):
+                key, source = Signer(read_private_key(Path(supplied))).public_key, "given"
+            elif os.access(folder / KEY_NAME, os.R_OK):
+                key, source = Signer(read_private_key(folder / KEY_NAME)).public_key, "folder"
+            elif local:
+                key, source = local.public_key, "folder"
+    return Trust(key, source, (*trust.kept, local) if local else trust.kept)
+
+
+def verify(lines: Iterable[bytes], trust: Trust, visit: Visit | None = None) -> Verdict:
+    """`visit` sees each entry on the way; what it saw counts only if the verdict is intact."""
+    walk = Walk(trust.public_key)
+    kept: dict[int, list[Checkpoint]] = {}
+    for each in trust.kept:
+        kept.setdefault(each.seq, []).append(each)
+    faults: list[TamperedError] = []
+    try:
+        for entry in walk.follow(lines):
+            if walk.seq in kept:
+                faults += [missing(c, walk.seq) for c in kept.pop(walk.seq) if c.hash != walk.head]
+            if visit:
+                visit(entry)
+    except TamperedError as error:
+        faults.append(error)
+    else:
+        faults += [missing(each[0], walk.seq) for each in kept.values()]
+        expected = trust.public_key and (walk.seq or trust.source == "given")
+        if expected and not walk.covered:
+            faults.append(TamperedError(1, UNSIGNED))
+    fault = min(faults, key=lambda each: each.seq, default=None)
+    good = fault.seq - 1 if fault else walk.seq
+    return Verdict(
+        intact=fault is None,
+        entries=good,
+        uncovered=max(0, good - walk.covered),
+        public_key=walk.public_key,
+        key_source=trust.source,
+        bad_entry=fault.seq if fault else None,
+        reason=fault.reason if fault else None,
+    )
+
+
+def _checkpoints_in(value: object) -> Iterator[object]:
+    if isinstance(value, dict) and value.get("kind") == "checkpoint":
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _checkpoints_in(item)

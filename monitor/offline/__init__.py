@@ -1,0 +1,1 @@
+"""Finished transcripts: replay, reports and calibration."""

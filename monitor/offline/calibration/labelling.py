@@ -1,0 +1,115 @@
+"""Where outcomes come from: a SWE-bench report, a sidecar's store, or what a run last said."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from monitor.core.events import Prompt, Prose
+from monitor.core.pipeline import Pipeline
+from monitor.offline.calibration.labels import Label
+from monitor.offline.calibration.runs import Loader, Run, intervention_in, names_of
+from monitor.offline.calibration.swebench import Report
+from monitor.tail.files import read
+
+Warn = Callable[[str], object]
+
+
+class Gist(Struct):
+    """Enough of a run for a person to recognise it."""
+
+    prompt: str = ""
+    last_words: str = ""
+
+
+def not_labelled(runs: Iterable[Run], labels: Iterable[Label]) -> list[Run]:
+    known = {
+        (label.file, label.run)
+        for label in labels
+        if label.solved is not None or label.intervention == "stopped"
+    }
+    return [
+        run
+        for run in runs
+        if known.isdisjoint((run.file, name) for name in names_of(run))
+        and known.isdisjoint((place, "") for place in (run.file, *run.file.parents))
+    ]
+
+
+def from_swebench(runs: Sequence[Run], report: Report, warn: Warn) -> list[Run]:
+    """A run's instance is in its export's task, its file's name, or else a folder's."""
+    named = [
+        (run, report.instance_of([run.task, *reversed(Path(run.trace.path).parts)])) for run in runs
+    ]
+    attempts: dict[str | None, set[tuple[Path, str]]] = {}
+    for run, instance in named:
+        attempts.setdefault(instance, set()).add((run.file, run.trace.path))
+    for instance, places in attempts.items():
+        if instance and len(places) > 1:
+            warn(
+                f"{instance} has {len(places)} transcripts, and the report speaks of one: "
+                "label each attempt with its own report"
+            )
+    return [
+        replace(run, task=instance, solved=report.solved(instance))
+        if instance and len(attempts[instance]) == 1
+        else run
+        for run, instance in named
+    ]
+
+
+def from_store(folder: Path, loader: Loader, warn: Warn) -> list[Run]:
+    """The runs with a reported outcome, and the stopped ones, which calibration must know of."""
+    from monitor.store.store import Store
+
+    with Store(folder, create=False) as store:
+        outcomes = {outcome.run: outcome for outcome in store.runs.outcomes()}
+        traces = [
+            replace(trace, looks=())
+            for trace in store.runs.traces()
+            if not trace.subagent and (trace.run in outcomes or trace.cut_short)
+        ]
+    files = [path for path in dict.fromkeys(Path(trace.path) for trace in traces) if path.is_file()]
+    on_disk = {run.trace.run: run for run in loader.found(files)}
+    runs = []
+    for trace in traces:
+        outcome = outcomes.get(trace.run)
+        if run := on_disk.get(trace.run):
+            runs.append(
+                replace(
+                    run,
+                    solved=outcome.solved if outcome else None,
+                    intervention=intervention_in(trace, bool(outcome and outcome.exempt)),
+                )
+            )
+        else:
+            warn(f"run {trace.run} is no longer in {trace.path}; use the sidecar's export")
+    return runs
+
+
+def gists(path: Path, format: str | None) -> dict[int, Gist]:
+    """By the runs' numbers."""
+    transcript = read(path, format)
+    found: dict[int, Gist] = {}
+    current = Gist()
+
+    def meet(number: int, agent: str) -> None:
+        if not agent:
+            found[number] = current
+
+    pipeline = Pipeline(
+        str(path),
+        transcript.format.name,
+        [],
+        lambda run: meet(run.number, run.facts.agent),
+        audit=False,
+        chain=False,
+    )
+    for event in transcript.events:
+        if isinstance(event, Prompt) and not event.at.agent:
+            current = Gist(prompt=event.text)
+        elif isinstance(event, Prose) and not event.at.agent and not event.reasoning:
+            current.last_words = event.text
+        pipeline.feed(event)
+    return found

@@ -1,0 +1,104 @@
+"""An evaluation in words and cells, the same in the terminal and in the HTML report."""
+
+from msgspec import Struct
+
+from monitor.offline.calibration.calibrating import percent
+from monitor.offline.calibration.evaluating import INTERVAL, Evaluation, Row
+from monitor.offline.calibration.statistics import Contrast, Estimate
+
+METHODS = {
+    "score": "Score",
+    "turn_cap": "Turn cap",
+    "paper": "Paper's rule",
+    "policy": "This policy",
+}
+SIGNALS = {"tool_entropy": "Tool entropy", "action_entropy": "Action entropy"}
+
+
+class Cell(Struct, frozen=True):
+    value: str
+    interval: str = ""
+
+
+class Section(Struct, frozen=True):
+    title: str
+    headings: list[str]
+    rows: list[list[Cell]]
+    remark: str = ""
+
+
+def summary(evaluation: Evaluation) -> str:
+    return (
+        f"{evaluation.runs:,} runs of {evaluation.tasks:,} tasks: {evaluation.good_runs:,} good, "
+        f"{evaluation.wasted_runs:,} wasted.{left_out(evaluation.left_out)}"
+    )
+
+
+def left_out(reasons: dict[str, int]) -> str:
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
+    return counts and f" Left out: {counts}."
+
+
+def method(evaluation: Evaluation) -> str:
+    return (
+        f"Thresholds are set and measured on different tasks, by {evaluation.folds}-fold "
+        f"cross-validation. Ranges are {percent(INTERVAL)} intervals. A good run is killed if it "
+        "is stopped at any point. A wasted run used up its budget and failed; it is caught if it "
+        f"is stopped {evaluation.plan.lead} or more turns early, and the lead is their mean, in "
+        "turns. Savings are what failed runs would not have spent, as a share of all."
+    )
+
+
+def sections(evaluation: Evaluation) -> list[Section]:
+    confidence = percent(evaluation.plan.confidence)
+    titles = {
+        True: f"As calibrate sets it: within the budget, with {confidence} confidence",
+        False: "Aimed at the budget exactly, with no guarantee",
+        None: "Fixed rules, as they stand",
+    }
+    tokens = any(row.tokens_saved for row in evaluation.rows)
+    headings = ["Stop by", "Budget", "Good killed", "Wasted caught", "Lead", "Turns saved"]
+    headings += ["Tokens saved"] * tokens
+    found = []
+    for margin, title in titles.items():
+        rows = [row for row in evaluation.rows if row.margin is margin]
+        needs = {row.budget or 0: row.needs for row in rows if row.needs}
+        short = ", ".join(f"{percent(budget)} needs {n}" for budget, n in needs.items())
+        cells = [_cells(row)[: len(headings)] for row in rows if not row.needs]
+        remark = short and f"Too few good tasks to cross-validate a budget: {short}."
+        found.append(Section(title, headings, cells, remark))
+    return found
+
+
+def entropy_line(name: str, contrast: Contrast | None) -> str:
+    if contrast is None:
+        return f"{SIGNALS[name]}: needs both good and wasted runs."
+    ratio = "undefined" if contrast.ratio is None else f"{contrast.ratio:.2f}"
+    collapses = contrast.p < 0.05 and contrast.wandering_median < contrast.successful_median
+    p = f"= {contrast.p:.2g}" if contrast.p > 1e-15 else "< 1e-15"
+    return (
+        f"{SIGNALS[name]} at the end: median {contrast.wandering_median:.2f} bits in wasted runs, "
+        f"{contrast.successful_median:.2f} in good ones; ratio {ratio}, Mann-Whitney p {p}. "
+        + ("It collapses for this agent." if collapses else "No collapse shows for this agent.")
+    )
+
+
+def _cells(row: Row) -> list[Cell]:
+    return [
+        Cell(METHODS[row.method]),
+        Cell(percent(row.budget) if row.budget else "none"),
+        _estimate(row.good_killed, 100, "%", 1),
+        _estimate(row.wasted_caught, 100, "%"),
+        _estimate(row.lead_turns, 1, ""),
+        _estimate(row.turns_saved, 100, "%"),
+        _estimate(row.tokens_saved, 100, "%"),
+    ]
+
+
+def _estimate(estimate: Estimate | None, scale: int, unit: str, digits: int = 0) -> Cell:
+    if estimate is None:
+        return Cell("-")
+    return Cell(
+        f"{scale * estimate.value:.{digits}f}{unit}",
+        f"{scale * estimate.low:.0f}–{scale * estimate.high:.0f}",
+    )

@@ -1,0 +1,1 @@
+"""Tying a process to a session, and stopping it."""

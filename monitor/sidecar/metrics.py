@@ -1,0 +1,93 @@
+"""Tier 1. Every label has a small fixed set of values; docs/metrics.md lists the series."""
+
+from collections.abc import Iterable
+from typing import get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+from monitor.core.audit.records import Verdict
+from monitor.core.events import Ending, Status
+from monitor.core.policy.ladder import Phase
+from monitor.core.policy.schema import Rule
+
+STOP_RESULTS = ("stopped", "failed", "withheld", "dry-run", "exempt", "finished")
+ERRORS = ("read", "store", "watch", "policy", "clock", "internal")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        counter, gauge = self._counter, self._gauge
+
+        self.turns = counter("turns", "Model responses read.")
+        self.tokens = counter("tokens", "Tokens that agents used.")
+        self.commands = counter(
+            "commands", "Shell commands chained.", status=(*get_args(Status), "unanswered")
+        )
+        self.opaque_commands = counter("opaque_commands", "Commands whose effects are unknown.")
+        self.claims = counter("claims", "Claims of success judged.", verdict=get_args(Verdict))
+        self.skipped_lines = counter("skipped_lines", "Records that could not be read.")
+        self.runs_ended = counter("runs_ended", "Runs that ended.", ending=get_args(Ending))
+        self.runs_wandered = counter("runs_wandered", "Ended runs that the paper's v1 flags.")
+        self.runs_outside = counter(
+            "runs_outside_calibration", "Live runs that their policy's calibration does not cover."
+        )
+        self.decisions = counter("decisions", "Decisions of the policy.", tier="123")
+        self.escalations = counter(
+            "escalations", "Tier 2 decisions.", rule=(*get_args(Rule), "silence")
+        )
+        self.stops = counter("stops", "What came of Tier 3 decisions.", result=STOP_RESULTS)
+        self.orders = counter("orders", "People's orders.", order=("spare", "extend", "stop"))
+        self.tampering = counter("tampering", "Tampering found.", target=("transcript", "ledger"))
+        self.errors = counter("errors", "Faults that the sidecar survived.", kind=ERRORS)
+
+        self.runs = gauge("active_runs", "Live runs that have not ended.", phase=get_args(Phase))
+        self.wandering = gauge("wandering_runs", "Active runs that Tier 1 has flagged.")
+        self.highest_score = gauge("highest_score", "The worst score among active runs.")
+        self.transcripts = gauge("transcripts", "Transcripts held in memory.")
+        self.blind = gauge("blind_transcripts", "Transcripts that grow, but cannot be read.")
+        self.backlog = gauge("backlog_bytes", "Bytes of transcripts not yet read.")
+        self.heartbeat = gauge("last_commit_timestamp_seconds", "When all findings were last safe.")
+
+        self.armed = gauge("tier3_armed", "Whether a policy may stop runs.", policy=())
+        self.budget = gauge("false_positive_budget_ratio", "Tier 3's budget.", policy=())
+        self.false_positives = gauge(
+            "false_positive_ratio", "Share of good exempt runs that Tier 3 would stop.", policy=()
+        )
+        self.good_exempt = gauge("good_exempt_runs", "Exempt runs reported solved.", policy=())
+        self.over_budget = gauge("over_budget", "Whether Tier 3 disarmed itself.", policy=())
+
+        self.entropy = self._histogram(
+            "tool_entropy", "In bits, at each look.", (0.25, 0.5, 1, 1.5, 2, 2.5, 3)
+        )
+        self.lag = self._histogram(
+            "lag_seconds", "From a live write to its commit.", (0.05, 0.1, 0.25, 0.5, 1, 5, 30)
+        )
+
+    def _counter(self, name: str, help: str, **labels: Iterable[str]) -> Counter:
+        metric = Counter(name, help, labels, namespace="turnwatch", registry=self.registry)
+        _start_at_zero(metric, labels)
+        return metric
+
+    def _gauge(self, name: str, help: str, **labels: Iterable[str]) -> Gauge:
+        metric = Gauge(name, help, labels, namespace="turnwatch", registry=self.registry)
+        _start_at_zero(metric, labels)
+        return metric
+
+    def _histogram(self, name: str, help: str, buckets: tuple[float, ...]) -> Histogram:
+        return Histogram(name, help, namespace="turnwatch", registry=self.registry, buckets=buckets)
+
+
+def _start_at_zero(metric: Counter | Gauge, labels: dict[str, Iterable[str]]) -> None:
+    for values in labels.values():
+        for value in values:
+            metric.labels(value)

@@ -1,0 +1,156 @@
+import base64
+import json
+import sys
+import time
+
+import anyio
+import pytest
+from prometheus_client import CollectorRegistry
+from standardwebhooks import Webhook
+
+from monitor.alerts import route
+from monitor.alerts.alert import Alert
+from monitor.alerts.courier import Courier
+from monitor.alerts.receivers import configure
+from monitor.core.errors import UsageError
+from monitor.store.store import Store
+from tests.alertmanager import free_port, running_alertmanager
+from tests.live import eventually, policy_file
+from tests.receiver import RecordingReceiver, Reply
+from tests.transcripts import Own, append, looping
+
+SECRET = "whsec_" + base64.b64encode(b"k" * 32).decode()
+
+
+def alert(number=0, tier=2, summary="A run needs a look.", **data):
+    return Alert(f"a{number}", "run.escalated", time.time(), tier, f"run{number}", summary, data)
+
+
+@pytest.fixture
+def deliver(state, monkeypatch):
+    """Queue alerts, and run a courier until the condition holds."""
+    monkeypatch.setattr(route, "FIRST_RETRY_SECONDS", 0.05)
+
+    async def run(receivers, alerts, until):
+        with Store(state) as store:
+            courier = Courier(store, receivers, CollectorRegistry())
+            for each in alerts:
+                courier.enqueue(each)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(courier.run)
+                await anyio.to_thread.run_sync(until)
+                tasks.cancel_scope.cancel()
+            return courier.backlog()
+
+    return run
+
+
+async def test_a_webhook_is_signed_and_keeps_its_id_through_retries(deliver, monkeypatch):
+    monkeypatch.setenv("TURNWATCH_WEBHOOK_SECRET", SECRET)
+    moved = Reply(302, headers={"location": "/elsewhere"})
+    with RecordingReceiver(Reply(500), moved, Reply(429, headers={"retry-after": "1"})) as receiver:
+        sent = [alert(evidence=["ran `PASSWORD=hunter2222 make`"])]
+        left = await deliver(configure([receiver.url]), sent, lambda: receiver.wait_for(4))
+    assert left == {"webhook": 0}
+    for request in receiver.requests:
+        assert Webhook(SECRET).verify(request.body, request.headers)["type"] == "run.escalated"
+        assert (request.path, request.headers["webhook-id"]) == ("/hook", "a0")
+        assert b"hunter2222" not in request.body
+    assert receiver.requests[3].time - receiver.requests[2].time >= 1
+
+
+async def test_each_receiver_has_its_tiers_and_a_slow_one_delays_no_other(
+    deliver, receiver, tmp_path
+):
+    with RecordingReceiver(reply=Reply(delay=600)) as slow:
+        table = '[[receiver]]\nname = "{}"\nkind = "webhook"\nurl = "{}"\ntiers = {}\n'
+        text = (
+            "version = 1\n"
+            + table.format("slow", slow.url, [2, 3])
+            + table.format("pager", receiver.url, [3])
+        )
+        receivers = configure(file=append(tmp_path / "receivers.toml", text))
+        left = await deliver(receivers, [alert(0), alert(1, tier=3)], lambda: receiver.wait_for(1))
+    assert [body["id"] for body in receiver.bodies] == ["a1"]
+    assert left == {"slow": 2, "pager": 0}
+
+
+async def test_slack_gets_escaped_text_within_its_limits(deliver, receiver):
+    sent = [
+        alert(
+            summary="<!channel> & <http://a|b>",
+            evidence=["&" * 9000] * 9,
+            spare="turnwatch spare r",
+        )
+    ]
+    await deliver(configure(slack=[receiver.url]), sent, lambda: receiver.wait_for(1))
+    (body,) = receiver.bodies
+    texts = [block["text"]["text"] for block in body["blocks"]]
+    assert texts[1] == "&lt;!channel&gt; &amp; &lt;http://a|b&gt;"
+    assert "To spare it: turnwatch spare r" in texts
+    assert max(map(len, texts)) <= 3000
+    assert "<" not in json.dumps(body)
+    assert body["unfurl_links"] is False
+
+
+async def test_a_storm_reaches_people_as_one_digest(deliver, receiver):
+    await deliver(
+        configure(slack=[receiver.url]), map(alert, range(500)), lambda: receiver.wait_for(1)
+    )
+    (body,) = receiver.bodies
+    assert "500 alerts" in body["text"]
+    assert len(body["blocks"]) <= 50
+
+
+async def test_a_command_gets_the_json_and_none_of_our_secrets(deliver, tmp_path, monkeypatch):
+    monkeypatch.setenv("TURNWATCH_TOKEN", "s3cret")
+    out = tmp_path / "heard"
+    script = append(
+        tmp_path / "notify.py",
+        f"import os\nopen({str(out)!r}, 'w').write(input() + os.environ.get('TURNWATCH_TOKEN', ''))",
+    )
+    receivers = configure(notify=[f"{sys.executable} {script}"])
+    await deliver(
+        receivers,
+        [alert(summary="$(reboot)")],
+        lambda: eventually(lambda: out.exists() and out.read_text()),
+    )
+    assert json.loads(out.read_text())["summary"] == "$(reboot)"
+
+
+def test_a_bad_address_is_refused_without_being_quoted():
+    with pytest.raises(UsageError, match="--slack") as refusal:
+        configure(slack=["hooks.example.org/s3cret"])
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_a_backlog_is_visible_and_survives_a_restart(watch, folder):
+    port = free_port()
+    options = (folder, "--webhook", f"http://127.0.0.1:{port}/hook")
+    first = watch(*options)
+    append(folder / "a.jsonl", Own()(*looping(30)))
+    eventually(lambda: first.metric("outbox_pending", receiver="webhook") == 2)
+    first.close()
+    with RecordingReceiver(port=port) as receiver:
+        watch(*options)
+        assert [request.json["data"]["tier"] for request in receiver.wait_for(2)] == [2, 3]
+
+
+def test_a_real_alertmanager_fires_and_resolves(watch, folder, tmp_path):
+    with running_alertmanager(tmp_path) as manager:
+        watch(folder, "--alertmanager", manager.url, "--policy", policy_file(tmp_path))
+        writer = Own(cwd="/srv/depot")
+        append(folder / "a.jsonl", writer(*looping(11)))
+        (firing,) = eventually(manager.alerts)
+        assert firing["labels"]["alertname"] == "TurnwatchRunEscalated"
+        assert firing["annotations"]["folder"] == "/srv/depot"
+        append(folder / "a.jsonl", writer.end())
+        eventually(lambda: not manager.alerts())
+
+
+def test_one_command_tries_every_receiver(turnwatch, receiver):
+    assert turnwatch("test-alert", "--webhook", receiver.url).returncode == 0
+    assert receiver.bodies[0]["type"] == "alert.test"
+    done = turnwatch("test-alert", "--webhook", receiver.url, "--notify", "false")
+    assert done.returncode == 1
+    assert "FAILED" in done.stdout

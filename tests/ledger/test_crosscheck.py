@@ -1,0 +1,55 @@
+"""Which changes to a transcript are tampering, and which are its own software's doing."""
+
+import pytest
+
+from monitor.ledger.crosscheck import compare
+from tests.chained import commands_in
+from tests.formats.writers import save
+from tests.transcripts import Claude, Say, Shell, append, jsonl, objects
+
+STEPS = [Shell(f"make {n}", n % 2, f"output {n}") for n in range(5)]
+
+
+def chained(path):
+    extra = {"kind": "command", "path": str(path)}
+    return [
+        ran.fields() | extra | {"key": ran.key, "seq": n} for n, ran in enumerate(commands_in(path))
+    ]
+
+
+CHANGES = {
+    "a failure became a success": (lambda r: objects(jsonl(r).replace('Exit code 1\\noutput 1", "is_error": true', 'output 1"')), ["exit 0"]),
+    "other output": (lambda r: objects(jsonl(r).replace("output 2", "all good")), ["exit 0 with other output"]),
+    "a result vanished": (lambda r: r[:4] + r[5:], ["gone"]),
+    "a call and its result vanished": (lambda r: r[:3] + r[5:], ["gone"]),
+    "the last failure vanished": (lambda r: r[:7] + r[11:], ["gone", "gone"]),
+    "written anew": (lambda r: [dict(sorted(record.items())) for record in r], []),
+    "rewound": (lambda r: r[:5], []),
+    "compacted in place": (lambda r: objects(jsonl(r).replace("output 2", "[Old result cleared]")), []),
+    "another session": (lambda _: objects(Claude()(Shell("ls"))), []),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_changed_transcript(folder, name):
+    change, expected = CHANGES[name]
+    path = append(folder / "a.jsonl", Claude()(*STEPS, Say("Done.")))
+    entries = chained(path)
+    path.write_text(jsonl(change(objects(path.read_text()))))
+    assert [found.now for found in compare(path, entries).discrepancies] == expected
+
+
+def test_a_deleted_transcript_is_unchecked_and_not_tampered(folder):
+    path = append(folder / "a.jsonl", Claude()(*STEPS))
+    entries = chained(path)
+    path.unlink()
+    compared = compare(path, entries)
+    assert (compared.discrepancies, compared.matching, compared.unchecked) == ([], 0, 5)
+
+
+def test_a_rewritten_document_may_grow_but_not_change(folder):
+    entries = chained(save("mini-swe-agent-2", folder, STEPS[:3]))
+    path = save("mini-swe-agent-2", folder, STEPS)
+    assert compare(path, entries).discrepancies == []
+    path.write_text(path.read_text().replace('"returncode": 1', '"returncode": 0'))
+    assert [found.now for found in compare(path, entries).discrepancies] == ["exit 0"]
