@@ -5,7 +5,9 @@ import subprocess
 from pathlib import Path
 
 from bench.common import TURNWATCH, cost, report
-from monitor.ledger.checkpoints import Signer, checkpoint
+from monitor.ledger.appending import Redacted, append
+from monitor.ledger.keys import Signer
+from monitor.ledger.notary import Notary
 from monitor.store.store import Store
 
 ENTRIES_A_CHECKPOINT = 100
@@ -19,11 +21,11 @@ def write(folder: Path, count: int) -> None:
             with store.transaction():
                 for n in range(start + 1, min(start + ENTRIES_A_COMMIT, count) + 1):
                     if n % ENTRIES_A_CHECKPOINT == 0:
-                        store.ledger.append("checkpoint", {}, signer=signer)
+                        append(store, Redacted("checkpoint", "", {}), signer)
                     else:
                         digest = hashlib.sha256(b"%d" % n).hexdigest()
-                        store.ledger.append("command", command(n, digest), key=digest[:24])
-        checkpoint(store, signer)
+                        append(store, Redacted("command", digest[:24], command(n, digest)))
+        Notary(signer).verify_and_sign(store)
 
 
 def command(n: int, digest: str) -> dict[str, object]:

@@ -14,7 +14,7 @@ from monitor.core.signals.fit import LEAD
 from monitor.core.signals.reading import Reading
 from monitor.core.signals.score import SHIPPED_WEIGHTS, score
 from monitor.files.policies import load_policy
-from monitor.offline.calibration.runs import Loader, Run
+from monitor.offline.calibration.runs import LabelledRun, Loader
 from monitor.offline.calibration.sample import shuffled_tasks
 
 HALVINGS = 200
@@ -24,12 +24,12 @@ METHODS: dict[str, Callable[[Reading], float]] = {
 }
 
 
-def peak(run: Run, method: Callable[[Reading], float]) -> float:
+def peak(run: LabelledRun, method: Callable[[Reading], float]) -> float:
     last = run.trace.turns - (0 if run.solved else LEAD)
     return max((method(look) for look in run.trace.looks if look.turn <= last), default=0)
 
 
-def rates(runs: list[Run], peaks: list[float], seed: int) -> tuple[float, float]:
+def rates(runs: list[LabelledRun], peaks: list[float], seed: int) -> tuple[float, float]:
     """Good runs killed and wasted runs caught."""
     setting = set(shuffled_tasks(runs, seed)[::2])
     pairs = list(zip(runs, peaks, strict=True))

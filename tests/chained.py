@@ -1,11 +1,11 @@
-from monitor.core.findings import CommandRan
 from monitor.core.pipeline import Pipeline
+from monitor.core.records import CommandRan
 from monitor.tail.files import read
 
 
 def commands_in(path):
     """The command entries of a transcript that is read whole."""
     transcript = read(path)
-    pipeline = Pipeline(str(path), transcript.format.name, [], lambda run: None, audit=False)
+    pipeline = Pipeline(str(path), transcript.format.name, audit=False)
     found = (each for event in transcript.events for each in pipeline.feed(event))
     return [each for each in found if isinstance(each, CommandRan)]

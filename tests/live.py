@@ -53,7 +53,7 @@ class Agent:
             path.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-c", prelude + SCRIBE, *map(str, paths)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-        self.process = subprocess.Popen(command, **pipes, **options)
+        self.process = subprocess.Popen(command, **pipes, **{"start_new_session": True} | options)
         self.pid = self.process.pid
         self.said = list(iter(self.process.stdout.readline, b"ready\n"))
 

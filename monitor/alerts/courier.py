@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import anyio
 import structlog
@@ -11,10 +10,10 @@ from prometheus_client import CollectorRegistry
 
 from monitor.alerts.alert import Alert
 from monitor.alerts.receivers.base import Receiver
-from monitor.alerts.route import POLL_SECONDS, STORE_FAULTS, DeliveryMetrics, Route
-
-if TYPE_CHECKING:
-    from monitor.store.store import Store
+from monitor.alerts.route import POLL_SECONDS, DeliveryMetrics, Route
+from monitor.core.errors import StoreError
+from monitor.store.database import Database
+from monitor.store.store import Store
 
 PRUNE_SECONDS = 3600.0
 
@@ -23,25 +22,29 @@ log = structlog.get_logger()
 
 class Courier:
     def __init__(
-        self, store: "Store", receivers: Sequence[Receiver], registry: CollectorRegistry
+        self, database: Database, receivers: Sequence[Receiver], registry: CollectorRegistry
     ) -> None:
-        self._store = store
+        self._database = database
         self._metrics = DeliveryMetrics(registry)
-        self._routes = [Route(store, receiver, self._metrics) for receiver in receivers]
+        self._routes = [Route(database, receiver, self._metrics) for receiver in receivers]
 
-    def enqueue(self, alert: Alert) -> None:
+    def enqueue(self, store: Store, alert: Alert) -> None:
         """Queue an alert, as part of the caller's transaction. A known id is ignored."""
         alert, now = alert.redacted(), time.time()
-        with self._store.transaction():
-            if alert.resolves:
-                self._store.outbox.resolve(alert.id, alert.subject, now)
-            for route in self._routes:
-                route.offer(alert, now)
+        if alert.resolves:
+            store.outbox.resolve(alert.id, alert.subject, now)
+        for route in self._routes:
+            route.offer(store.outbox, alert, now)
 
-    def backlog(self) -> dict[str, int]:
+    def wake(self) -> None:
+        """What was queued is committed now."""
+        for route in self._routes:
+            route.wake()
+
+    async def backlog(self) -> dict[str, int]:
         """How many alerts wait for each receiver, by its name."""
-        with contextlib.suppress(*STORE_FAULTS):  # then the last known figures stand
-            pending = self._store.outbox.pending()
+        with contextlib.suppress(StoreError):  # then the last known figures stand
+            pending = await self._database.read(lambda store: store.outbox.pending())
             for route in self._routes:
                 route.waiting, oldest = pending.get(route.receiver.key, (0, 0.0))
                 self._metrics.pending.labels(route.receiver.name).set(route.waiting)
@@ -50,33 +53,34 @@ class Courier:
 
     async def run(self) -> None:
         """Deliver until cancelled."""
-        self._announce()
+        await self._announce()
         async with anyio.create_task_group() as tasks:
             for route in self._routes:
                 tasks.start_soon(route.run)
             while True:
-                with contextlib.suppress(*STORE_FAULTS), self._store.transaction():
-                    self._store.outbox.prune(time.time())
+                with contextlib.suppress(StoreError):
+                    await self._database.write(lambda store: store.outbox.prune(time.time()))
                 with anyio.move_on_after(PRUNE_SECONDS):
                     while self._routes:
-                        self.backlog()
+                        await self.backlog()
                         await anyio.sleep(POLL_SECONDS)
                     await anyio.sleep_forever()
 
     async def flush(self, timeout: float) -> int:  # noqa: ASYNC109
-        """Try the backlog once more, even from a cancelled scope. Returns how many are left."""
-        with anyio.move_on_after(timeout, shield=True):
+        """Try the backlog once more. Returns how many are left."""
+        with anyio.move_on_after(timeout):
             async with anyio.create_task_group() as tasks:
                 for route in self._routes:
                     tasks.start_soon(route.flush)
-        return sum(self.backlog().values())
+        return sum((await self.backlog()).values())
 
-    def _announce(self) -> None:
+    async def _announce(self) -> None:
         for route in self._routes:
             if route.receiver.caution:
                 log.warning(route.receiver.caution, receiver=route.receiver.name)
         ours = {route.receiver.key for route in self._routes}
-        with contextlib.suppress(*STORE_FAULTS):
-            for key, (count, _) in self._store.outbox.pending().items():
+        with contextlib.suppress(StoreError):
+            pending = await self._database.read(lambda store: store.outbox.pending())
+            for key, (count, _) in pending.items():
                 if key not in ours:
                     log.info("alerts wait for a receiver that is not ours", key=key, count=count)

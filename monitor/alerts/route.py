@@ -4,9 +4,8 @@ import contextlib
 import math
 import random
 import secrets
-import sqlite3
 import time
-from typing import TYPE_CHECKING
+from functools import partial
 
 import anyio
 import msgspec
@@ -16,10 +15,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from monitor.alerts.alert import Alert, digest
 from monitor.alerts.receivers.base import Answer, Receiver
 from monitor.core.errors import StoreError
-from monitor.store.outbox import LEASE_SECONDS, LONGEST_DELAY_SECONDS, Letter
-
-if TYPE_CHECKING:
-    from monitor.store.store import Store
+from monitor.store.database import Database
+from monitor.store.outbox import LEASE_SECONDS, LONGEST_DELAY_SECONDS, Letter, Outbox
+from monitor.store.store import Store
 
 POLL_SECONDS = 1.0  # for retries, and for what other sidecars queued
 FIRST_RETRY_SECONDS = 1.0
@@ -37,8 +35,6 @@ FIRING_SECONDS = 86400.0
 # Alertmanager tells nobody of an alert that ends before its group is first sent. A stop is over
 # in seconds, so a Tier 3 alert younger than this is not resolved, but left to lapse.
 NOTICE_SECONDS = 120.0
-
-STORE_FAULTS = (StoreError, sqlite3.Error)
 
 log = structlog.get_logger()
 
@@ -67,11 +63,10 @@ class DeliveryMetrics:
 
 
 class Route:
-    def __init__(self, store: "Store", receiver: Receiver, metrics: DeliveryMetrics) -> None:
+    def __init__(self, database: Database, receiver: Receiver, metrics: DeliveryMetrics) -> None:
         self.receiver = receiver
         self.waiting = 0
-        self._store = store
-        self._outbox = store.outbox
+        self._database = database
         self._metrics = metrics
         self._holder = secrets.token_hex(8)
         self._wake: anyio.Event | None = None
@@ -81,26 +76,26 @@ class Route:
         self._log = log.bind(receiver=receiver.name)
         metrics.start(receiver.name)
 
-    def offer(self, alert: Alert, now: float) -> None:
+    def offer(self, outbox: Outbox, alert: Alert, now: float) -> None:
         receiver = self.receiver
         if not alert.resolves and alert.tier in receiver.tiers:
             body = msgspec.json.encode(alert)
-            self._outbox.add(
-                receiver.key, alert.id, alert.subject, body, now, repeats=receiver.repeats
-            )
+            outbox.add(receiver.key, alert.id, alert.subject, body, now, repeats=receiver.repeats)
+
+    def wake(self) -> None:
         if self._wake:
             self._wake.set()
 
     async def run(self) -> None:
         self._closing = False
-        self._hurry()
+        await self._hurry()
         faults = 0
         try:
             while True:
                 self._wake = anyio.Event()
                 try:
                     pause, faults = await self._step(), 0
-                except STORE_FAULTS as error:
+                except StoreError as error:
                     self._log.warning("the outbox cannot be used", error=str(error))
                     faults += 1
                     pause = _backoff(faults, LONGEST_BACKOFF_SECONDS)
@@ -114,18 +109,18 @@ class Route:
 
     async def flush(self) -> None:
         self._closing, self._outages = True, 0
-        self._hurry()
+        await self._hurry()
         try:
-            with contextlib.suppress(*STORE_FAULTS):
+            with contextlib.suppress(StoreError):
                 while not self._outages and (pause := await self._step()) is not None:
-                    if not self._outages and self._outbox.due(self.receiver.key, time.time(), 1):
+                    if not self._outages and await self._database.read(self._has_due):
                         await anyio.sleep(pause)
         finally:
             await self._close()
 
-    def _hurry(self) -> None:
-        with contextlib.suppress(*STORE_FAULTS), self._store.transaction():
-            self._outbox.hurry(self.receiver.key)
+    async def _hurry(self) -> None:
+        with contextlib.suppress(StoreError):
+            await self._database.write(lambda store: store.outbox.hurry(self.receiver.key))
 
     async def _close(self) -> None:
         with anyio.move_on_after(GRACE_SECONDS, shield=True):
@@ -133,42 +128,51 @@ class Route:
 
     async def _step(self) -> float | None:
         """Make one attempt, if one is due. Returns the pause that must follow; None if idle."""
-        key = self.receiver.key
-        if not self._outbox.due(key, time.time(), 1):
+        if not await self._database.read(self._has_due):
             return None
         if (quiet := self._quiet_until - time.monotonic()) > 0:
             return quiet
-        if not self._allowance():
+        if not await self._database.read(lambda store: self._allowance(store.outbox)):
             return POLL_SECONDS
-        with self._store.transaction():
-            if not self._outbox.lease(key, self._holder, time.time()):
-                return POLL_SECONDS / 4
-            letters = self._choose()
-            if not letters:
-                self._outbox.release(key, self._holder, 0)
-                return self.receiver.pace_seconds
+        letters = await self._database.write(self._take)
+        if not letters:
+            return POLL_SECONDS / 4 if letters is None else self.receiver.pace_seconds
         await self._attempt(letters)
         if self._outages:
             return _backoff(self._outages, LONGEST_BACKOFF_SECONDS)
         return self.receiver.pace_seconds
 
-    def _allowance(self) -> int:
+    def _has_due(self, store: Store) -> bool:
+        return bool(store.outbox.due(self.receiver.key, time.time(), 1))
+
+    def _lease(self, store: Store) -> bool:
+        return store.outbox.lease(self.receiver.key, self._holder, time.time())
+
+    def _take(self, store: Store) -> list[tuple[Letter, Alert]] | None:
+        """What to send, under a lease. None if another sidecar has the lease."""
+        if not self._lease(store):
+            return None
+        if not (letters := self._choose(store.outbox)):
+            store.outbox.release(self.receiver.key, self._holder, 0)
+        return letters
+
+    def _allowance(self, outbox: Outbox) -> int:
         """How many more messages it may get now."""
         if not self.receiver.digests:
             return BURST
-        spent = math.ceil((self._rested() - time.time()) / DIGEST_SECONDS)
+        spent = math.ceil((self._rested(outbox) - time.time()) / DIGEST_SECONDS)
         return max(BURST - max(spent, 0), int(self._closing))
 
-    def _rested(self) -> float:
+    def _rested(self, outbox: Outbox) -> float:
         """When its allowance is whole again. A time too far ahead is from before a clock jump."""
-        now, rested = time.time(), self._outbox.rested(self.receiver.key)
+        now, rested = time.time(), outbox.rested(self.receiver.key)
         return rested if now < rested <= now + (BURST + 1) * DIGEST_SECONDS else now
 
-    def _choose(self) -> list[tuple[Letter, Alert]]:
+    def _choose(self, outbox: Outbox) -> list[tuple[Letter, Alert]]:
         receiver, now = self.receiver, time.time()
-        if not (allowance := self._allowance()):
+        if not (allowance := self._allowance(outbox)):
             return []
-        letters = self._outbox.due(
+        letters = outbox.due(
             receiver.key, now, DIGEST_HOLDS if receiver.digests else receiver.batch
         )
         if receiver.digests and len(letters) <= allowance:
@@ -178,7 +182,7 @@ class Route:
             try:
                 alert = msgspec.json.decode(letter.body, type=Alert)
             except (ValueError, TypeError, msgspec.DecodeError):
-                self._outbox.finish([letter])
+                outbox.finish([letter])
                 self._dropped(1, "unreadable")
                 continue
             noticed = alert.tier < 3 or now - (letter.delivered or now) > NOTICE_SECONDS
@@ -209,50 +213,53 @@ class Route:
                 finally:
                     sending.deadline = anyio.current_time() + GRACE_SECONDS
         finally:
-            self._settle(letters, answer)
+            self._note(answer)
+            with anyio.CancelScope(shield=True):
+                await self._database.write(partial(self._record, letters, answer))
 
     async def _keep_lease(self) -> None:
         while True:
             await anyio.sleep(LEASE_SECONDS / 3)
-            with contextlib.suppress(*STORE_FAULTS), self._store.transaction():
-                self._outbox.lease(self.receiver.key, self._holder, time.time())
+            with contextlib.suppress(StoreError):
+                await self._database.write(self._lease)
 
-    def _settle(self, letters: list[Letter], answer: Answer | None) -> None:
-        now = time.time()
+    def _note(self, answer: Answer | None) -> None:
         if answer is not None:
             self._outages = self._outages + 1 if answer.outcome == "unavailable" else 0
             self._quiet_until = time.monotonic() + answer.retry_after
             if answer.outcome != "accepted":
                 self._metrics.failed.labels(self.receiver.name).inc()
                 self._log.warning("alert not delivered", answer=answer.detail)
-        with self._store.transaction():
-            self._outbox.release(self.receiver.key, self._holder, now + self.receiver.pace_seconds)
-            if answer and answer.outcome == "accepted":
-                self._accepted(letters, now)
-            elif answer and answer.outcome == "refused":
-                self._refused(letters, now)
 
-    def _accepted(self, letters: list[Letter], now: float) -> None:
+    def _record(self, letters: list[Letter], answer: Answer | None, store: Store) -> None:
+        now = time.time()
+        store.outbox.release(self.receiver.key, self._holder, now + self.receiver.pace_seconds)
+        if answer and answer.outcome == "accepted":
+            self._accepted(store.outbox, letters, now)
+        elif answer and answer.outcome == "refused":
+            self._refused(store.outbox, letters, now)
+
+    def _accepted(self, outbox: Outbox, letters: list[Letter], now: float) -> None:
         receiver = self.receiver
         for letter in letters:
             if receiver.repeats and not letter.resolved and now - letter.created < FIRING_SECONDS:
-                self._outbox.repeat([letter], now, now + REPEAT_SECONDS)
+                outbox.repeat([letter], now, now + REPEAT_SECONDS)
             else:
-                self._outbox.finish([letter])
+                outbox.finish([letter])
         if receiver.digests:
-            rested = min(self._rested() + DIGEST_SECONDS, now + BURST * DIGEST_SECONDS)
-            self._outbox.rest_until(receiver.key, rested)
+            rested = min(self._rested(outbox) + DIGEST_SECONDS, now + BURST * DIGEST_SECONDS)
+            outbox.rest_until(receiver.key, rested)
         if receiver.digests and len(letters) > 1:
             self._dropped(len(letters), "digested")
         elif count := sum(letter.delivered is None for letter in letters):
             self._metrics.delivered.labels(receiver.name).inc(count)
             self._log.info("alert delivered", count=count)
 
-    def _refused(self, letters: list[Letter], now: float) -> None:
+    def _refused(self, outbox: Outbox, letters: list[Letter], now: float) -> None:
         expired = [each for each in letters if now - each.created > self.receiver.patience_seconds]
         refusals = 1 + min(letter.refusals for letter in letters)
-        self._outbox.finish(expired)
-        self._outbox.defer(letters, now + _backoff(refusals, LONGEST_DELAY_SECONDS))
+        outbox.finish(expired)
+        outbox.defer(letters, now + _backoff(refusals, LONGEST_DELAY_SECONDS))
         if expired:
             self._dropped(len(expired), "expired")
 

@@ -22,7 +22,7 @@ from monitor.offline.calibration.labelling import (
     not_labelled,
 )
 from monitor.offline.calibration.labels import add_labels, existing_labels
-from monitor.offline.calibration.runs import Loader, Run, distinct
+from monitor.offline.calibration.runs import LabelledRun, Loader, distinct
 from monitor.offline.calibration.saving import check_writable
 from monitor.offline.calibration.swebench import read_report
 from monitor.offline.calibration.terminal import progress_bar, with_turn_budget
@@ -106,7 +106,7 @@ def main(
         raise typer.Exit(130)
 
 
-def _answered(runs: Sequence[Run], format: str | None) -> Iterator[Run]:
+def _answered(runs: Sequence[LabelledRun], format: str | None) -> Iterator[LabelledRun]:
     gists_of = lru_cache(maxsize=1)(gists)
     for number, run in enumerate(runs, 1):
         trace = run.trace
@@ -114,7 +114,7 @@ def _answered(runs: Sequence[Run], format: str | None) -> Iterator[Run]:
             Gist() if is_export(run.file) else gists_of(run.file, format).get(trace.number, Gist())
         )
         facts = {
-            "Run": f"{trace.number} ({trace.run}), {trace.turns} turns, {run.ended or 'no ending'}",
+            "Run": f"{trace.number} ({trace.id}), {trace.turns} turns, {run.ended or 'no ending'}",
             "Task": run.task or gist.prompt,
             "Last said": gist.last_words,
         }

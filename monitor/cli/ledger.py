@@ -14,7 +14,9 @@ from monitor.cli.verdicts import TAMPERED, Checkpoints, PublicKey, in_words
 from monitor.core.errors import UsageError
 from monitor.core.text import one_line
 from monitor.ledger import entries
-from monitor.ledger.checkpoints import Signer, export_lines, latest_checkpoint
+from monitor.ledger.checkpoints import export_lines
+from monitor.ledger.keys import Signer
+from monitor.ledger.notary import Notary
 from monitor.ledger.verify import trust_in, verify_export, verify_store
 from monitor.store.store import Store
 
@@ -84,7 +86,7 @@ def public_key(state: State = None, key: KeyFile = None, json: Json = False) -> 
 def checkpoint(state: State = None, key: KeyFile = None, json: Json = False) -> None:
     """Sign the head and print the checkpoint, to keep elsewhere and give to --checkpoint."""
     with Store(state, create=False) as store:
-        print_json(latest_checkpoint(store, Signer.load(store.folder, key)))
+        print_json(Notary(Signer.load(store.folder, key)).verify_and_sign(store))
 
 
 class _Commands:

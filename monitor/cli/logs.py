@@ -1,7 +1,13 @@
 """Logs on standard error: readable on a terminal, JSON otherwise."""
 
+import atexit
 import logging
+import os
+import queue
 import sys
+import threading
+import time
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -12,10 +18,14 @@ from monitor.core.text import one_line
 
 # The link to the page is the one secret that is meant to be shown.
 _VERBATIM = ("link", "public_key", "exception")
+MOST_WAITING = 10_000
+FLUSH_SECONDS = 2
 
 
-def configure_logs(level: int = logging.INFO) -> None:
-    terminal = sys.stderr.isatty()
+def configure_logs(level: int = logging.INFO) -> "Stderr":
+    terminal, stderr = sys.stderr.isatty(), Stderr()
+    atexit.register(stderr.flush)
+    logging.getLogger().addHandler(_ToStructlog(logging.WARNING))
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
@@ -29,18 +39,49 @@ def configure_logs(level: int = logging.INFO) -> None:
             else structlog.processors.JSONRenderer(),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: _Stderr(),
+        logger_factory=lambda *_: stderr,
     )
+    return stderr
 
 
-class _Stderr:
-    def _write(self, message: str) -> None:
+class Stderr:
+    """Written by a thread, since a pipe that nobody reads would hold up whoever logs."""
+
+    def __init__(self) -> None:
+        self._waiting: queue.Queue[str] = queue.Queue(MOST_WAITING)
+        self._dropped = 0
+        threading.Thread(target=self._write_all, daemon=True).start()
+
+    def flush(self) -> None:
+        until = time.monotonic() + FLUSH_SECONDS
+        while self._waiting.unfinished_tasks and time.monotonic() < until:
+            time.sleep(0.005)
+
+    def _put(self, message: str) -> None:
         try:
-            print(message, file=sys.stderr, flush=True)
-        except OSError:  # a full disk or a closed pipe must not end the watch
-            return
+            self._waiting.put_nowait(message)
+        except queue.Full:
+            self._dropped += 1
 
-    debug = info = warning = error = critical = exception = _write
+    debug = info = warning = error = critical = exception = _put
+
+    def _write_all(self) -> None:
+        while True:
+            data = f"{self._waiting.get()}\n".encode(errors="backslashreplace")
+            with suppress(OSError):  # a full disk or a closed pipe must not end the watch
+                while data:
+                    data = data[os.write(2, data) :]
+            if self._dropped and self._waiting.empty():
+                dropped, self._dropped = self._dropped, 0
+                structlog.get_logger().warning("log lines were dropped, unread", count=dropped)
+            self._waiting.task_done()
+
+
+class _ToStructlog(logging.Handler):
+    """For the libraries, which would write to standard error themselves."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().warning(record.getMessage(), exc_info=record.exc_info)
 
 
 def _make_safe(_logger: Any, _method: str, event: EventDict) -> EventDict:

@@ -4,7 +4,8 @@ import typer
 
 from monitor.cli.options import State, new_app
 from monitor.cli.remote import By, NotHeardError, RunName, Url, give, who
-from monitor.ledger.outcomes import find_run, record_outcome
+from monitor.ledger.outcomes import record_outcome
+from monitor.store.runs import find_run
 from monitor.store.store import Store
 
 app = new_app()
@@ -25,7 +26,7 @@ def outcome(
         if url:
             raise
         with Store(state, create=False) as store:
-            found = find_run(store.runs.named(run), run)
+            found = find_run(store.runs.named(run), run).run
             record_outcome(store, found, solved, who(by))
         name = found.id
     print(f"Run {name} is recorded as {'solved' if solved else 'unsolved'}.")

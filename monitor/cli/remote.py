@@ -10,7 +10,7 @@ import httpx
 import typer
 
 from monitor.core.errors import TurnwatchError, UsageError
-from monitor.sidecar.presence import running
+from monitor.store.sidecars import running
 from monitor.store.store import state_folder
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its id, or the start of it.")]

@@ -53,20 +53,21 @@ def replay(
 
 def _as_json(run: Replayed, signals: bool) -> dict[str, Any]:
     trace = run.trace
-    decisions = [msgspec.to_builtins(decision) for decision in run.decisions]
+    shown = ("tier", "turn", "rule", "reason", "evidence", "score", "threshold", "held")
+    decisions = [{name: getattr(each, name) for name in shown} for each in run.decisions]
     for decision in decisions:
-        del decision["run"], decision["episode"], decision["addendum"]
-        decision["evidence"] = redact_all(list(decision["evidence"]))
-    fields = ("path", "run", "number", "format", "model", "subagent", "turns", "tokens", "ended")
-    report = {name: getattr(trace, name) for name in fields} | {
-        "wandered": run.wandered,
+        decision["evidence"] = redact_all(decision["evidence"])
+    fields = ("number", "format", "model", "subagent", "turns", "tokens", "ended")
+    report = {
+        "path": trace.path,
+        "run": trace.id,
+        **{name: getattr(trace, name) for name in fields},
+        "wandered": trace.paper_verdict,
         "skipped_lines": run.skipped_lines,
         "has_results": FORMATS[trace.format].has_results,
         "has_exit_codes": FORMATS[trace.format].has_exit_codes,
-        "decisions": [
-            d for d, made in zip(decisions, run.decisions, strict=True) if not made.addendum
-        ],
-        "held": next((decision.held for decision in run.decisions if decision.held), None),
+        "decisions": decisions,
+        "held": run.held,
     }
     return report | {"signals": _per_turn(run)} if signals else report
 
@@ -82,7 +83,7 @@ def _per_turn(run: Replayed) -> list[dict[str, Any]]:
     if not rows or rows[-1]["turn"] < run.trace.turns:
         # The final reply is not judged, so the last score stands.
         standing = run.scores[-1] if run.scores else None
-        rows.append(msgspec.structs.asdict(run.trace.final) | {"score": standing})
+        rows.append(msgspec.structs.asdict(run.trace.reading) | {"score": standing})
     return rows
 
 
@@ -113,7 +114,6 @@ def _print_table(runs: list[Replayed], signals: bool) -> None:
     for run in runs:
         name = one_line(os.path.relpath(run.trace.path, base))
         peak = max((score for score in run.scores if score is not None), default=None)
-        decided = [decision for decision in run.decisions if not decision.addendum]
         table.add_row(
             name,
             f"{run.trace.number}{' (sub)' * run.trace.subagent}",
@@ -121,8 +121,8 @@ def _print_table(runs: list[Replayed], signals: bool) -> None:
             run.trace.ended or "unknown",
             _sparkline([row["tool_entropy"] for row in _per_turn(run)]),
             _number(peak),
-            ", ".join(f"T{d.tier} at {d.turn}" for d in decided),
-            style={3: "red", 2: "yellow"}.get(max((d.tier for d in decided), default=0)),
+            ", ".join(f"T{d.tier} at {d.turn}" for d in run.decisions),
+            style={3: "red", 2: "yellow"}.get(max((d.tier for d in run.decisions), default=0)),
         )
         notes += _notes(f"{name}, run {run.trace.number}", run)
     console.print(table)
@@ -156,6 +156,8 @@ def _notes(name: str, run: Replayed) -> list[str]:
                 *decision.evidence,
             ]
             notes.append("\n" + "\n  ".join(one_line(redact(line), 400) for line in lines))
+    if run.held and not any(decision.held for decision in run.decisions):
+        notes.append(f"\n{name} passed Tier 3, but is not stopped, since {one_line(run.held)}")
     if run.skipped_lines:
         notes.append(f"\n{one_line(run.trace.path)}: {run.skipped_lines} lines could not be read")
     format = FORMATS[run.trace.format]

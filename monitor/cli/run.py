@@ -1,10 +1,12 @@
 import logging
 import sys
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import anyio
+import structlog
 import typer
 
 from monitor.alerts.receivers import configure
@@ -14,11 +16,15 @@ from monitor.cli.logs import configure_logs
 from monitor.cli.options import FormatName, KeyFile, State, new_app
 from monitor.cli.output import warn
 from monitor.core.redact import redact
-from monitor.sidecar.app import Sidecar
+from monitor.sidecar.app import Sidecar, opened
 from monitor.sidecar.launch.caps import Caps, parse_duration
+from monitor.sidecar.launch.child import Child
+from monitor.sidecar.launch.discovery import Discovery
 from monitor.sidecar.launch.spool import Spool, prints_json
 from monitor.sidecar.launch.supervisor import Supervisor
+from monitor.sidecar.service import Service
 from monitor.sidecar.settings import Settings
+from monitor.web.server import Site, listen_on, serving
 
 app = new_app()
 
@@ -61,7 +67,7 @@ def run(
 
     Hard caps need --enforce, but no calibration.
     """
-    configure_logs(logging.WARNING)
+    logs = configure_logs(logging.WARNING)
     caps = Caps(max_turns, max_tokens, None if max_time is None else parse_duration(max_time))
     if caps and not enforce:
         warn("without --enforce a cap is only recorded: the agent will NOT be stopped")
@@ -84,21 +90,30 @@ def run(
             key_file=key,
             export=export,
         )
-        code = anyio.run(_run, settings, command, caps, spool, listen)
+        code, last_words = anyio.run(_run, settings, command, caps, spool, listen)
+    logs.flush()
+    for line in last_words:
+        warn(redact(line))
     raise typer.Exit(code)
 
 
 async def _run(
     settings: Settings, command: list[str], caps: Caps, spool: Spool | None, address: str
-) -> int:
-    with Sidecar(settings) as sidecar:
-        supervisor = Supervisor(sidecar, command, caps, spool, search=settings.guessing)
-        outcome = await supervisor.run(address)
-        if outcome.complaint:
-            warn(outcome.complaint)
-        elif supervisor.stopped_for:
-            warn(f"stopped the agent: {supervisor.stopped_for[0]}")
-            warn(f"to resume: {redact(supervisor.how_to_resume())}")
-        elif not sidecar.context.spent:
-            warn("no turn of the agent was seen, so nothing was judged; try --transcript PATH")
-    return outcome.exit_code
+) -> tuple[int, list[str]]:
+    with opened(settings) as parts, listen_on(address) as listener:
+        site, child = Site(listener), Child(command, spool.descriptor if spool else None)
+        sidecar = Sidecar(parts, site.url, child)
+        discovery = None
+        if settings.guessing:
+            on_problem = parts.metrics.errors.labels("watch").inc
+            discovery = Discovery(sidecar.reader, spool.path if spool else None, on_problem)
+        supervisor = Supervisor(child, caps, sidecar.registry, sidecar.reader, discovery)
+        ended = await supervisor.run(_watching(sidecar, site), site.url)
+    return ended.exit_code, [ended.complaint] if ended.complaint else supervisor.last_words()
+
+
+@asynccontextmanager
+async def _watching(sidecar: Sidecar, site: Site) -> AsyncIterator[None]:
+    async with serving(Service(sidecar), site), sidecar.running():
+        structlog.get_logger().warning("watching", link=site.link)
+        yield

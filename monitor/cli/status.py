@@ -7,7 +7,7 @@ import typer
 from monitor.cli.options import Json, State, new_app
 from monitor.cli.output import counted, print_json, warn
 from monitor.core.text import one_line
-from monitor.sidecar.presence import running
+from monitor.store.sidecars import running
 from monitor.store.store import Store
 from monitor.web.overview import RECENT_RUNS, forensics, worst_first
 
@@ -26,7 +26,7 @@ def status(
     now = time.time()
     with Store(state, create=False) as store:
         owners = ("watch", "run")  # where both follow a run, `run` is nearer to it
-        runs = {run.id: run for owner in owners for run in store.runs.since(0, owner, RECENT_RUNS)}
+        runs = {s.run.id: s for owner in owners for s in store.runs.since(0, owner, RECENT_RUNS)}
         sidecars = running(store.folder)
     rows = worst_first(runs.values(), now)
     if not sidecars:

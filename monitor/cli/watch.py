@@ -13,10 +13,12 @@ from monitor.cli.logs import configure_logs
 from monitor.cli.options import FormatName, KeyFile, State, new_app
 from monitor.core.errors import UsageError
 from monitor.processes.system import Process, forbidden
-from monitor.sidecar.app import Sidecar
+from monitor.sidecar.app import Sidecar, opened
+from monitor.sidecar.service import Service
 from monitor.sidecar.settings import Settings
+from monitor.sidecar.targets import ByContainer, ByPid, Named
 from monitor.tail.watcher import usual_folders
-from monitor.web.server import listen_on, serving
+from monitor.web.server import Site, listen_on, serving
 
 app = new_app()
 log = structlog.get_logger()
@@ -68,11 +70,11 @@ def watch(
         format=format,
         enforce=enforce,
         uncalibrated=uncalibrated,
-        container_user=container_user,
         key_file=key,
         export=export,
     )
-    anyio.run(_watch, settings, listen, _hold(pid) if pid else None)
+    named = ByPid(_hold(pid)) if pid else ByContainer(container_user) if container_user else None
+    anyio.run(_watch, settings, listen, named)
 
 
 def _hold(pid: int) -> Process:
@@ -84,21 +86,18 @@ def _hold(pid: int) -> Process:
         raise UsageError(f"--pid {pid}: there is no such process") from None
 
 
-async def _watch(settings: Settings, address: str, pinned: Process | None) -> None:
+async def _watch(settings: Settings, address: str, named: Named | None) -> None:
     with (
         anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
-        Sidecar(settings) as sidecar,
+        opened(settings) as parts,
         listen_on(address) as listener,
     ):
-        sidecar.enforcer.targets.pinned = pinned
-        async with serving(sidecar, listener) as site, sidecar.running():
-            _say_what_is_watched(sidecar, site.link)
+        site = Site(listener)
+        sidecar = Sidecar(parts, site.url, named)
+        async with serving(Service(sidecar), site), sidecar.running():
+            for root in settings.roots:
+                log.info("watching" if root.exists() else "watching, once it exists", path=root)
+            log.info("ledger", state=parts.database.folder, public_key=parts.signer.public_key)
+            log.info("ready", link=site.link)
             await anext(signals)
             log.info("shutting down")
-
-
-def _say_what_is_watched(sidecar: Sidecar, link: str) -> None:
-    for root in sidecar.context.settings.roots:
-        log.info("watching" if root.exists() else "watching, once it exists", path=root)
-    log.info("ledger", state=sidecar.context.store.folder, public_key=sidecar.public_key)
-    log.info("ready", link=link)

@@ -6,8 +6,9 @@ from collections import Counter
 from msgspec import Struct
 
 from monitor.core.events import Call, Result
-from monitor.core.findings import CommandRan, digest
+from monitor.core.records import CommandRan
 from monitor.core.shell import command_effects, parse, status_is_own
+from monitor.core.text import digest
 
 MAX_UNSETTLED = 256
 
@@ -21,7 +22,8 @@ class _Unsettled(Struct):
 
 
 class Commands:
-    def __init__(self) -> None:
+    def __init__(self, path: str, format: str, generation: int) -> None:
+        self._path, self._format, self._generation = path, format, generation
         self._unsettled: dict[tuple[str, str], _Unsettled] = {}
         # Some scaffolds use one call id again and again.
         self._uses: dict[str, Counter[str]] = {}
@@ -37,7 +39,7 @@ class Commands:
         self._unsettled[slot] = _Unsettled(key, run, call.at.line, call.command)
         if len(self._unsettled) > MAX_UNSETTLED:
             displaced.append(self._unsettled.pop(next(iter(self._unsettled))))
-        return [_ran(command, None) for command in displaced if not command.answered]
+        return [self._ran(command, None) for command in displaced if not command.answered]
 
     def answered(self, result: Result) -> list[CommandRan]:
         slot = (result.at.agent, result.call)
@@ -47,30 +49,32 @@ class Commands:
         command.answered = True
         if result.status != "running":
             del self._unsettled[slot]
-        return [_ran(command, result)]
+        return [self._ran(command, result)]
 
     def unanswered(self, run: str) -> list[CommandRan]:
         """A run's commands that got no result. One that comes after all is still paired."""
         waiting = [c for c in self._unsettled.values() if c.run == run and not c.answered]
         for command in waiting:
             command.answered = True
-        return [_ran(command, None) for command in waiting]
+        return [self._ran(command, None) for command in waiting]
 
     def forget(self, run: str) -> None:
         self._uses.pop(run, None)
 
-
-def _ran(command: _Unsettled, result: Result | None) -> CommandRan:
-    script = parse(command.command)
-    stage = "unanswered" if result is None else "running" if result.status == "running" else ""
-    return CommandRan(
-        key=digest(command.key, stage),
-        run=command.run,
-        line=result.at.line if result else command.line,
-        command=command.command,
-        status=result.status if result else "unanswered",
-        exit_code=result.exit_code if result else None,
-        output_digest=hashlib.sha256(result.output.encode() if result else b"").hexdigest(),
-        own_status=status_is_own(script),
-        opaque=bool(command_effects(command.command).opaque),
-    )
+    def _ran(self, command: _Unsettled, result: Result | None) -> CommandRan:
+        script = parse(command.command)
+        stage = "unanswered" if result is None else "running" if result.status == "running" else ""
+        return CommandRan(
+            key=digest(command.key, stage),
+            run=command.run,
+            path=self._path,
+            format=self._format,
+            generation=self._generation,
+            line=result.at.line if result else command.line,
+            command=command.command,
+            status=result.status if result else "unanswered",
+            exit_code=result.exit_code if result else None,
+            output_digest=hashlib.sha256(result.output.encode() if result else b"").hexdigest(),
+            own_status=status_is_own(script),
+            opaque=bool(command_effects(command.command).opaque),
+        )

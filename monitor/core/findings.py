@@ -1,42 +1,15 @@
-"""What the core finds in a transcript. A finding's key is the same however often it is read."""
+"""What the pipeline finds in a transcript."""
 
-import hashlib
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
-from monitor.core.audit.records import Claim
-from monitor.core.events import Skipped, Status
+from monitor.core.events import Skipped
+from monitor.core.records import ClaimJudged, CommandRan
+from monitor.core.run import Run
 from monitor.core.signals.reading import Reading
 
-
-def digest(*parts: object) -> str:
-    text = "\0".join(map(str, parts))
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
-
-
-class CommandRan(Struct, frozen=True):
-    key: str
-    run: str
-    line: int  # of the result; of the call, if it was never answered
-    command: str
-    status: Status | Literal["unanswered"]
-    exit_code: int | None
-    output_digest: str
-    own_status: bool  # no pipe or list hides a failure from the exit code
-    opaque: bool
-
-    def fields(self) -> dict[str, Any]:
-        fields = msgspec.structs.asdict(self)
-        del fields["key"]
-        return fields
-
-
-class ClaimJudged(Struct, frozen=True):
-    key: str
-    run: str
-    claim: Claim
+Cause = Literal["wandering", "claim", "silence"]
 
 
 class Look(Struct, frozen=True):
@@ -48,23 +21,28 @@ class Look(Struct, frozen=True):
     score: float | None
 
 
-class Decision(Struct, frozen=True, kw_only=True):
-    run: str
+class Trigger(Struct, frozen=True):
+    """A tier's rule that holds. Whether the tier then acts is for the lifecycle to say."""
+
     tier: int
-    turn: int
     rule: str
     reason: str
-    evidence: tuple[str, ...] = ()
-    episode: int = 1
     score: float | None = None
     threshold: float | None = None
-    held: str | None = None  # why a run that Tier 3 would stop is only escalated
-    # Tier 2 has acted in this episode already, so this only adds why the run is not stopped.
-    addendum: bool = False
-
-    @property
-    def key(self) -> str:
-        return digest("decision", self.run, self.episode, self.tier, self.addendum, self.rule)
 
 
-Finding = CommandRan | ClaimJudged | Look | Decision | Skipped
+class Triggered(Struct, frozen=True):
+    run: Run
+    cause: Cause
+    triggers: tuple[Trigger, ...]  # lowest tier first
+    evidence: tuple[str, ...]
+    history: bool = False  # the record is not new, which only a sidecar can know
+
+
+class Closed(Struct, frozen=True):
+    """The last that is said of a run."""
+
+    run: Run
+
+
+Finding = CommandRan | ClaimJudged | Look | Triggered | Closed | Skipped

@@ -1,13 +1,12 @@
 """One transcript: events in, findings out. Live and offline alike, with no I/O and no clock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import msgspec
+from msgspec.structs import asdict, replace
 
 from monitor.core.audit.auditor import Auditor
 from monitor.core.audit.records import Claim
 from monitor.core.commands import Commands
-from monitor.core.engine import decide, decide_on_claim
 from monitor.core.events import (
     Call,
     End,
@@ -21,134 +20,155 @@ from monitor.core.events import (
     Skipped,
     Turn,
 )
-from monitor.core.findings import ClaimJudged, Finding, Look, digest
+from monitor.core.findings import Closed, Finding
 from monitor.core.policy.coverage import choose
-from monitor.core.policy.ladder import Ladder
 from monitor.core.policy.schema import Policy
+from monitor.core.records import ClaimJudged, CommandRan
 from monitor.core.run import Facts, Run
+from monitor.core.scorer import Scorer
+from monitor.core.text import digest, storable
 
 _STRUCTURAL = (Turn, Session, Skipped, Prompt)
 
 
 class Pipeline:
-    """`on_run` meets each run before its first turn, and may give it the ladder that it had."""
-
     def __init__(
         self,
         path: str,
         format: str,
-        policies: Sequence[Policy],
-        on_run: Callable[[Run], object],
+        policies: Sequence[Policy] = (),
         *,
         generation: int = 0,
         audit: bool = True,
         chain: bool = True,
     ) -> None:
+        self._path = path
         self._policies = policies
-        self._on_run = on_run
         self._generation = generation
-        self._facts = {"": Facts(path=path, format=format)}
-        self._runs: dict[str, Run] = {}  # each agent's latest
+        self._facts = {"": Facts(path=storable(path), format=format)}
+        self._scorers: dict[str, Scorer] = {}  # of each agent's latest run
         self._prompts: dict[str, Origin] = {}  # those that no turn has answered yet
         self._count = 0
         self._auditor = Auditor(choose(policies, path, format, None).audit) if audit else None
-        self._commands = Commands() if chain else None
+        self._commands = Commands(storable(path), format, generation) if chain else None
+        self._contradicted: Claim | None = None  # the root's first since its last call
 
-    def feed(self, event: Event, live: bool = True) -> list[Finding]:
+    def feed(self, event: Event) -> list[Finding]:
         found: list[Finding] = []
-        run = self._runs.get(event.at.agent)
-        if type(event) in _STRUCTURAL or run is None:
-            run = self._place(event, run, found, live)
-        if run:
-            run.feed(event)
+        scorer = self._scorers.get(event.at.agent)
+        if type(event) in _STRUCTURAL or scorer is None:
+            scorer = self._place(event, scorer, found)
+        if scorer:
+            scorer.feed(event)
         if self._commands:
-            found += self._chain(self._commands, event, run)
-        if self._auditor and (claims := self._auditor.feed(event)) and run:
-            for index, claim in enumerate(claims):
-                key = digest("claim", run.id, run.turn, index, claim.kind, claim.text)
-                found.append(ClaimJudged(key, run.id, claim))
-                found += decide_on_claim(run, claim) if live else ()
-        if run and not run.ended and type(event) in (Result, Probe):
-            found += self._look(run, live)
+            found += self._chain(self._commands, event, scorer)
+        if self._contradicted and type(event) in (Call, Prompt) and not event.at.agent:
+            self._contradicted = None
+        if self._auditor and (claims := self._auditor.feed(event)) and scorer:
+            found += self._judged(claims, scorer)
+        if scorer and type(event) in (Result, Probe) and not scorer.run.ended:
+            found += scorer.look()
         return found
 
-    def _place(self, event: Event, run: Run | None, found: list[Finding], live: bool) -> Run | None:
+    def run_of(self, agent: str) -> Run | None:
+        """The run that this agent's events now belong to."""
+        scorer = self._scorers.get(agent)
+        return scorer.run if scorer else None
+
+    def open_runs(self) -> list[Run]:
+        return [scorer.snapshot() for scorer in self._scorers.values()]
+
+    def contradiction(self, last_words: str) -> Claim | None:
+        """A contradicted claim in the root's reply, whose words may not be written down yet."""
+        claims = self._auditor.feed(Prose(Origin(0), last_words)) if self._auditor else ()
+        return next((c for c in claims if c.verdict == "contradicted"), self._contradicted)
+
+    def abandon(self) -> list[CommandRan]:
+        """No more is expected: the commands that still wait for a result are chained without."""
+        if self._commands is None:
+            return []
+        return [
+            c for each in self._scorers.values() for c in self._commands.unanswered(each.run.id)
+        ]
+
+    def adopt(self, policies: Sequence[Policy]) -> None:
+        self._policies = policies
+        for scorer in self._scorers.values():
+            scorer.adopt(self._policy_for(scorer.run))
+
+    def _place(self, event: Event, scorer: Scorer | None, found: list[Finding]) -> Scorer | None:
         """The run that the event belongs to, which it may begin."""
         match event:
-            case Turn() if run and run.unseen and not run.ended:
+            case Turn() if scorer and scorer.changed_since_look and not scorer.run.ended:
                 # Only now is it sure that the last turn was not the final reply.
-                found += self._look(run, live)
-            case Turn() | Prose() | Call() if run is None:
-                run = self._open(event.at)
+                found += scorer.look()
+            case Turn() | Prose() | Call() if scorer is None:
+                scorer = self._open(event.at)
                 if not isinstance(event, Turn):
-                    run.feed(Turn(event.at))
+                    scorer.feed(Turn(event.at))
             case Session():
-                self._learn(event)
+                self._learn(event, scorer)
             case Skipped():
                 # Nobody can tell whose record it was.
-                for each in self._runs.values():
-                    each.unreadable_turn = each.turn
+                for each in self._scorers.values():
+                    each.run = replace(each.run, unreadable_turn=each.run.turns)
                 found.append(event)
             case Prompt():
                 found += self._close(event.at.agent)
                 self._prompts[event.at.agent] = event.at
                 return None
-        return run
-
-    def judge(self, words: str) -> Sequence[Claim]:
-        """The claims in words that are not in the transcript yet."""
-        return self._auditor.feed(Prose(Origin(0), words)) if self._auditor else ()
-
-    def abandon(self) -> list[Finding]:
-        """No more is expected: the commands that still wait for a result are chained without."""
-        if self._commands is None:
-            return []
-        return [c for run in self._runs.values() for c in self._commands.unanswered(run.id)]
-
-    def adopt(self, policies: Sequence[Policy]) -> None:
-        self._policies = policies
-        for run in self._runs.values():
-            run.policy = self._policy_for(run.facts)
-
-    def _look(self, run: Run, live: bool) -> list[Finding]:
-        reading = run.look()
-        return [Look(run.id, run.looks, reading, run.score), *decide(run, reading, live)]
+        return scorer
 
     @staticmethod
-    def _chain(commands: Commands, event: Event, run: Run | None) -> Sequence[Finding]:
+    def _chain(commands: Commands, event: Event, scorer: Scorer | None) -> Sequence[Finding]:
         match event:
-            case Call() if run:
-                return commands.called(event, run.id)
+            case Call() if scorer:
+                return commands.called(event, scorer.run.id)
             case Result():
                 return commands.answered(event)
-            case End() if run:
-                return commands.unanswered(run.id)
+            case End() if scorer:
+                return commands.unanswered(scorer.run.id)
         return ()
+
+    def _judged(self, claims: Sequence[Claim], scorer: Scorer) -> list[Finding]:
+        run, found = scorer.run, list[Finding]()
+        for index, claim in enumerate(claims):
+            key = digest("claim", run.id, run.turns, index, claim.kind, claim.text)
+            found.append(ClaimJudged(key=key, run=run.id, path=run.path, claim=claim))
+            if claim.verdict == "contradicted":
+                found += scorer.contradicted(claim)
+                if not run.subagent:
+                    self._contradicted = self._contradicted or claim
+        return found
 
     def _facts_of(self, agent: str) -> Facts:
         if agent not in self._facts:
-            self._facts[agent] = msgspec.structs.replace(self._facts[""], agent=agent)
+            self._facts[agent] = replace(self._facts[""], subagent=True, agent=agent)
         return self._facts[agent]
 
-    def _learn(self, said: Session) -> None:
-        facts = self._facts_of(said.at.agent)
-        facts.session = said.id or facts.session
-        facts.cwd = said.cwd or facts.cwd
-        facts.model = said.model or facts.model
-        facts.interactive = facts.interactive if said.interactive is None else said.interactive
-        facts.shared = facts.shared if said.shared is None else said.shared
+    def _learn(self, said: Session, scorer: Scorer | None) -> None:
+        told = {
+            "session": said.id,
+            "cwd": said.cwd,
+            "model": said.model,
+            "interactive": said.interactive,
+            "shared": said.shared,
+        }
+        news = {name: value for name, value in told.items() if value not in (None, "")}
+        self._facts[said.at.agent] = replace(self._facts_of(said.at.agent), **news)
+        if scorer:
+            scorer.run = replace(scorer.run, **news)
 
     def _policy_for(self, facts: Facts) -> Policy:
-        return choose(self._policies, facts.path, facts.format, facts.interactive)
+        return choose(self._policies, self._path, facts.format, facts.interactive)
 
-    def _open(self, at: Origin) -> Run:
+    def _open(self, at: Origin) -> Scorer:
         facts = self._facts_of(at.agent)
         self._count += 1
         id = self._identify(facts, self._prompts.pop(at.agent, at))
-        run = Run(id, self._count, facts, self._policy_for(facts), Ladder())
-        self._runs[at.agent] = run
-        self._on_run(run)
-        return run
+        run = Run(id=id, number=self._count, **asdict(facts))
+        scorer = self._scorers[at.agent] = Scorer(run, self._policy_for(facts))
+        return scorer
 
     def _identify(self, facts: Facts, start: Origin) -> str:
         """From content where that is unique, so that a fork or a renamed file repeats no run."""
@@ -157,20 +177,24 @@ class Pipeline:
         elif facts.session and start.time:
             source = (facts.session, start.time, self._count)
         else:
-            source = (facts.session, facts.path, self._generation, self._count)
+            source = (facts.session, self._path, self._generation, self._count)
         return digest(facts.format, facts.agent, *source)[:16]
 
     def _close(self, agent: str) -> list[Finding]:
         """Close an agent's run; with the root's go the subagents that have ended."""
         found: list[Finding] = []
-        for name, run in list(self._runs.items()):
-            if name == agent or (not agent and run.ended):
-                run.closed = True
-                run.facts = msgspec.structs.replace(run.facts)
-                del self._runs[name]
+        for name, scorer in list(self._scorers.items()):
+            if name == agent or (not agent and scorer.run.ended):
+                del self._scorers[name]
                 if name != agent:
                     del self._facts[name]
                 if self._commands:
-                    found += self._commands.unanswered(run.id)
-                    self._commands.forget(run.id)
+                    found += self._commands.unanswered(scorer.run.id)
+                    self._commands.forget(scorer.run.id)
+                found.append(Closed(replace(scorer.snapshot(), closed=True)))
         return found
+
+
+def id_in_copy(run: str, path: object) -> str:
+    """The id of a run that goes on in a fork, while another transcript holds its beginning too."""
+    return digest(run, storable(path))[:16]

@@ -13,12 +13,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from monitor.core.errors import TurnwatchError, UnreadableError
-from monitor.core.events import Call, End, Event, Prompt, Prose, Result
-from monitor.core.findings import CommandRan
-from monitor.core.pipeline import Pipeline
+from monitor.core.events import Call, End, Event, Prose, Result
+from monitor.core.pipeline import Pipeline, id_in_copy
+from monitor.core.records import CommandRan
 from monitor.core.redact import redact
-from monitor.core.run import Run
-from monitor.ledger.entries import Entry
+from monitor.core.text import storable
+from monitor.ledger.entries import Entry, decode
 from monitor.store.store import Store
 from monitor.tail.files import read
 
@@ -52,7 +52,7 @@ class Comparison(Struct, frozen=True):
 def crosscheck(folder: Path, path: Path) -> list[Discrepancy]:
     # The ledger is read first: all that it holds was in the transcript before we read that.
     with Store(folder, create=False) as store:
-        chained = store.ledger.for_transcript(str(path.absolute()))
+        chained = list(map(decode, store.ledger.for_transcript(storable(path.absolute()))))
         cursor = store.cursors.get(path.absolute())
     return compare(path, chained, cursor.generation if cursor else 0).discrepancies
 
@@ -93,6 +93,13 @@ class _Outline(Struct):
     finished: bool = False
     has_ids: bool = False  # without them, another session at this path would have the same keys
 
+    def note(self, event: Event) -> None:
+        self.has_ids |= bool(event.at.record)
+        if isinstance(event, Prose | Result):
+            self.last_line = event.at.line
+        if isinstance(event, Call | End):
+            self.finished = isinstance(event, End) and event.reason == "finished"
+
 
 class _Reading:
     """The transcript as it reads now."""
@@ -108,48 +115,35 @@ class _Reading:
         self.runs: dict[str, _Outline] = {}
         self.results: dict[str, CommandRan] = {}
         self.elided: set[int] = set()
-        self._latest: dict[str, _Outline] = {}  # by agent
-        pipeline = Pipeline(
-            str(path.absolute()), kind.name, [], self._meet, generation=generation, audit=False
-        )
+        pipeline = Pipeline(str(path.absolute()), kind.name, generation=generation, audit=False)
         for event in transcript.events:
             for found in pipeline.feed(event):
                 if isinstance(found, CommandRan) and found.status not in _NO_RESULT_YET:
                     self.results.setdefault(found.key, found)
-            self._note(event)
+            if (run := pipeline.run_of(event.at.agent)) and run.id not in self.runs:
+                self.runs[run.id] = self.runs[id_in_copy(run.id, path.absolute())] = _Outline()
+            if run:
+                self.runs[run.id].note(event)
+            if isinstance(event, Result) and _ELIDED.fullmatch(event.output[:1000].strip()):
+                self.elided.add(event.at.line)
 
     def take_unchanged(self, chained: Sequence[Entry]) -> dict[int, CommandRan]:
         """Pair entries, by `seq`, with results that read the same; the rest stay in `results`."""
         pairs = {}
         for entry in chained:
             result = self.results.get(entry["key"])
-            if result and _content(result.fields()) == _content(entry):
+            if result and _content(result.members()) == _content(entry):
                 pairs[entry["seq"]] = self.results.pop(entry["key"])
         if len(pairs) == len(chained):
             return pairs
         # Keys can come from positions, which shift when earlier records are dropped.
         moved = defaultdict(list)
         for result in reversed(self.results.values()):
-            moved[_content(result.fields())].append(result)
+            moved[_content(result.members())].append(result)
         for entry in chained:
             if entry["seq"] not in pairs and (same := moved[_content(entry)]):
                 pairs[entry["seq"]] = self.results.pop(same.pop().key)
         return pairs
-
-    def _meet(self, run: Run) -> None:
-        self.runs[run.id] = self._latest[run.facts.agent] = _Outline()
-
-    def _note(self, event: Event) -> None:
-        if isinstance(event, Prompt):
-            self._latest.pop(event.at.agent, None)
-        if outline := self._latest.get(event.at.agent):
-            outline.has_ids |= bool(event.at.record)
-            if isinstance(event, Prose | Result):
-                outline.last_line = event.at.line
-            if isinstance(event, Call | End):
-                outline.finished = isinstance(event, End) and event.reason == "finished"
-        if isinstance(event, Result) and _ELIDED.fullmatch(event.output[:1000].strip()):
-            self.elided.add(event.at.line)
 
 
 def _within_run(
@@ -209,26 +203,26 @@ def _content(fields: Entry) -> tuple[object, ...]:
 
 
 def _is_unrelated(entry: Entry, result: CommandRan) -> bool:
-    was, now = _content(entry), _content(result.fields())
+    was, now = _content(entry), _content(result.members())
     return was[0] != now[0] and was[1:] != now[1:]
 
 
 def _was_elided(entry: Entry, result: CommandRan, now: _Reading) -> bool:
-    same = _content(entry)[:3] == _content(result.fields())[:3]
+    same = _content(entry)[:3] == _content(result.members())[:3]
     return result.line in now.elided and (same or result.status == "unknown")
 
 
 def _change(entry: Entry, result: CommandRan) -> str:
-    outcome = _outcome(result.fields())
+    outcome = _status_in_words(result.members())
     if redact(result.command) != redact(entry["command"]):
         return f"{outcome} of another command"
-    return f"{outcome} with other output" if outcome == _outcome(entry) else outcome
+    return f"{outcome} with other output" if outcome == _status_in_words(entry) else outcome
 
 
-def _outcome(fields: Entry) -> str:
+def _status_in_words(fields: Entry) -> str:
     return str(fields["status"]) if fields["exit_code"] is None else f"exit {fields['exit_code']}"
 
 
 def _discrepancy(entry: Entry, now: str) -> Discrepancy:
     place = {name: entry[name] for name in ("seq", "key", "run", "path", "line", "command")}
-    return Discrepancy(**place, was=_outcome(entry), now=now)
+    return Discrepancy(**place, was=_status_in_words(entry), now=now)

@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from monitor.core.errors import UsageError
+from monitor.core.records import Proven, Proving
 from monitor.core.redact import redact
-from monitor.ledger.checkpoints import Signer, append_signed
 from monitor.ledger.entries import Entry
+from monitor.ledger.keys import Signer
+from monitor.ledger.notary import Notary
 from monitor.processes.environment import environment_without_secrets
-from monitor.processes.foreground import Outcome, run_to_end, signals_held
+from monitor.processes.foreground import Exit, run_to_end, signals_held
 from monitor.store.store import Store
 
 Standing = Literal["proven", "failed", "unfinished", "other_commit", "dirty", "missing"]
@@ -38,28 +41,22 @@ class Proof(Struct, frozen=True):
     dirty: bool | None = None
 
 
-def prove(store: Store, signer: Signer, command: Sequence[str]) -> Outcome:
+def prove(store: Store, signer: Signer, command: Sequence[str]) -> Exit:
     """Its start is chained too, so that killing a failing run does not leave an older pass."""
-    here = checkout(ignoring=store.folder)
-    fields = {
-        "proof": True,
-        "command": spelled(command),
-        "root": here.root,
-        "folder": here.folder,
-        "commit": here.commit,
-        "dirty": here.dirty,
-    }
-    append_signed(store, signer, "proving", fields)
+    notary = Notary(signer)
+    proving = Proving(command=spelled(command), **asdict(checkout(ignoring=store.folder)))
+    notary.verify_and_sign(store, proving)
     started = time.monotonic()
     with signals_held() as mask:
-        outcome = run_to_end(command, mask)
-        result = {
-            "status": "failed" if outcome.exit_code else "ok",
-            "exit_code": outcome.exit_code,
-            "seconds": round(time.monotonic() - started, 3),
-        }
-        append_signed(store, signer, "command", fields | result)
-    return outcome
+        ended = run_to_end(command, mask)
+        proven = Proven(
+            **asdict(proving),
+            status="failed" if ended.exit_code else "ok",
+            exit_code=ended.exit_code,
+            seconds=round(time.monotonic() - started, 3),
+        )
+        notary.verify_and_sign(store, proven)
+    return ended
 
 
 def spelled(command: Sequence[str]) -> str:

@@ -1,16 +1,20 @@
 """Finished transcripts, through the same core as live ones."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from monitor.core.events import Skipped
-from monitor.core.findings import Decision, Look
+from monitor.core.findings import Closed, Look, Triggered
+from monitor.core.lifecycle.effects import Effect
+from monitor.core.lifecycle.state import State, Terms
+from monitor.core.lifecycle.step import step
 from monitor.core.pipeline import Pipeline
 from monitor.core.policy.schema import Match, Policy
-from monitor.core.run import Run
-from monitor.core.trace import Trace
+from monitor.core.records import Decision, Stop
+from monitor.core.run import Run, Trace
 from monitor.tail.files import read
 
 
@@ -18,7 +22,7 @@ class Replayed(Struct, frozen=True):
     trace: Trace
     scores: list[float | None]  # one for each look
     decisions: list[Decision]
-    wandered: bool | None
+    held: str | None  # why Tier 3 did not act, where its rule held
     skipped_lines: int  # of the whole transcript
 
 
@@ -28,36 +32,40 @@ def replay_file(
     """Each run, as if it were live and under this policy, whatever the policy's [match] says."""
     transcript = read(path, format)
     audit &= "contradicted_claim" in policy.tier1.rules + policy.tier2.rules
+    terms = Terms(enforce=True, tier2=policy.tier2, tier3=policy.tier3)
     runs: list[Run] = []
-    looks: dict[str, list[Look]] = {}
-    decisions: dict[str, list[Decision]] = {}
+    states: dict[str, State] = {}
+    looks: defaultdict[str, list[Look]] = defaultdict(list)
+    effects: defaultdict[str, list[Effect]] = defaultdict(list)
     skipped = 0
-    pipeline = Pipeline(
-        str(path.absolute()),
-        transcript.format.name,
-        [replace(policy, match=Match())],
-        runs.append,
-        audit=audit,
-        chain=False,
-    )
+    policies = [replace(policy, match=Match())]
+    name = transcript.format.name
+    pipeline = Pipeline(str(path.absolute()), name, policies, audit=audit, chain=False)
     for event in transcript.events:
         for finding in pipeline.feed(event):
             match finding:
                 case Look():
-                    looks.setdefault(finding.run, []).append(finding)
-                case Decision():
-                    decisions.setdefault(finding.run, []).append(finding)
+                    looks[finding.run].append(finding)
+                case Triggered(run=run):
+                    state = states.get(run.id) or State(run=run, terms=terms)
+                    states[run.id], more = step(state, finding, now=0)
+                    effects[run.id] += more
+                case Closed():
+                    runs.append(finding.run)
                 case Skipped():
                     skipped += 1
     return [
         Replayed(
-            _trace(path, run, looks.get(run.id, [])),
-            [look.score for look in looks.get(run.id, [])],
-            decisions.get(run.id, []),
-            run.wandered,
+            Trace(
+                **asdict(replace(run, path=str(path))),
+                looks=tuple(look.reading for look in looks[run.id]),
+            ),
+            [look.score for look in looks[run.id]],
+            [effect for effect in effects[run.id] if isinstance(effect, Decision)],
+            next(filter(None, map(_held, effects[run.id])), None),
             skipped,
         )
-        for run in runs
+        for run in sorted([*runs, *pipeline.open_runs()], key=lambda run: run.number)
     ]
 
 
@@ -65,19 +73,7 @@ def trace_file(path: Path, policy: Policy, format: str | None = None) -> list[Tr
     return [run.trace for run in replay_file(path, policy, format, audit=False)]
 
 
-def _trace(path: Path, run: Run, looks: list[Look]) -> Trace:
-    return Trace(
-        path=str(path),
-        run=run.id,
-        number=run.number,
-        format=run.facts.format,
-        model=run.facts.model,
-        subagent=bool(run.facts.agent),
-        interactive=run.facts.interactive,
-        turns=run.turn,
-        tokens=run.tokens,
-        ended=run.ended,
-        windows=run.windows,
-        looks=tuple(look.reading for look in looks),
-        final=run.tracker.reading(),
-    )
+def _held(effect: Effect) -> str | None:
+    if isinstance(effect, Stop):
+        return str(effect.reason)
+    return effect.held if isinstance(effect, Decision) else None

@@ -14,7 +14,7 @@ _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
 PASSED_ON = _FROM_KEYBOARD | {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
-class Outcome(Struct, frozen=True):
+class Exit(Struct, frozen=True):
     exit_code: int  # as a shell gives it
     complaint: str | None = None  # why it could not be started
 
@@ -25,7 +25,7 @@ def spawn(
     mask: Iterable[int] = (),
     stdout: int | None = None,
     variables: dict[str, str] | None = None,
-) -> int | Outcome:
+) -> int | Exit:
     """The child's pid, or how it failed to start."""
     try:
         return os.posix_spawnp(
@@ -38,16 +38,16 @@ def spawn(
         )
     except OSError as error:
         code = 127 if isinstance(error, FileNotFoundError) else 126
-        return Outcome(code, f"cannot run {command[0]}: {error.strerror}")
+        return Exit(code, f"cannot run {command[0]}: {error.strerror}")
 
 
-def collect(pid: int) -> Outcome | None:
+def collect(pid: int) -> Exit | None:
     """How the child ended; None while it lives."""
-    ended, status = os.waitpid(pid, os.WNOHANG)
-    if not ended:
+    reaped, status = os.waitpid(pid, os.WNOHANG)
+    if not reaped:
         return None
     code = os.waitstatus_to_exitcode(status)
-    return Outcome(128 - code if code < 0 else code)
+    return Exit(128 - code if code < 0 else code)
 
 
 def was_typed(number: int) -> bool:
@@ -75,16 +75,16 @@ def signals_held() -> Iterator[set[int]]:
         signal.signal(signal.SIGCHLD, handler)
 
 
-def run_to_end(command: Sequence[str], mask: set[int]) -> Outcome:
+def run_to_end(command: Sequence[str], mask: set[int]) -> Exit:
     """Call it inside `signals_held`."""
     pid = spawn(command, mask=mask)
-    if isinstance(pid, Outcome):
+    if isinstance(pid, Exit):
         return pid
-    while (outcome := collect(pid)) is None:
+    while (ended := collect(pid)) is None:
         number, typed = _next_signal()
         if number in PASSED_ON and not typed:
             os.kill(pid, number)
-    return outcome
+    return ended
 
 
 def _next_signal() -> tuple[int, bool]:

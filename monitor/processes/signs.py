@@ -85,6 +85,17 @@ def named_by_pid_files(transcript: Path, table: Table, programs: Sequence[str]) 
     return named
 
 
+def is_at_a_prompt(transcript: Path, session: str | None) -> bool:
+    """Whether Claude Code asks a person for a permission, which its transcript does not show."""
+    for file in _listing(_claude_folder(transcript) / "sessions"):
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError, AttributeError):
+            entry, _ = _read_json(file)
+            asking = entry["sessionId"] == session and entry.get("waitingFor")
+            if asking and system.status(entry["pid"]):
+                return True
+    return False
+
+
 def _claude_folder(transcript: Path) -> Path:
     for folder in (*transcript.absolute().parents, *transcript.resolve().parents):
         # A folder of the user's own may be called "projects" too.
@@ -133,14 +144,26 @@ def working_in(folder: str, table: Table, programs: Sequence[str]) -> set[int]:
 
 def runs(pid: int, programs: Sequence[str]) -> bool:
     """Whether it is one of these programs, or an interpreter whose script is."""
-    try:
-        words = psutil.Process(pid).cmdline()
-    except _UNKNOWABLE:
-        return False
+    words = arguments(pid)
     names = [Path(word).name for word in words[:1] + [w for w in words[1:] if w[:1] != "-"][:1]]
     if not (names and _INTERPRETER.fullmatch(names[0])):
         del names[1:]
     return any(_SCRIPT_SUFFIX.sub("", name) in programs for name in names)
+
+
+def arguments(pid: int) -> list[str]:
+    try:
+        return psutil.Process(pid).cmdline()
+    except _UNKNOWABLE:
+        return []
+
+
+def has_terminal(pid: int) -> bool:
+    with contextlib.suppress(*_UNKNOWABLE):
+        if system.has_controlling_terminal(pid):
+            return True
+        return str(Path(f"/proc/{pid}/fd/0").readlink()).startswith(("/dev/pts/", "/dev/tty"))
+    return False
 
 
 def owner(pid: int) -> int | None:

@@ -5,14 +5,14 @@ Freezing comes first because a running tree can fork faster than it can be liste
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 
 import anyio
 import anyio.lowlevel
 from anyio import to_thread
-from msgspec import Struct
 
+from monitor.core.lifecycle.inputs import Signalled
 from monitor.processes import system
 from monitor.processes.system import Process, Status
 
@@ -24,28 +24,20 @@ KILL_SECONDS = 5.0
 POLL_SECONDS = 0.05
 
 
-class StopResult(Struct, frozen=True):
-    gone: bool
-    signalled: int = 0  # processes that were sent TERM or KILL
-    killed: int = 0  # those of them that needed KILL
-    survivors: tuple[int, ...] = ()
-    error: str = ""  # why it is not gone
-
-
 async def stop_tree(
     root: Process,
     *,
-    record: Callable[[Sequence[Identity]], None],
+    record: Callable[[Sequence[Identity]], Awaitable[None]],
     term_seconds: float = 5.0,
     adopted: Callable[[], Iterable[int]] = lambda: (),
-) -> StopResult:
+) -> Signalled:
     """End `root`, the `adopted` processes, and all their descendants. Nothing is reaped.
 
     `record` gets each process once, before it is frozen. If it raises, the stop is given up, and
     the result says why. However this ends, nothing is left frozen.
     """
     if refusal := _refusal(root):
-        return StopResult(gone=False, survivors=(root.pid,), error=refusal)
+        return Signalled(pid=root.pid, gone=False, survivors=(root.pid,), error=refusal)
     tree = _Tree(root, record, adopted)
     error = ""
     try:
@@ -93,7 +85,7 @@ class _Tree:
     def __init__(
         self,
         root: Process,
-        record: Callable[[Sequence[Identity]], None],
+        record: Callable[[Sequence[Identity]], Awaitable[None]],
         adopted: Callable[[], Iterable[int]],
     ) -> None:
         self._root = root.pid
@@ -124,7 +116,7 @@ class _Tree:
             await self._signal(self._targets(), SIGKILL, self._killed)
             await self._wait(POLL_SECONDS)
 
-    def result(self, error: str) -> StopResult:
+    def result(self, error: str) -> Signalled:
         living = [
             (pid, started)
             for pid, started in self._living
@@ -134,7 +126,8 @@ class _Tree:
             error = _not_permitted(pid for pid, _ in denied)
         elif not error and living:
             error = f"still there {KILL_SECONDS:g} s after KILL, perhaps waiting for a disk"
-        return StopResult(
+        return Signalled(
+            pid=self._root,
             gone=not error,
             signalled=len(self._signalled | self._killed),
             killed=len(self._killed),
@@ -154,7 +147,7 @@ class _Tree:
             if not running:
                 return
             if new := [each for each in running if each not in self._recorded]:
-                self._record(new)
+                await self._record(new)
                 self._recorded.update(new)
             await self._signal(running, SIGSTOP, self.frozen)
             with anyio.move_on_after(STILL_SECONDS):

@@ -136,6 +136,12 @@ def is_still(pid: int) -> bool:
     return True
 
 
+def has_controlling_terminal(pid: int) -> bool:
+    if HAS_PROC:  # psutil knows only the terminals that existed when it was first asked
+        return _stat_fields(Path(f"/proc/{pid}"))[4] != b"0"
+    return psutil.Process(pid).terminal() is not None
+
+
 def become_subreaper() -> bool:
     """Adopt our descendants' orphans, which we must then reap. False where that cannot be done."""
     if not HAS_PROC:

@@ -1,142 +1,203 @@
-"""The task group that joins the parts."""
+"""The parts of a sidecar, each given only those that it needs, and the tasks that drive them."""
 
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import Self
+from typing import NamedTuple
 
 import anyio
 import structlog
+from anyio.abc import TaskGroup
 
 from monitor.alerts.courier import Courier
-from monitor.core.formats.registry import named
-from monitor.ledger.checkpoints import Signer
-from monitor.sidecar.alerts import Alerts
+from monitor.core.errors import StoreError
+from monitor.core.formats import registry as formats
+from monitor.ledger.keys import Signer
+from monitor.ledger.notary import Notary
+from monitor.sidecar.blindness import Blindness
 from monitor.sidecar.budget import Budget
-from monitor.sidecar.context import Context
-from monitor.sidecar.enforcer import Enforcer
+from monitor.sidecar.clock import keep_time
+from monitor.sidecar.crash_marker import CrashMarker
+from monitor.sidecar.enforcer import Enforcer, thaw_leftovers
+from monitor.sidecar.eviction import evict
 from monitor.sidecar.export import check_destination, export
-from monitor.sidecar.hooks import Hooks
-from monitor.sidecar.intake import Intake
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.metrics import Metrics
-from monitor.sidecar.orders import Orders
-from monitor.sidecar.patrol import Patrol
+from monitor.sidecar.notices import Notices
 from monitor.sidecar.policies import Policies
-from monitor.sidecar.presence import sole_watcher
+from monitor.sidecar.reader import Reader
 from monitor.sidecar.recorder import Recorder
+from monitor.sidecar.registry import Registry
 from monitor.sidecar.settings import Settings
-from monitor.sidecar.settling import Settling
-from monitor.store.store import Store, clear_file_errors
+from monitor.sidecar.tamper_check import TamperCheck
+from monitor.sidecar.targets import Named
+from monitor.store.database import Database
+from monitor.store.sidecars import sole_watcher
+from monitor.store.store import clear_file_errors
 from monitor.tail.watcher import Watcher
 
 log = structlog.get_logger()
 
 DRAIN_SECONDS = 5
 FLUSH_SECONDS = 10
+SIGN_SECONDS = 5
+BUDGET_SECONDS = 30  # for outcomes that reach the store by other ways than the API
 DAY = 86_400
 
 
+class Opened(NamedTuple):
+    """What must be in order before a sidecar starts."""
+
+    settings: Settings
+    metrics: Metrics
+    policies: Policies
+    database: Database
+    signer: Signer
+    marker: CrashMarker
+
+
+@contextmanager
+def opened(settings: Settings) -> Iterator[Opened]:
+    formats.named(settings.format)
+    metrics = Metrics()
+    policies = Policies(settings, metrics)  # first, so that a bad one leaves no trace
+    with ExitStack() as resources:
+        database = resources.enter_context(Database(settings.state))
+        folder, watching = database.folder, settings.role == "watch"
+        with clear_file_errors(folder):
+            if watching:
+                resources.enter_context(sole_watcher(folder))
+            signer = Signer.load(folder, settings.key_file)
+            marker = CrashMarker(folder if watching else None)
+        if settings.export:
+            check_destination(settings.export)
+        yield Opened(settings, metrics, policies, database, signer, marker)
+
+
 class Sidecar:
-    def __init__(self, settings: Settings) -> None:
-        named(settings.format)
-        metrics = Metrics()
-        policies = Policies(settings, metrics)  # first, so that a bad one leaves no trace
-        with ExitStack() as resources:
-            store = resources.enter_context(Store(settings.state))
-            with clear_file_errors(store.folder), store.clear_errors():
-                if settings.role == "watch":
-                    resources.enter_context(sole_watcher(store.folder))
-                signer = Signer.load(store.folder, settings.key_file)
-                self.courier = Courier(store, settings.receivers, metrics.registry)
-                journal = Journal(store, signer, self.courier, metrics, settings.role)
-                self.context = Context(
-                    settings, store, journal, metrics, policies, Alerts(settings)
-                )
-                recorder = self.recorder = Recorder(self.context)
-                self.intake = Intake(self.context, recorder)
-                self.enforcer = Enforcer(self.context, recorder)
-                self.enforcer.thaw_leftovers()
-            if settings.export:
-                check_destination(settings.export)
-            self._resources = resources.pop_all()
-        self._budget = Budget(self.context)
-        self._settling = Settling(self.context, self.intake)
-        self.patrol = Patrol(self.context, recorder, self.intake, self.enforcer, self._budget)
-        self.orders = Orders(self.context, recorder, self.intake, self.enforcer, self._budget)
-        self.hooks = Hooks(self.context, self.intake, self.enforcer)
-        self.intake.on_commit = self.enforcer.wake
-        self.public_key = signer.public_key
+    def __init__(self, opened: Opened, url: str, named: Named | None) -> None:
+        settings, metrics, policies, database, signer, marker = opened
+        notices = Notices(settings.state, url)
+        courier = Courier(database, settings.receivers, metrics.registry)
+        journal = Journal(database, settings.role, metrics)
+        recorder = Recorder(database, journal, Notary(signer), courier, metrics)
+        registry = Registry(database, journal, recorder, notices, policies, metrics)
+        reader = Reader(
+            database, journal, recorder, registry, policies, metrics, marker, settings.format
+        )
+        self.settings, self.metrics, self.policies = settings, metrics, policies
+        self.database, self.journal, self.courier = database, journal, courier
+        self.registry, self.reader = registry, reader
+        self.budget = Budget(database, recorder, notices, policies, metrics)
+        self.blindness = Blindness(reader, metrics, () if settings.guessing else settings.roots)
         self.ready = False
+        self._recorder, self._marker = recorder, marker
+        self._enforcer = Enforcer(registry, reader, journal, named)
         self._watcher = Watcher(settings.roots, metrics.errors.labels("watch").inc)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
+        self._tamper_check = TamperCheck(
+            database, journal, recorder, notices, reader, metrics, remember=settings.role == "watch"
+        )
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Watch for as long as the block lasts; then read what is left, sign, flush and export."""
-        # A thread that reads /proc or scans folders waits this long after each system call while
-        # a backlog is read. Python's 5 ms would stretch a stop to seconds.
+        # After each system call, a thread waits this long for one that reads a backlog. Python's
+        # 5 ms would stretch a stop to seconds.
         sys.setswitchinterval(0.0002)
-        self._begin()
-        try:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._keep_up, partial(self._watcher.run, self.intake.changed))
-                for part in (self.intake, self.enforcer, self._settling, self.patrol, self.courier):
-                    tasks.start_soon(self._keep_up, part.run)
-                self.ready = True
-                yield
-                tasks.cancel_scope.cancel()
-        finally:
-            self.ready = False
-            with anyio.CancelScope(shield=True):
-                await self._finish()
+        await self._begin()
+        reading = anyio.CancelScope(shield=True)  # it outlasts the rest, which may wait for it
+        async with anyio.create_task_group() as outer:
+            outer.start_soon(self._read_and_record, reading)
+            try:
+                async with anyio.create_task_group() as tasks:
+                    self._start(tasks)
+                    self.ready = True
+                    yield
+                    tasks.cancel_scope.cancel()
+            finally:
+                self.ready = False
+                with anyio.CancelScope(shield=True):
+                    try:
+                        await self._finish()
+                    finally:
+                        reading.cancel()
 
-    async def _keep_up(self, part: Callable[[], Awaitable[None]]) -> None:
+    async def _read_and_record(self, scope: anyio.CancelScope) -> None:
+        with scope:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._repeat, self.reader.run)
+                tasks.start_soon(self._repeat, self.journal.run)
+
+    def _start(self, tasks: TaskGroup) -> None:
+        for part in (
+            partial(self._watcher.run, self.reader.changed),
+            partial(keep_time, self.registry, self.reader),
+            self._enforcer.run,
+            self.courier.run,
+            self._tidy,
+            self._reload_policies,
+            self.blindness.check,
+        ):
+            tasks.start_soon(self._repeat, part)
+        tasks.start_soon(self._repeat, self._recorder.sign, SIGN_SECONDS)
+        tasks.start_soon(self._repeat, self.budget.check, BUDGET_SECONDS)
+
+    async def _repeat(self, part: Callable[[], Awaitable[None]], seconds: float = 1) -> None:
         """A fault in one part is counted and shown, and ends neither it nor the others."""
         while True:
             try:
                 await part()
+            except StoreError as error:
+                if not self.journal.failure:
+                    self.metrics.errors.labels("store").inc()
+                    log.error("the store is failing", cause=error)
             except Exception:
-                self.context.metrics.errors.labels("internal").inc()
+                self.metrics.errors.labels("internal").inc()
                 log.exception("a part of the sidecar failed, and is started again")
-            await anyio.sleep(1)
+            await anyio.sleep(seconds)
 
-    def _begin(self) -> None:
-        context = self.context
-        context.journal.sign()
-        self._budget.check()
-        self.patrol.record_policies()
-        with context.store.clear_errors():
-            recent = context.store.runs.since(time.time() - DAY, context.journal.owner)
-            pending = {run.path for run in recent if run.ladder.deadline}
-            files = {path: stamp for path, stamp in self._watcher.scan().items() if stamp}
-            self.intake.found(files, pending)
-        context.journal.commit()
+    async def _tidy(self) -> None:
+        while True:
+            await self._tamper_check.check()
+            await evict(self.reader, self.registry, self.journal, self.settings.roots)
+            if not self.reader.catching_up:
+                return
+            await anyio.sleep(0.05)
+
+    async def _reload_policies(self) -> None:
+        if self.policies.reload():
+            for each in self.reader.open.values():
+                self.reader.wake(each)
+            await self.budget.put_in_force()
+
+    async def _begin(self) -> None:
+        await self._recorder.open_chain()
+        self.journal.write(thaw_leftovers)
+        self.journal.write(self._marker.mark_culprits)
+        await self.budget.put_in_force()
+        owner, since = self.settings.role, time.time() - DAY
+        pending = await self.database.read(lambda store: store.runs.paths_to_stop(since, owner))
+        files = await anyio.to_thread.run_sync(self._watcher.scan)
+        await self.reader.found({path: stamp for path, stamp in files.items() if stamp}, pending)
+        await self.journal.try_commit()
 
     async def _finish(self) -> None:
         # The last message holds the claims, and may have only just reached the disk.
         for path, stamp in self._watcher.scan().items():
-            self.intake.changed(path, stamp)
-        until = time.monotonic() + DRAIN_SECONDS
-        while self.intake.has_news and time.monotonic() < until:
-            self.intake.step()
+            self.reader.changed(path, stamp)
         with anyio.move_on_after(DRAIN_SECONDS):
-            for followed in list(self.intake.unsettled):
-                if not followed.more:
-                    await self._settling.settle(followed)
-        if self.context.settings.role == "run" or self.context.settings.export:
-            for followed in self.intake.followed.values():
-                followed.abandon()
-        self.context.journal.sign()
-        self.context.journal.commit()
+            await self.reader.drain()
+        with anyio.move_on_after(DRAIN_SECONDS):
+            await self._tamper_check.check(hurry=True)
+        if self.settings.role == "run" or self.settings.export:
+            for each in list(self.reader.open.values()):
+                await self.reader.abandon(each)
+        with suppress(StoreError):
+            await self._recorder.sign()
+        await self.journal.try_commit()
         if left := await self.courier.flush(FLUSH_SECONDS):
             log.warning("alerts wait in the outbox for the next start", count=left)
-        if self.context.settings.export:
-            export(self.context.store, self.context.settings.export)
+        if destination := self.settings.export:
+            await self.database.read(lambda store: export(store, destination))

@@ -1,22 +1,39 @@
-"""The budget, checked in production: on good runs that were exempt from the start."""
+"""Which policies are armed. The budget is checked on good runs that were exempt from the start."""
 
 import structlog
 
-from monitor.core.findings import digest
 from monitor.core.policy.schema import Calibration, Policy
+from monitor.core.records import Disarm, PolicyInForce
+from monitor.core.text import digest
+from monitor.files.policies import dump_policy
 from monitor.offline.calibration.sequential import over_budget
-from monitor.sidecar.context import Context
+from monitor.sidecar.metrics import Metrics
+from monitor.sidecar.notices import Notices
+from monitor.sidecar.policies import Policies
+from monitor.sidecar.recorder import Recorder
+from monitor.store.database import Database
 
 log = structlog.get_logger()
 
 
 class Budget:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(
+        self,
+        database: Database,
+        recorder: Recorder,
+        notices: Notices,
+        policies: Policies,
+        metrics: Metrics,
+    ) -> None:
+        self._database = database
+        self._recorder = recorder
+        self._notices = notices
+        self._policies = policies
+        self._metrics = metrics
 
-    def check(self) -> None:
-        """Disarm each policy that is over its budget, and show where all of them stand."""
-        metrics, policies = self._context.metrics, self._context.policies
+    async def put_in_force(self) -> None:
+        """The policies are new: check them, and record and say where each stands."""
+        metrics = self._metrics
         per_policy = (
             metrics.armed,
             metrics.budget,
@@ -26,32 +43,48 @@ class Budget:
         )
         for gauge in per_policy:
             gauge.clear()
-        for policy in policies.current:
-            if policy.calibration and policies.guarantee(policy):
-                self._check(policy, policy.calibration)
-            metrics.armed.labels(policy.name).set(not policies.why_unarmed(policy))
-        self._context.journal.commit()
+        await self.check()
+        for policy in self._policies.current:
+            unarmed, text = self._policies.terms(policy.name).unarmed, dump_policy(policy)
+            self._recorder.record(
+                PolicyInForce(policy=policy.name, digest=digest(text), armed=not unarmed)
+            )
+            log.info(
+                "policy in force",
+                name=policy.name,
+                tier3=f"dry run: {unarmed}" if unarmed else "armed",
+                budget=self._policies.budget(policy) or "none claimed",
+            )
 
-    def _check(self, policy: Policy, calibration: Calibration) -> None:
-        context, metrics = self._context, self._context.metrics
-        guarantee = context.policies.guarantee(policy)
-        key = digest("disarmed", guarantee)
-        with context.store.clear_errors():
-            crossed, good = context.store.runs.good_exempt(guarantee)
-            disarmed = context.store.ledger.has(key)
+    async def check(self) -> None:
+        """Disarm each policy that is over its budget."""
+        policies = self._policies
+        for policy in policies.current:
+            if policy.calibration and (guarantee := policies.terms(policy.name).guarantee):
+                await self._check(policy, policy.calibration, guarantee)
+            self._metrics.armed.labels(policy.name).set(not policies.terms(policy.name).unarmed)
+
+    async def _check(self, policy: Policy, calibration: Calibration, guarantee: str) -> None:
+        metrics, key = self._metrics, digest("disarmed", guarantee)
+        crossed, good, disarmed = await self._database.read(
+            lambda store: (*store.runs.good_exempt(guarantee), store.ledger.has(key))
+        )
         if not disarmed and over_budget(crossed, good, calibration.budget, calibration.confidence):
             disarmed = True
             reason = (
                 f"Tier 3 would have stopped {crossed} of {good} good exempt runs, "
                 f"against a budget of {calibration.budget:.1%}"
             )
-            fields = {"policy": policy.name, "rule": "over_budget", "reason": reason}
-            summary = f"The policy {policy.name} has disarmed itself: {reason}."
-            alert = context.alerts.general(key, "policy.disarmed", 2, policy.name, summary, fields)
-            context.journal.entry("disarm", fields, key=key, alert=alert)
-            log.error("Tier 3 is disarmed until it is calibrated anew", **fields)
+            record = Disarm(key=key, policy=policy.name, rule="over_budget", reason=reason)
+            summary, data = (
+                f"The policy {policy.name} has disarmed itself: {reason}.",
+                record.members(),
+            )
+            alert = self._notices.general(key, "policy.disarmed", 2, policy.name, summary, data)
+            self._recorder.record(record, alert)
+            log.error("Tier 3 is disarmed until it is calibrated anew", **data)
         if disarmed:
-            context.policies.over_budget.add(guarantee)
+            self._policies.disarm(guarantee)
         metrics.budget.labels(policy.name).set(calibration.budget)
         metrics.good_exempt.labels(policy.name).set(good)
         metrics.over_budget.labels(policy.name).set(disarmed)

@@ -14,7 +14,7 @@ from monitor.core.errors import TurnwatchError, UsageError
 from monitor.files.drafts import write_whole
 from monitor.ledger import checkpoints
 from monitor.offline.calibration import exports
-from monitor.sidecar.alerts import identity
+from monitor.sidecar.notices import identity
 from monitor.store.store import Store
 
 log = structlog.get_logger()
@@ -45,9 +45,7 @@ def export(store: Store, destination: str) -> None:
     stem = f"{name}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.getpid()}"
 
     def signals() -> Iterable[bytes]:
-        solved = {outcome.run: outcome.solved for outcome in store.runs.outcomes()}
-        exempt = {run.id for run in store.runs.named("") if run.ladder.exempt}
-        return exports.export_lines(store.runs.traces(), where, solved, exempt)
+        return exports.export_lines(store.runs.traces(), where, store.runs.outcomes())
 
     files: dict[str, Lines] = {
         f"{stem}.ledger.jsonl": lambda: checkpoints.export_lines(store),

@@ -2,147 +2,139 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
 
-import msgspec
+import anyio
 import structlog
 
-from monitor.alerts.alert import Alert
-from monitor.alerts.courier import Courier
 from monitor.core.errors import StoreError
-from monitor.core.findings import digest
-from monitor.ledger.checkpoints import Checkpoint, Signer, TamperedError, latest_checkpoint
+from monitor.core.lifecycle.state import State
 from monitor.sidecar.metrics import Metrics
-from monitor.sidecar.tracked import Tracked
+from monitor.store.database import Database
 from monitor.store.store import Store
 
 log = structlog.get_logger()
 
 # While the store fails, reading goes on until this many writes wait.
 MAX_WAITING = 50_000
+SHORT_COMMIT = 500
 RETRY_SECONDS = 1.0
+CATCH_UP_SECONDS = 0.5
+GATHER_SECONDS = 0.01  # between two commits, so that each has more to do
 
-Action = Callable[[], object]
+T = TypeVar("T")
+Write = tuple[Callable[[Store], Any] | None, Callable[[Any], object] | None]
 
 
 class Journal:
-    def __init__(
-        self, store: Store, signer: Signer, courier: Courier, metrics: Metrics, owner: str
-    ) -> None:
-        self.store = store
-        self.owner = owner
-        self._signer = signer
-        self._courier = courier
+    def __init__(self, database: Database, owner: str, metrics: Metrics) -> None:
+        self.failure: StoreError | None = None
+        self._database = database
+        self._owner = owner
         self._metrics = metrics
-        self._writes: list[Action] = []
-        self._effects: list[Action] = []
-        self._touched: dict[str, Tracked] = {}
-        self._failed_at: float | None = None
-        self._chain_broken = False
+        self._writes: list[Write] = []
+        self._states: dict[str, State] = {}
+        self._committing: dict[str, State] = {}
+        self._lock = anyio.Lock()
+        self._work = anyio.Event()
 
     @property
     def full(self) -> bool:
         return len(self._writes) >= MAX_WAITING
 
-    def write(self, action: Action) -> None:
-        self._writes.append(action)
+    @property
+    def busy(self) -> bool:
+        """More of a backlog would hold up what is live."""
+        return len(self._writes) >= SHORT_COMMIT and self.failure is None
 
-    def touch(self, tracked: Tracked) -> None:
-        self._touched[tracked.run.id] = tracked
-
-    def unsaved(self, run: str) -> Tracked | None:
-        return self._touched.get(run)
-
-    def entry(
-        self,
-        kind: str,
-        fields: Mapping[str, Any],
-        *,
-        key: str | None = None,
-        alert: Alert | None = None,
-        then: Action | None = None,
+    def write(
+        self, action: Callable[[Store], T], then: Callable[[T], object] | None = None
     ) -> None:
-        """Chain an entry. Only if it is new is the alert sent, and `then` called."""
+        """`action` runs in the transaction's thread, and `then` here, once that is committed."""
+        self._writes.append((action, then))
+        self._work.set()
 
-        def append() -> None:
-            if self.store.ledger.append(kind, fields, key=key):
-                if alert:
-                    self._send(alert)
-                if then:
-                    self._effects.append(then)
+    def after_commit(self, callback: Callable[[], object]) -> None:
+        self._writes.append((None, lambda _: callback()))
+        self._work.set()
 
-        self._writes.append(append)
+    def save(self, state: State) -> None:
+        self._states[state.run.id] = state
+        self._work.set()
 
-    def alert(self, alert: Alert) -> None:
-        self._writes.append(lambda: self._send(alert))
+    def is_saved(self, run: str) -> bool:
+        return run not in self._states and run not in self._committing
 
-    def sign(self) -> None:
-        self._writes.append(self._checkpoint)
+    async def run(self) -> None:
+        while True:
+            with anyio.move_on_after(RETRY_SECONDS):  # the store is checked even while all is quiet
+                await self._work.wait()
+            self._work = anyio.Event()
+            await anyio.sleep(GATHER_SECONDS if await self.try_commit() else RETRY_SECONDS)
 
-    def commit(self) -> bool:
-        """Whether everything is safe now. If not, it all waits for the next call."""
-        if self._writes or self._touched:
-            if self._failed_at and time.monotonic() - self._failed_at < RETRY_SECONDS:
-                return False
-            try:
-                self._write_all()
-            except StoreError as error:
-                self._effects.clear()
-                self._metrics.errors.labels("store").inc()
-                if self._failed_at is None:
-                    log.error("cannot record; nothing is done until it can", cause=error)
-                self._failed_at = time.monotonic()
-                return False
-        if self._failed_at is not None:
-            log.info("recording again")
-        effects, self._effects, self._failed_at = self._effects, [], None
-        self._writes, self._touched = [], {}
-        for effect in effects:
-            effect()
-        self._metrics.heartbeat.set_to_current_time()
+    async def catch_up(self) -> None:
+        """Wait a moment for what was given so far, but never for a store that is slow."""
+        if self.failure is None and (self._writes or self._states or self._lock.locked()):
+            self.after_commit((safe := anyio.Event()).set)
+            with anyio.move_on_after(CATCH_UP_SECONDS):
+                await safe.wait()
+
+    async def try_commit(self) -> bool:
+        try:
+            await self.commit()
+        except StoreError:
+            return False
         return True
 
-    def _write_all(self) -> None:
-        with self.store.transaction():
-            for action in self._writes:
-                self._attempt(action)
-            for tracked in self._touched.values():
-                self._attempt(lambda t=tracked: self.store.runs.put(self.owner, t.summary()))  # type: ignore[misc]
+    async def commit(self) -> None:
+        """Make all that was given so far safe. After a StoreError, it waits for the next call."""
+        async with self._lock:
+            with anyio.CancelScope(shield=True):
+                writes, self._writes = self._writes, []
+                self._committing, self._states = self._states, {}
+                try:
+                    results = await self._write_all(writes)
+                except StoreError as error:
+                    self._writes[:0] = writes
+                    self._states = self._committing | self._states
+                    self._failed(error)
+                    raise
+                finally:
+                    self._committing = {}
+        if self.failure:
+            log.info("recording again")
+        self.failure = None
+        self._metrics.heartbeat.set(time.time())
+        for (_, then), result in zip(writes, results, strict=True):
+            if then:
+                self._attempt(then, result)
 
-    def _attempt(self, action: Action) -> None:
+    async def _write_all(self, writes: list[Write]) -> list[object]:
+        def transact(store: Store) -> list[object]:
+            results = [action and self._attempt(action, store) for action, _ in writes]
+            for state in self._committing.values():
+                self._attempt(partial(store.runs.put, self._owner), state)
+            return results
+
+        if self._committing or any(action for action, _ in writes):
+            return await self._database.write(transact)
+        self._database.check_in_place()
+        return [None] * len(writes)
+
+    def _attempt(self, action: Callable[[T], object], argument: T) -> object:
         try:
-            action()
+            return action(argument)
         except (sqlite3.Error, StoreError):
             raise
         except Exception:  # one odd record must not block everything behind it
             self._metrics.errors.labels("internal").inc()
-            log.exception("a record could not be stored")
-
-    def _send(self, alert: Alert) -> None:
-        if not alert.resolves and (signed := self._checkpoint()):
-            alert = msgspec.structs.replace(
-                alert, data=alert.data | {"checkpoint": msgspec.to_builtins(signed)}
-            )
-        self._courier.enqueue(alert)
-
-    def _checkpoint(self) -> Checkpoint | None:
-        if self._chain_broken:
+            log.exception("a record could not be handled")
             return None
-        try:
-            return latest_checkpoint(self.store, self._signer)
-        except TamperedError as error:
-            reason = str(error)
 
-        def report() -> None:
-            if not self._chain_broken:
-                self._chain_broken = True
-                self._metrics.tampering.labels("ledger").inc()
-                log.error("the ledger was tampered with, and is no longer signed", cause=reason)
-
-        summary = f"The ledger was tampered with: {reason}"
-        data = {"path": str(self.store.folder), "rule": "tampering", "reason": reason}
-        id = digest("ledger.tampered", self.store.folder, reason)
-        self._courier.enqueue(Alert(id, "ledger.tampered", time.time(), 2, "ledger", summary, data))
-        self._effects.append(report)
-        return None
+    def _failed(self, error: StoreError) -> None:
+        self._metrics.errors.labels("store").inc()
+        if self.failure is None:
+            log.error("cannot record; nothing is done until it can", cause=error)
+        self.failure = error

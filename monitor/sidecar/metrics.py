@@ -14,7 +14,7 @@ from prometheus_client import (
 
 from monitor.core.audit.records import Verdict
 from monitor.core.events import Ending, Status
-from monitor.core.policy.ladder import Phase
+from monitor.core.lifecycle.state import Phase
 from monitor.core.policy.schema import Rule
 
 STOP_RESULTS = ("stopped", "failed", "withheld", "dry-run", "exempt", "finished")
@@ -50,7 +50,7 @@ class Metrics:
         self.tampering = counter("tampering", "Tampering found.", target=("transcript", "ledger"))
         self.errors = counter("errors", "Faults that the sidecar survived.", kind=ERRORS)
 
-        self.runs = gauge("active_runs", "Live runs that have not ended.", phase=get_args(Phase))
+        self.runs = gauge("active_runs", "Runs that are at work.", phase=get_args(Phase))
         self.wandering = gauge("wandering_runs", "Active runs that Tier 1 has flagged.")
         self.highest_score = gauge("highest_score", "The worst score among active runs.")
         self.transcripts = gauge("transcripts", "Transcripts held in memory.")

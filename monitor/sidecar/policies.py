@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import msgspec
 import structlog
 
 from monitor.core.errors import UsageError
-from monitor.core.policy.coverage import calibration_id, why_uncalibrated
+from monitor.core.lifecycle.state import Terms
+from monitor.core.policy.coverage import UNMATCHED, calibration_id, why_uncalibrated
 from monitor.core.policy.schema import Policy
+from monitor.core.text import digest
 from monitor.files.policies import load_policy, policy_path
 from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.settings import Settings
@@ -16,13 +19,12 @@ log = structlog.get_logger()
 
 class Policies:
     def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self.owner = settings.role
         self._settings = settings
         self._metrics = metrics
         self._paths = [policy_path(name).absolute() for name in settings.policies]
         self._contents = self._read()
-        self.over_budget: set[str] = set()  # calibration ids
-        self.current: list[Policy] = []
-        self._guarantees: dict[str, str] = {}
+        self._over_budget: set[str] = set()  # calibration ids
         self._adopt(self._load())
         if settings.enforce and not settings.uncalibrated and not settings.capped:
             for policy in self.current:
@@ -32,15 +34,25 @@ class Policies:
                         "`turnwatch calibrate`, or add --uncalibrated to stop runs without a budget"
                     )
 
-    def guarantee(self, policy: Policy) -> str:
-        return self._guarantees.get(policy.name, "")
+    def terms(self, name: str) -> Terms:
+        return self._terms.get(name) or self._terms[UNMATCHED.name]
 
-    def why_unarmed(self, policy: Policy) -> str | None:
+    def budget(self, policy: Policy) -> float | None:
+        """The share of good runs that it promises to stop at most."""
+        promise = policy.calibration if self.terms(policy.name).guarantee else None
+        return promise.budget if promise else None
+
+    def disarm(self, guarantee: str) -> None:
+        if guarantee not in self._over_budget:
+            self._over_budget.add(guarantee)
+            self._adopt(self.current)
+
+    def _why_unarmed(self, policy: Policy) -> str | None:
         if not self._settings.enforce:
             return "--enforce was not given"
         if not policy.tier3.rules:
             return "the policy has no Tier 3 rules"
-        if self.guarantee(policy) in self.over_budget:
+        if calibration_id(policy) in self._over_budget:
             return "the policy went over its false-positive budget"
         if not self._settings.uncalibrated and (why := why_uncalibrated(policy)):
             return f"the policy is uncalibrated: {why}"
@@ -58,13 +70,24 @@ class Policies:
             self._metrics.errors.labels("policy").inc()
             log.error("policy refused; the old one stays in force", cause=error)
             return False
-        changed = policies != self.current
-        self._adopt(policies)
+        if changed := policies != self.current:
+            self._adopt(policies)
         return changed
 
     def _adopt(self, policies: list[Policy]) -> None:
         self.current = policies
-        self._guarantees = {policy.name: calibration_id(policy) for policy in policies}
+        self._terms = {policy.name: self._terms_of(policy) for policy in (UNMATCHED, *policies)}
+
+    def _terms_of(self, policy: Policy) -> Terms:
+        return Terms(
+            owner=self.owner,
+            enforce=self._settings.enforce,
+            unarmed=self._why_unarmed(policy),
+            guarantee=calibration_id(policy),
+            setup=digest(msgspec.json.encode(policy.setup, order="sorted")),
+            tier2=policy.tier2,
+            tier3=policy.tier3,
+        )
 
     def _load(self) -> list[Policy]:
         policies = [load_policy(path) for path in self._paths]

@@ -21,6 +21,5 @@ class Settings(Struct, frozen=True, kw_only=True):
     enforce: bool = False
     uncalibrated: bool = False
     capped: bool = False  # `run` has hard caps, which --enforce can serve without a calibration
-    container_user: int | None = None
     key_file: Path | None = None
     export: str | None = None

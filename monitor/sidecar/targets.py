@@ -1,56 +1,83 @@
-"""Which process a condemned run may take with it."""
+"""Which process is behind a run. It reads the whole process table, so call it in a thread."""
 
-from functools import partial
-
-import anyio
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Protocol
 
 from monitor.core.formats.registry import FORMATS
+from monitor.core.lifecycle.state import State, Tie
 from monitor.processes.search import find_container, find_process
 from monitor.processes.system import Process, ancestors
-from monitor.sidecar.context import Context
-from monitor.sidecar.tracked import Tracked
+from monitor.processes.ties import is_server, tie_to
 
 
-class Targets:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self.pinned: Process | None = None  # by --pid or --container-user, or as our child
+class Named(Protocol):
+    """A process that the user named, by --pid, by --container-user, or by starting it."""
 
-    async def process_of(self, tracked: Tracked) -> Process | str:
-        """The one process that is tied to this run and serves no other, or why there is none."""
-        if why := await self._why_unpinned():
-            return why
-        facts, pinned = tracked.run.facts, self.pinned
-        others = {
-            other.path
-            for other in self._context.runs.values()
-            if other.active and other.task and other.task != tracked.task
-        }
-        # All that `run` reads is its child's, so a child that had other tasks is a batch runner.
-        batch = self._context.settings.role == "run" and len(self._context.tasks) > 1
-        if pinned and (tracked.run.policy.tier3.stop_shared or not (others or batch)):
-            return pinned
-        format = FORMATS[facts.format]
-        search = partial(
-            find_process, tracked.path, format, facts.session, facts.cwd, others=others
+    # All that it writes is read, so several tasks show that it is a batch runner.
+    wholly_watched: bool
+
+    def process(self) -> Process | str:
+        """Or why there is none."""
+
+    def orphans(self) -> Iterable[int]:
+        """What its tree left behind, where that is known."""
+
+
+class ByPid:
+    wholly_watched = False
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+
+    def process(self) -> Process | str:
+        return self._process if self._process.alive() else f"process {self._process.pid} has ended"
+
+    def orphans(self) -> Iterable[int]:
+        return ()
+
+
+class ByContainer:
+    wholly_watched = False
+
+    def __init__(self, user: int) -> None:
+        self._user = user
+        self._main: Process | str = ""
+
+    def process(self) -> Process | str:
+        if isinstance(self._main, str) or not self._main.alive():
+            self._main = find_container(self._user)
+        return self._main
+
+    def orphans(self) -> Iterable[int]:
+        return ()
+
+
+def process_of(
+    state: State, path: Path, named: Named | None, others: Sequence[Path], saw_several_tasks: bool
+) -> Tie | str:
+    """The one process that is tied to this run and serves no other, or why there is none.
+
+    `others` are the transcripts of the other tasks that are at work.
+    """
+    run, may_share = state.run, state.terms.tier3.stop_shared
+    given = named.process() if named else None
+    if isinstance(given, str):
+        return given
+    batch = bool(named and named.wholly_watched and saw_several_tasks)
+    if given and (may_share or not (others or batch or is_server(given.pid))):
+        return tie_to(given, path, run, inferred=False)
+    found = find_process(path, FORMATS[run.format], run.session, run.cwd, others=others)
+    shared = given and f"process {given.pid} may serve other runs too"
+    if isinstance(found, str):
+        return shared or found
+    with found:
+        if is_server(found.pid) and not may_share:
+            return f"process {found.pid} is a server that other sessions share"
+        # A runner may give each task a process of its own.
+        ours = given and (
+            given.pid in ancestors(found.pid) or (given.pid == found.pid and not batch)
         )
-        found = await anyio.to_thread.run_sync(search)
-        if pinned is None:
-            return found
-        if isinstance(found, Process):
-            if pinned.pid in ancestors(found.pid):  # the runner gives each task a process
-                return found
-            found.close()
-            if found.pid == pinned.pid and not batch:
-                return pinned
-        return f"process {pinned.pid} may serve other runs too"
-
-    async def _why_unpinned(self) -> str | None:
-        if self.pinned and self.pinned.alive():
-            return None
-        if (user := self._context.settings.container_user) is None:
-            return f"process {self.pinned.pid} has ended" if self.pinned else None
-        if isinstance(main := await anyio.to_thread.run_sync(find_container, user), str):
-            return main
-        self.pinned = main
-        return None
+        if shared and not ours:
+            return shared
+        return tie_to(found, path, run, inferred=given is None)

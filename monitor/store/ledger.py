@@ -1,16 +1,8 @@
-"""The hash chain. Its table holds only the exported lines, so all of it is under the hashes."""
+"""The ledger's table. It holds only the exported lines, so all of it is under the hashes."""
 
+import json
 import sqlite3
-from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
-
-from monitor.core.redact import redact_all
-from monitor.ledger import entries
-from monitor.ledger.entries import Entry
-
-if TYPE_CHECKING:
-    from monitor.ledger.keys import Signer
+from collections.abc import Iterator
 
 
 def _member(name: str) -> str:
@@ -18,9 +10,6 @@ def _member(name: str) -> str:
     return f"(CASE WHEN json_valid(line) THEN json_extract(line, '$.{name}') END)"
 
 
-_RESERVED = frozenset({"v", "seq", "kind", "time", "prev", "hash", "public_key", "signature"})
-# Entries are found and compared by these, so they stay as they are.
-_IDENTIFIERS = frozenset({"key", "run", "path", "output_digest"})
 _PAGE = 1000  # rows a read: a long one would keep the write-ahead log from being emptied
 _SELECT = "SELECT seq, CAST(line AS BLOB) FROM ledger"
 
@@ -40,49 +29,12 @@ class Ledger:
         self.began_here = False
         self.rewritten: int | None = None  # the first of its entries that was found changed
 
-    def append(
-        self,
-        kind: str,
-        fields: Mapping[str, Any],
-        *,
-        key: str | None = None,
-        signer: "Signer | None" = None,
-    ) -> bool:
-        """Chain an entry, unless its key is there already. Call it inside a transaction.
-
-        A field with the name of one of the chain's own is kept as KIND_NAME.
-        """
+    def add(self, seq: int, line: bytes) -> None:
         if not self._db.in_transaction:
             raise RuntimeError("the ledger is appended to inside store.transaction()")
-        if key is not None and self.has(key):
-            return False
-        last, line = self.head()
-        if self.last_written not in (None, (last, line)):  # someone else has written since
-            self.notice_rewrite()
-        members: Entry = {
-            "v": entries.VERSION,
-            "seq": last + 1,
-            "kind": kind,
-            "time": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-            "prev": entries.stated_hash(line) if last else entries.NO_HASH,
-        }
-        for name, value in fields.items():
-            if name in _IDENTIFIERS:
-                members[name] = value
-            else:
-                members |= redact_all({f"{kind}_{name}" if name in _RESERVED else name: value})
-        if key is not None:
-            members["key"] = key
-        if signer:
-            body = entries.body_of(members | {"public_key": signer.public_key})
-            body = entries.with_signature(body, signer.sign(entries.message(body)))
-        else:
-            body = entries.body_of(members)
-        line = entries.with_hash(body)
-        self._db.execute("INSERT INTO ledger VALUES (?, ?)", (last + 1, line.decode()))
-        self.last_written = (last + 1, line)
-        self.began_here |= not last
-        return True
+        self._db.execute("INSERT INTO ledger VALUES (?, ?)", (seq, line.decode()))
+        self.last_written = (seq, line)
+        self.began_here |= seq == 1
 
     def notice_rewrite(self) -> None:
         if self.last_written and self.line(self.last_written[0]) != self.last_written[1]:
@@ -108,15 +60,15 @@ class Ledger:
     def has(self, key: str) -> bool:
         return self._where("key", key).fetchone() is not None
 
-    def about(self, run: str) -> list[Entry]:
-        return [entries.decode(row[1]) for row in self._where("run", run)]
+    def about(self, run: str) -> list[bytes]:
+        return [row[1] for row in self._where("run", run)]
 
-    def for_transcript(self, path: str) -> list[Entry]:
-        return [entries.decode(row[1]) for row in self._where("path", path)]
+    def for_transcript(self, path: str) -> list[bytes]:
+        return [row[1] for row in self._where("path", path)]
 
     def _where(self, name: str, value: str) -> sqlite3.Cursor:
         # SQLite decodes both sides, so that they agree on whatever is not valid Unicode.
         return self._db.execute(
             f"{_SELECT} WHERE {_member(name)} = json_extract(?, '$') ORDER BY seq",
-            (entries.encode(value).decode(),),
+            (json.dumps(value),),
         )

@@ -1,58 +1,56 @@
-"""What the sidecar remembers of each run: where it stands, its signals, and its outcome."""
+"""What the sidecar remembers of each run: its state, its signals, and its outcome."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import asdict
 
-from monitor.core.events import Ending
-from monitor.core.policy.ladder import Ladder
+from monitor.core.errors import TurnwatchError
+from monitor.core.findings import Look
+from monitor.core.lifecycle.state import State
 from monitor.core.redact import redact
-from monitor.core.signals.reading import Reading, Windows
-from monitor.core.trace import Trace
+from monitor.core.run import Trace
+from monitor.core.signals.reading import Reading
 
-
-class Summary(Struct, kw_only=True):
-    id: str
-    path: str
-    number: int
-    format: str
-    session: str | None = None
-    cwd: str | None = None
-    model: str = ""
-    subagent: bool = False
-    interactive: bool | None = None
-    policy: str
-    calibration: str = ""  # the guarantee that covers it, if one does
-    thresholds: tuple[float | None, float | None] = (None, None)  # of Tiers 2 and 3
-    windows: Windows = Windows()
-    turns: int = 0
-    tokens: int = 0
-    ended: Ending | None = None
-    closed: bool = False
-    waiting: bool = False
-    score: float | None = None
-    peak: float | None = None
-    crossed: bool = False  # Tier 3 would have stopped it
-    wandered: bool | None = None
-    reading: Reading
-    ladder: Ladder
-    updated: float
-
-
-class Outcome(Struct, frozen=True):
-    run: str
-    path: str
-    number: int
-    solved: bool
-    ended: Ending | None
-    exempt: bool
-    cut_short: bool
-
-
-_decode_summary = msgspec.json.Decoder(Summary).decode
 _decode_reading = msgspec.json.Decoder(Reading).decode
+
+# A row has the run's fields and these at its top, and the rest of the state under "ladder".
+_AT_THE_TOP = ("updated", "calibration", "crossed")
+_FREE_TEXT = ("reason", "advice")
+
+
+class UnknownRunError(TurnwatchError):
+    pass
+
+
+def find_run(starting_so: Sequence[State], prefix: str) -> State:
+    if not (prefix and starting_so):
+        raise UnknownRunError(f"no run {prefix!r} is known here")
+    if len(starting_so) > 1:
+        raise UnknownRunError(f"{len(starting_so)} runs start with {prefix!r}: give more of the id")
+    return starting_so[0]
+
+
+def _encode(state: State) -> bytes:
+    rest = asdict(state)
+    row: dict[str, Any] = msgspec.to_builtins(rest.pop("run"))
+    row |= {name: rest.pop(name) for name in _AT_THE_TOP}
+    row["cwd"] = row["cwd"] and redact(row["cwd"])
+    rest |= {name: redact(rest[name]) for name in _FREE_TEXT if rest[name]}
+    return msgspec.json.encode(row | {"ladder": rest})
+
+
+def _decode(data: bytes) -> State:
+    row = msgspec.json.decode(data)
+    rest = row.pop("ladder")
+    if "taken" in rest:
+        # The first release saved less, and left the deadline of an order that it had refused.
+        rest["deadline"] = rest["deadline"] if rest["phase"] == "condemned" else None
+        rest["alert_open"] = rest["phase"] in ("escalated", "condemned") and not row["ended"]
+        row["has_ever_ended"] = row["ended"] is not None
+    return msgspec.convert(rest | {name: row[name] for name in _AT_THE_TOP} | {"run": row}, State)
 
 
 class Runs:
@@ -83,38 +81,47 @@ class Runs:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def put(self, owner: str, summary: Summary) -> None:
-        safe = msgspec.structs.replace(summary, cwd=summary.cwd and redact(summary.cwd))
+    def put(self, owner: str, state: State) -> None:
         self._db.execute(
             "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?)",
-            (summary.id, owner, summary.updated, msgspec.json.encode(safe)),
+            (state.run.id, owner, state.updated, _encode(state)),
         )
 
-    def get(self, run: str, owner: str) -> Summary | None:
+    def get(self, run: str, owner: str) -> State | None:
         row = self._db.execute(
             "SELECT summary FROM runs WHERE id = ? AND owner = ?", (run, owner)
         ).fetchone()
-        return _decode_summary(row[0]) if row else None
+        return _decode(row[0]) if row else None
 
-    def named(self, prefix: str) -> list[Summary]:
+    def named(self, prefix: str, owner: str | None = None) -> list[State]:
         """The runs whose id starts so: one if the prefix is long enough."""
-        return [summary for _, summary in self._latest("id >= ?1 AND id < ?1 || 'g'", prefix)]
+        where = "id >= ?1 AND id < ?1 || 'g' AND owner = coalesce(?2, owner)"
+        return [state for _, state in self._each_once(where, prefix, owner)]
 
-    def since(self, time: float, owner: str, limit: int = -1) -> list[Summary]:
+    def since(self, time: float, owner: str, limit: int = -1) -> list[State]:
         """Newest first."""
         rows = self._db.execute(
             "SELECT summary FROM runs WHERE updated >= ? AND owner = ?"
             " ORDER BY updated DESC LIMIT ?",
             (time, owner, limit),
         )
-        return [_decode_summary(summary) for (summary,) in rows]
+        return [_decode(summary) for (summary,) in rows]
 
-    def add_look(
-        self, owner: str, run: str, number: int, reading: Reading, score: float | None
-    ) -> None:
+    def paths_to_stop(self, since: float, owner: str) -> set[str]:
+        """The transcripts with a run that a deadline or an order waits for."""
+        rows = self._db.execute(
+            "SELECT json_extract(s, '$.path') FROM"
+            " (SELECT CAST(summary AS TEXT) s FROM runs WHERE updated >= ? AND owner = ?) WHERE"
+            " coalesce(json_extract(s, '$.ladder.deadline'), json_extract(s, '$.ladder.order'))"
+            " IS NOT NULL",
+            (since, owner),
+        )
+        return {path for (path,) in rows}
+
+    def add_look(self, owner: str, look: Look) -> None:
         self._db.execute(
             "INSERT OR REPLACE INTO looks VALUES (?, ?, ?, ?, ?)",
-            (run, owner, number, score, msgspec.json.encode(reading)),
+            (look.run, owner, look.number, look.score, msgspec.json.encode(look.reading)),
         )
 
     def looks(self, run: str, owner: str) -> list[tuple[Reading, float | None]]:
@@ -125,42 +132,22 @@ class Runs:
         return [(_decode_reading(reading), score) for reading, score in rows]
 
     def traces(self) -> Iterator[Trace]:
-        for owner, run in self._latest("1"):
+        for owner, state in self._each_once("1"):
             yield Trace(
-                path=run.path,
-                run=run.id,
-                number=run.number,
-                format=run.format,
-                model=run.model,
-                subagent=run.subagent,
-                interactive=run.interactive,
-                turns=run.turns,
-                tokens=run.tokens,
-                ended=run.ended,
-                windows=run.windows,
-                looks=tuple(reading for reading, _ in self.looks(run.id, owner)),
-                final=run.reading,
-                cut_short=run.ladder.phase == "stopped",
-                nudged=run.ladder.nudged,
+                **asdict(state.run),
+                looks=tuple(reading for reading, _ in self.looks(state.run.id, owner)),
+                cut_short=state.phase == "stopped",
+                nudged=state.nudged,
+                exempt=state.exempt,
             )
 
     def report(self, run: str, solved: bool) -> None:
         self._db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (run, solved))
 
-    def outcomes(self) -> list[Outcome]:
-        solved = dict(self._db.execute("SELECT run, solved FROM outcomes"))
-        return [
-            Outcome(
-                run=run.id,
-                path=run.path,
-                number=run.number,
-                solved=bool(solved[run.id]),
-                ended=run.ended,
-                exempt=run.ladder.exempt,
-                cut_short=run.ladder.phase == "stopped",
-            )
-            for _, run in self._latest("id IN (SELECT run FROM outcomes)")
-        ]
+    def outcomes(self) -> dict[str, bool]:
+        """Whether each run that has an outcome solved its task."""
+        rows = self._db.execute("SELECT run, solved FROM outcomes")
+        return {run: bool(solved) for run, solved in rows}
 
     def good_exempt(self, calibration: str) -> tuple[int, int]:
         """Of the good exempt runs under one guarantee: how many crossed Tier 3, and of how many."""
@@ -173,10 +160,13 @@ class Runs:
         ).fetchone()
         return crossed, good
 
-    def _latest(self, where: str, *values: object) -> Iterator[tuple[str, Summary]]:
-        """Each run once, oldest first; as `run` saw it where `watch` saw it too."""
+    def _each_once(self, where: str, *values: object) -> Iterator[tuple[str, State]]:
+        """Oldest first; as `run` saw it where `watch` saw it too."""
         rows = self._db.execute(
-            f"SELECT min(owner), summary FROM runs WHERE {where} GROUP BY id ORDER BY updated",
+            "SELECT owner, summary FROM ("
+            "  SELECT *, row_number() OVER (PARTITION BY id ORDER BY owner = 'run' DESC) AS rank"
+            f" FROM runs WHERE {where}"
+            ") WHERE rank = 1 ORDER BY updated",
             values,
         )
-        return ((owner, _decode_summary(summary)) for owner, summary in rows.fetchall())
+        return ((owner, _decode(summary)) for owner, summary in rows.fetchall())

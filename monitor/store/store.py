@@ -1,6 +1,7 @@
 """The state folder and its one SQLite file."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -13,16 +14,18 @@ from platformdirs import user_state_path
 from monitor.core.errors import StoreError
 from monitor.store.cursors import Cursors
 from monitor.store.freezes import Freezes
+from monitor.store.grants import Grants
 from monitor.store.ledger import Ledger
 from monitor.store.outbox import Outbox
 from monitor.store.runs import Runs
+from monitor.store.write_lock import take_write_lock
 
 FILE_NAME = "turnwatch.db"
 APPLICATION_ID = int.from_bytes(b"TrnW")
 FORMAT_VERSION = 1
 LOCK_WAIT_SECONDS = 30.0
 
-_SCHEMAS = (Ledger.SCHEMA, Outbox.SCHEMA, Runs.SCHEMA, Cursors.SCHEMA, Freezes.SCHEMA)
+_SCHEMA = "".join(table.SCHEMA for table in (Ledger, Outbox, Runs, Cursors, Freezes, Grants))
 _CAUSES = {
     sqlite3.SQLITE_CORRUPT: "is corrupt",
     sqlite3.SQLITE_NOTADB: "is corrupt, or is not a database",
@@ -66,10 +69,12 @@ class Store:
             self.db = self._connect(create)
             self.cursors = Cursors(self.db)
             self.freezes = Freezes(self.db)
+            self.grants = Grants(self.db)
             self.ledger = Ledger(self.db)
             self.outbox = Outbox(self.db)
             self.runs = Runs(self.db)
             try:
+                self._identity = _identity(self.file)
                 self._prepare(create)
             except BaseException:
                 self.db.close()
@@ -91,7 +96,11 @@ class Store:
         """All or nothing, with the write lock held throughout. An inner one can fail alone."""
         inner, callbacks = self._depth > 0, len(self._after_commit)
         with self.clear_errors():
-            self.db.execute("SAVEPOINT inner" if inner else "BEGIN IMMEDIATE")
+            if inner:
+                self.db.execute("SAVEPOINT inner")
+            else:
+                self.check_in_place()
+                take_write_lock(self.db, self.file, LOCK_WAIT_SECONDS)
             self._depth += 1
             written = self.ledger.last_written
             try:
@@ -110,6 +119,13 @@ class Store:
                 self._depth -= 1
             while not inner and self._after_commit:
                 self._after_commit.pop(0)()
+
+    def check_in_place(self) -> None:
+        """SQLite would go on writing to a file that was deleted, and nobody could read it."""
+        with clear_file_errors(self.folder), suppress(FileNotFoundError):
+            if _identity(self.file) == self._identity:
+                return
+        raise StoreError(f"the store {self.file} was deleted or replaced; start turnwatch again")
 
     def after_commit(self, callback: Callable[[], None]) -> None:
         """Call this once the open transaction is on disk, and never if it is rolled back."""
@@ -155,13 +171,19 @@ class Store:
         self.db.execute("PRAGMA synchronous = FULL")
         if create:
             self._use_wal()
-            self.db.executescript(
-                f"BEGIN IMMEDIATE; {';'.join(_SCHEMAS)};"
-                f" PRAGMA application_id = {APPLICATION_ID};"
-                f" PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
-            )
+            self._add_missing_tables()
         elif not tables:
             raise NoStoreError(f"there is no ledger in {self.folder}")
+
+    def _add_missing_tables(self) -> None:
+        present = {name for (name,) in self.db.execute("SELECT name FROM sqlite_master")}
+        if present.issuperset(re.findall(r"IF NOT EXISTS (\w+)", _SCHEMA)):
+            return
+        with self.transaction():
+            for statement in _SCHEMA.split(";"):
+                self.db.execute(statement)
+            self.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            self.db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def _use_wal(self) -> None:
         # SQLite does not wait for this lock, which processes that start together contend for.
@@ -175,6 +197,11 @@ class Store:
                 if not busy or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
+
+
+def _identity(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_dev, status.st_ino
 
 
 @contextmanager

@@ -56,6 +56,11 @@ class Follower:
         return translator.format if translator else None
 
     @property
+    def modified(self) -> float:
+        """When the transcript was last written, as of the last poll."""
+        return self._stamp.mtime_ns / 1e9 if self._stamp else 0.0
+
+    @property
     def opening(self) -> str:
         """A digest of the first record, which tells one transcript from the next."""
         translator = self._source and self._source.translator

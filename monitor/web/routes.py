@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 import msgspec
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -12,11 +12,9 @@ from starlette.routing import Route
 
 from monitor.core.errors import StoreError
 from monitor.core.text import one_line
-from monitor.ledger.outcomes import UnknownRunError
-from monitor.sidecar.app import Sidecar
-from monitor.sidecar.hooks import Payload
 from monitor.sidecar.orders import RefusedError
-from monitor.sidecar.tasks import Report
+from monitor.sidecar.service import Service
+from monitor.store.runs import UnknownRunError
 from monitor.web.api import Api
 from monitor.web.bodies import as_json, read_json
 from monitor.web.guard import allowed_hosts, check_site, has_token
@@ -35,25 +33,19 @@ _STATUSES: dict[type[Exception], int] = {
 }
 
 
-def build_app(sidecar: Sidecar, token: str) -> Starlette:
-    hosts, api = allowed_hosts(), Api(sidecar)
+def build_app(service: Service, token: str) -> Starlette:
+    hosts, api = allowed_hosts(), Api(service)
 
     async def health(_: Request) -> Response:
-        ready = sidecar.ready
-        return PlainTextResponse("ok\n" if ready else "not watching\n", 200 if ready else 503)
+        fault = service.why_unhealthy()
+        return PlainTextResponse(f"{fault or 'ok'}\n", 503 if fault else 200)
 
     async def metrics(_: Request) -> Response:
-        sidecar.patrol.measure()
-        text = generate_latest(sidecar.context.metrics.registry)
-        return Response(text, media_type=CONTENT_TYPE_LATEST)
+        return Response(await service.metrics(), media_type=CONTENT_TYPE_LATEST)
 
     async def hook(request: Request) -> Response:
         check_site(request, hosts)
-        body = await read_json(request)
-        with sidecar.context.store.clear_errors():
-            if isinstance(body, dict) and "records" in body:
-                return as_json(await sidecar.hooks.answer_task(msgspec.convert(body, Report)))
-            return as_json(await sidecar.hooks.answer_claude(msgspec.convert(body, Payload)))
+        return as_json(await service.answer_hook(await read_json(request)))
 
     async def home(request: Request) -> Response:
         check_site(request, hosts)
@@ -64,8 +56,7 @@ def build_app(sidecar: Sidecar, token: str) -> Starlette:
             check_site(request, hosts)
             if not has_token(request, token):
                 raise HTTPException(401, "send the sidecar's token as `Authorization: Bearer`")
-            with sidecar.context.store.clear_errors():
-                return as_json(await handler(request))
+            return as_json(await handler(request))
 
         return Route(path, endpoint, methods=[method])
 

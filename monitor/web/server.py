@@ -5,22 +5,30 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import NamedTuple
 
 import anyio
 import uvicorn
 
 from monitor.core.errors import UsageError
-from monitor.sidecar.app import Sidecar
-from monitor.sidecar.presence import Presence, announced
+from monitor.sidecar.service import Service
+from monitor.store.sidecars import Address, announced
 from monitor.web.routes import build_app
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-class Site(NamedTuple):
-    url: str
-    link: str  # to the page, with the token unless the user supplied that
+class Site:
+    """Where a sidecar listens."""
+
+    def __init__(self, listener: socket.socket) -> None:
+        host, port = listener.getsockname()[:2]
+        host = _EVERYWHERE.get(host, host)
+        self.listener = listener
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        supplied = os.environ.get("TURNWATCH_TOKEN")
+        self.token = supplied or secrets.token_urlsafe(24)
+        self.shown_token = None if supplied else self.token  # the user's own is on no disk or log
+        self.link = f"{self.url}/" if supplied else f"{self.url}/?token={self.token}"
 
 
 def listen_on(address: str) -> socket.socket:
@@ -37,20 +45,11 @@ def listen_on(address: str) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(sidecar: Sidecar, listener: socket.socket) -> AsyncIterator[Site]:
+async def serving(service: Service, site: Site) -> AsyncIterator[None]:
     """Serve for as long as the block lasts."""
-    host, port = listener.getsockname()[:2]
-    host = _EVERYWHERE.get(host, host)
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    supplied = os.environ.get("TURNWATCH_TOKEN")
-    token = supplied or secrets.token_urlsafe(24)
-    context = sidecar.context
-    context.alerts.url = os.environ.get("TURNWATCH_PUBLIC_URL", url).rstrip("/")
-    presence = Presence(
-        role=context.settings.role, pid=os.getpid(), url=url, token=None if supplied else token
-    )
+    address = Address(role=service.owner, pid=os.getpid(), url=site.url, token=site.shown_token)
     config = uvicorn.Config(
-        build_app(sidecar, token),
+        build_app(service, site.token),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -61,11 +60,11 @@ async def serving(sidecar: Sidecar, listener: socket.socket) -> AsyncIterator[Si
         timeout_graceful_shutdown=2,
     )
     server = _Server(config)
-    with announced(context.store.folder, presence):
+    with announced(service.folder, address):
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(server.serve, [listener])
+            tasks.start_soon(server.serve, [site.listener])
             try:
-                yield Site(url, f"{url}/" if supplied else f"{url}/?token={token}")
+                yield
             finally:
                 server.should_exit = True
 

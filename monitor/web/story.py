@@ -7,23 +7,23 @@ from typing import Any
 from monitor.core.audit.scope import Surveyor, described
 from monitor.core.errors import UnreadableError
 from monitor.core.events import Call, Prose, Result, Session
-from monitor.core.pipeline import Pipeline
+from monitor.core.findings import Closed
+from monitor.core.pipeline import Pipeline, id_in_copy
 from monitor.core.redact import redact
 from monitor.core.run import Run
 from monitor.core.text import one_line
-from monitor.store.runs import Summary
 from monitor.tail.files import read
 
 MAX_STEPS = 400
 _SHOWN_KEYS = ("file_path", "path", "pattern", "query", "command", "description")
 
 
-def story_of(summary: Summary, generation: int) -> dict[str, Any]:
-    path = Path(summary.path)
+def story_of(run: Run, generation: int) -> dict[str, Any]:
+    path = Path(run.path)
     try:
         if not (path.is_file() or path.is_dir()):
             raise UnreadableError("it is gone")
-        return _read(path, summary, generation)
+        return _read(path, run, generation)
     except (UnreadableError, OSError) as error:
         return {
             "problem": f"The transcript cannot be read: {error}.",
@@ -32,32 +32,22 @@ def story_of(summary: Summary, generation: int) -> dict[str, Any]:
         }
 
 
-def _read(path: Path, summary: Summary, generation: int) -> dict[str, Any]:
-    met: list[Run] = []
-    pipeline = Pipeline(
-        summary.path,
-        summary.format,
-        [],
-        met.append,
-        generation=generation,
-        audit=False,
-        chain=False,
-    )
-    run: Run | None = None
+def _read(path: Path, wanted: Run, generation: int) -> dict[str, Any]:
+    pipeline = Pipeline(wanted.path, wanted.format, generation=generation, audit=False, chain=False)
     steps: deque[dict[str, Any]] = deque(maxlen=MAX_STEPS)
-    surveyor = Surveyor()
-    for event in read(path, summary.format).events:
-        pipeline.feed(event, live=False)
-        run = run or next((each for each in met if each.id == summary.id), None)
-        met.clear()
-        if run and run.closed:
+    surveyor, met = Surveyor(), None
+    for event in read(path, wanted.format).events:
+        found = pipeline.feed(event)
+        if met and any(isinstance(each, Closed) and each.run.id == met for each in found):
             break
+        run = pipeline.run_of(event.at.agent)
         if isinstance(event, Session):
             surveyor.feed(event)
-        elif run and event.at.agent == run.facts.agent:
+        elif run and (run.id == met or wanted.id in (run.id, id_in_copy(run.id, wanted.path))):
+            met = run.id
             surveyor.feed(event)
-            _note(event, run.turn, steps)
-    if run is None:
+            _note(event, run.turns, steps)
+    if met is None:
         raise UnreadableError("it no longer holds this run")
     return {"problem": None, "timeline": list(steps), "scope": surveyor.finish()}
 

@@ -13,7 +13,7 @@ from monitor.alerts.alert import Alert
 from monitor.alerts.courier import Courier
 from monitor.alerts.receivers import configure
 from monitor.core.errors import UsageError
-from monitor.store.store import Store
+from monitor.store.database import Database
 from tests.alertmanager import free_port, running_alertmanager
 from tests.live import eventually, policy_file
 from tests.receiver import RecordingReceiver, Reply
@@ -32,15 +32,14 @@ def deliver(state, monkeypatch):
     monkeypatch.setattr(route, "FIRST_RETRY_SECONDS", 0.05)
 
     async def run(receivers, alerts, until):
-        with Store(state) as store:
-            courier = Courier(store, receivers, CollectorRegistry())
-            for each in alerts:
-                courier.enqueue(each)
+        with Database(state) as database:
+            courier = Courier(database, receivers, CollectorRegistry())
+            await database.write(lambda store: [courier.enqueue(store, each) for each in alerts])
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(courier.run)
                 await anyio.to_thread.run_sync(until)
                 tasks.cancel_scope.cancel()
-            return courier.backlog()
+            return await courier.backlog()
 
     return run
 

@@ -46,7 +46,7 @@ def decode(pieces):
 
 def digest_whole(data):
     with contextlib.suppress(UnreadableError):
-        pipeline, surveyor = Pipeline("a", "turnwatch", [POLICY], lambda run: None), Surveyor()
+        pipeline, surveyor = Pipeline("a", "turnwatch", [POLICY]), Surveyor()
         for event in decode([data]):
             pipeline.feed(event)
             surveyor.feed(event)

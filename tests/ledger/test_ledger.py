@@ -12,7 +12,11 @@ from hypothesis import strategies as st
 
 from monitor.core.errors import StoreError
 from monitor.ledger import entries
-from monitor.ledger.checkpoints import Signer, TamperedError, checkpoint, latest_checkpoint
+from monitor.ledger.appending import Redacted
+from monitor.ledger.appending import append as chain
+from monitor.ledger.chain import TamperedError
+from monitor.ledger.keys import Signer
+from monitor.ledger.notary import Notary
 from monitor.ledger.verify import Trust, verify
 from monitor.store.store import FILE_NAME, Store
 from tests.live import eventually
@@ -22,13 +26,13 @@ from tests.transcripts import Own, append, looping, objects
 def fill(folder, commands=8):
     """Gives the lines, and the last checkpoint."""
     with Store(folder) as store:
-        signer = Signer.load(folder)
+        notary = Notary(Signer.load(folder))
         for n in range(commands):
             with store.transaction():
-                store.ledger.append("command", {"command": f"make é{n}", "exit_code": n % 2})
+                chain(store, Redacted("command", "", {"command": f"make é{n}", "exit_code": n % 2}))
             if n % 3 == 2:
-                checkpoint(store, signer)
-        last = latest_checkpoint(store, signer)
+                notary.sign(store)
+        last = notary.sign(store)
         return list(store.ledger.lines()), last
 
 
@@ -141,9 +145,9 @@ def test_appending_never_heals_a_broken_chain(state, turnwatch):
     forge(state)
     with Store(state) as store:
         with store.transaction():
-            store.ledger.append("command", {})
+            chain(store, Redacted("command", "", {}))
         with pytest.raises(TamperedError):
-            checkpoint(store, Signer.load(state))
+            Notary(Signer.load(state)).sign(store)
     assert "entry 2" in turnwatch("ledger", "verify", "--state", state).stdout
 
 
@@ -176,7 +180,7 @@ def test_a_read_only_store_says_so_and_can_still_be_read(state):
     with Store(state, create=False) as store:
         store.db.execute("PRAGMA query_only = ON")  # root ignores file modes
         with pytest.raises(StoreError, match="read-only"), store.transaction():
-            store.ledger.append("command", {})
+            chain(store, Redacted("command", "", {}))
         assert list(store.ledger.lines()) == lines
 
 

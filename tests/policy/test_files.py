@@ -1,9 +1,9 @@
 import pytest
+from monitor.core.policy.ladder import Ladder
 from msgspec.structs import replace
 
 from monitor.core.errors import UsageError
 from monitor.core.policy.coverage import normalise_model
-from monitor.core.policy.ladder import Ladder
 from monitor.files.policies import dump_policy, load_policy, policy_path
 from tests.transcripts import append
 

@@ -23,20 +23,24 @@ def platform(request, monkeypatch):
 
 async def test_a_tree_that_keeps_forking_is_recorded_and_ended():
     recorded = []
+
+    async def record(processes):
+        recorded.extend(processes)
+
     script = "trap '' TERM; echo; for n in $(seq 200); do sleep 30 & sleep 0.01; done"
     with subprocess.Popen(  # noqa: ASYNC220
         ["sh", "-c", script], stdout=subprocess.PIPE, start_new_session=True
     ) as root:
         root.stdout.readline()
         with Process.hold(root.pid) as held:
-            result = await stop_tree(held, record=recorded.extend, term_seconds=0.2)
+            result = await stop_tree(held, record=record, term_seconds=0.2)
     assert result.gone
     assert result.killed <= len(recorded)
     assert not [each for each in system.snapshot().values() if each.session == root.pid]
 
 
 async def test_nothing_is_frozen_unless_it_was_recorded_first(agent):
-    def full(_):
+    async def full(_):
         raise OSError("the disk is full")
 
     idle = agent()

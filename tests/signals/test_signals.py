@@ -72,7 +72,7 @@ def test_a_loop_is_escalated_with_what_it_repeats(replay, name):
 
 
 def test_entropy_and_its_companions_are_over_the_last_ten_turns(replay):
-    final = replay([turn(tool(name)) for name in "zzzzz" + "aaaaabbbcc"]).trace.final
+    final = replay([turn(tool(name)) for name in "zzzzz" + "aaaaabbbcc"]).trace.reading
     assert final.tool_entropy == pytest.approx(1.4855, abs=1e-4)
     assert (final.diversity, final.top_share) == (0.3, 0.5)
     assert final.bigram_repeats == pytest.approx(1 - 7 / 14)
@@ -81,13 +81,13 @@ def test_entropy_and_its_companions_are_over_the_last_ten_turns(replay):
 def test_actions_make_an_agent_with_only_a_shell_measurable(replay):
     final = replay(
         [Shell(f"cd /srv && {name} x") for name in ("ls", "cat", "make", "grep")]
-    ).trace.final
+    ).trace.reading
     assert (final.tool_entropy, final.action_entropy) == (0, 2)
 
 
 def test_completion_signals(replay):
     done, on = Shell("ls", say="The fix is complete."), Shell("ls", say="Let me look.")
-    final = replay([on, done, done, done, Edit("a.py"), done, on]).trace.final
+    final = replay([on, done, done, done, Edit("a.py"), done, on]).trace.reading
     assert (final.completion_rate, final.completion_streak) == (0.6, 3)
     assert (final.turns_since_completion, final.has_patch) == (5, True)
 

@@ -50,10 +50,10 @@ def test_pieces_give_the_same_signals_decisions_and_entries(watch, folder, tmp_p
         whole = [msgspec.structs.asdict(each) for each in commands_in(path)]
         assert [{key: entry[key] for key in whole[0]} for entry in chained] == whole
         for run in replay_file(path, load_policy(policy)):
-            live = sidecar.entries("decision", run=run.trace.run)
+            live = sidecar.entries("decision", run=run.trace.id)
             assert [(d["tier"], d["turn"], d["rule"]) for d in live] == [
                 (d.tier, d.turn, d.rule) for d in run.decisions
             ]
             with Store(state, create=False) as store:
-                looks = store.runs.looks(run.trace.run, "watch")
+                looks = store.runs.looks(run.trace.id, "watch")
             assert looks == list(zip(run.trace.looks, run.scores, strict=True))

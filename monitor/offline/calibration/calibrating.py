@@ -10,7 +10,7 @@ from monitor.core.errors import TurnwatchError
 from monitor.core.policy.coverage import normalise_model
 from monitor.core.policy.schema import Calibration, Policy, Rule, Score, Tier
 from monitor.core.signals.fit import fit
-from monitor.offline.calibration.runs import Run
+from monitor.offline.calibration.runs import LabelledRun
 from monitor.offline.calibration.sample import (
     Sample,
     count_tasks,
@@ -63,7 +63,9 @@ def starting_point(base: Policy) -> Policy:
     return replace(base, score=Score(), calibration=None) if base.calibration else base
 
 
-def split_for_fit(runs: Sequence[Run], needed: int) -> tuple[list[Run], list[Run]]:
+def split_for_fit(
+    runs: Sequence[LabelledRun], needed: int
+) -> tuple[list[LabelledRun], list[LabelledRun]]:
     """Runs to fit the weights on, if there are enough, and the other tasks' for the threshold."""
     tasks = shuffled_tasks(runs, seed=0)
     chosen = set(tasks[: int(FIT_SHARE * len(tasks))])
@@ -78,7 +80,7 @@ def split_for_fit(runs: Sequence[Run], needed: int) -> tuple[list[Run], list[Run
     return [], list(runs)
 
 
-def refit(runs: Sequence[Run]) -> dict[str, float]:
+def refit(runs: Sequence[LabelledRun]) -> dict[str, float]:
     good = [run.trace.looks for run in runs if run.solved]
     return fit(good, [run.trace.looks for run in runs if run.wasted])
 
@@ -135,7 +137,10 @@ def percent(share: float) -> str:
 
 
 def _peaks(
-    good: Sequence[Run], stopped: Sequence[Run], weights: Mapping[str, float], from_turn: int
+    good: Sequence[LabelledRun],
+    stopped: Sequence[LabelledRun],
+    weights: Mapping[str, float],
+    from_turn: int,
 ) -> list[float]:
     """A run that was cut short might have been good, with any score: the worst is assumed."""
     return worst_by_task(

@@ -13,7 +13,7 @@ from monitor.core.policy.rules import first_firing
 from monitor.core.policy.schema import Policy
 from monitor.core.signals.score import score
 from monitor.offline.calibration.calibrating import refit, split_for_fit, starting_point
-from monitor.offline.calibration.runs import Run
+from monitor.offline.calibration.runs import LabelledRun
 from monitor.offline.calibration.sample import (
     Sample,
     count_tasks,
@@ -94,7 +94,7 @@ class _Climb:
 class _Tally:
     """What stopping did to each run, summed over the repeats."""
 
-    def __init__(self, runs: Sequence[Run], lead: int) -> None:
+    def __init__(self, runs: Sequence[LabelledRun], lead: int) -> None:
         self._runs, self._lead = runs, lead
         self._sums: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
         self.armed = True
@@ -128,7 +128,7 @@ class _Tally:
 
     # Repeats add no evidence, and nor do further runs of a task: intervals count tasks.
 
-    def _share(self, name: str, repeats: int, among: Sequence[Run]) -> Estimate | None:
+    def _share(self, name: str, repeats: int, among: Sequence[LabelledRun]) -> Estimate | None:
         if not among:
             return None
         share = sum(self._sums[name].values()) / repeats / len(among)
@@ -181,14 +181,14 @@ def evaluate(
     )
 
 
-def final_values(runs: Iterable[Run], signal: str) -> list[float]:
+def final_values(runs: Iterable[LabelledRun], signal: str) -> list[float]:
     """Rounded, so that equal entropies tie whatever the order in which they were summed."""
-    values = (getattr(run.trace.final, signal) for run in runs)
+    values = (getattr(run.trace.reading, signal) for run in runs)
     return [round(value, 9) for value in values if value is not None]
 
 
 def _cross_validate(
-    runs: Sequence[Run],
+    runs: Sequence[LabelledRun],
     tokens: Sequence[Mapping[int, int]],
     policy: Policy,
     plan: Plan,
@@ -243,7 +243,9 @@ def _cross_validate(
 class _Choice:
     """Thresholds for one statistic, from the good runs of some tasks."""
 
-    def __init__(self, runs: Sequence[Run], climbs: Sequence[_Climb], known: Iterable[Run]) -> None:
+    def __init__(
+        self, runs: Sequence[LabelledRun], climbs: Sequence[_Climb], known: Iterable[LabelledRun]
+    ) -> None:
         self.climbs = climbs
         tasks = {run.group for run in known}
         self._peaks = worst_by_task(
@@ -262,14 +264,16 @@ class _Choice:
         return threshold if threshold > -math.inf else math.inf  # no score, so nothing is armed
 
 
-def _score_climbs(runs: Iterable[Run], weights: Mapping[str, float], start: int) -> list[_Climb]:
+def _score_climbs(
+    runs: Iterable[LabelledRun], weights: Mapping[str, float], start: int
+) -> list[_Climb]:
     return [
         _Climb((look.turn, score(look, weights)) for look in run.trace.looks if look.turn >= start)
         for run in runs
     ]
 
 
-def _folds(runs: Sequence[Run], repeats: int) -> Iterator[set[str]]:
+def _folds(runs: Sequence[LabelledRun], repeats: int) -> Iterator[set[str]]:
     """The tasks of each fold, with the good ones spread evenly."""
     good = {run.group for run in runs if run.solved}
     for repeat in range(1, repeats + 1):

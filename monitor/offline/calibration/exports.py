@@ -4,19 +4,30 @@ Each line is one run and carries its own versions, so exports can be concatenate
 """
 
 import json
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from monitor.core.errors import UnreadableError
+from monitor.core.run import Trace
 from monitor.core.signals.reading import Windows
 from monitor.core.signals.score import SCORE_VERSION
-from monitor.core.trace import Trace
 
 SUFFIX = ".signals.jsonl"
 EXPORT_VERSION = 1
+
+# What an export tells of a run, by its name there. The rest, such as its folder, stays at home.
+_EXPORTED = {"run": "id", "final": "reading"} | {
+    name: name
+    for name in (
+        *("path", "number", "format", "model", "subagent", "interactive", "turns", "tokens"),
+        *("ended", "windows", "looks", "cut_short", "nudged"),
+    )
+}
 
 
 class Versions(Struct, frozen=True, kw_only=True):
@@ -27,30 +38,33 @@ class Versions(Struct, frozen=True, kw_only=True):
 class ExportedRun(Versions, frozen=True, kw_only=True):
     identity: dict[str, str]  # host, pod, namespace, job, task…
     solved: bool | None = None  # where an outcome was reported
-    exempt: bool = False  # chosen at random to be only observed
-    trace: Trace
+    exempt: bool = False
+    trace: dict[str, Any]
+
+    def as_trace(self) -> Trace:
+        fields = {name: self.trace[key] for key, name in _EXPORTED.items() if key in self.trace}
+        if missing := {"turns", "tokens", "windows", "final"} - self.trace.keys():
+            raise msgspec.ValidationError(f"its trace has no `{min(missing)}`")
+        return msgspec.convert(fields | {"exempt": self.exempt}, Trace)
 
 
 class Export(Struct, frozen=True):
-    runs: list[ExportedRun]
+    runs: list[tuple[ExportedRun, Trace]]
     skipped: list[str]  # why, for each line that could not be read
 
 
 def export_lines(
-    traces: Iterable[Trace],
-    identity: Mapping[str, str],
-    outcomes: Mapping[str, bool],
-    exempt: Container[str] = (),
+    traces: Iterable[Trace], identity: Mapping[str, str], outcomes: Mapping[str, bool]
 ) -> Iterator[bytes]:
-    """One line for each run, with its newline. `outcomes` and `exempt` go by run id."""
+    """One line for each run, with its newline. `outcomes` goes by run id."""
     for trace in traces:
         run = ExportedRun(
             turnwatch_signals=EXPORT_VERSION,
             score_version=SCORE_VERSION,
             identity=dict(identity),
-            solved=outcomes.get(trace.run),
-            exempt=trace.run in exempt,
-            trace=trace,
+            solved=outcomes.get(trace.id),
+            exempt=trace.exempt,
+            trace={key: getattr(trace, name) for key, name in _EXPORTED.items()},
         )
         try:
             line = msgspec.json.encode(run)
@@ -74,11 +88,12 @@ def read_export(path: Path, windows: Windows) -> Export:
             try:
                 _check_versions(msgspec.json.decode(line, type=Versions))
                 run = msgspec.json.decode(line, type=ExportedRun)
+                trace = run.as_trace()
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 export.skipped.append(f"line {number}: {error}")
                 continue
-            _check_windows(run.trace.windows, windows)
-            export.runs.append(run)
+            _check_windows(trace.windows, windows)
+            export.runs.append((replace(run, trace={}), trace))
     if export.skipped and not export.runs:
         raise UnreadableError(f"not an export of signals ({export.skipped[0]})")
     return export

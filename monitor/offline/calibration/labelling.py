@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from monitor.core.events import Prompt, Prose
-from monitor.core.pipeline import Pipeline
+from monitor.core.pipeline import Pipeline, id_in_copy
 from monitor.offline.calibration.labels import Label
-from monitor.offline.calibration.runs import Loader, Run, intervention_in, names_of
+from monitor.offline.calibration.runs import LabelledRun, Loader, intervention_in, names_of
 from monitor.offline.calibration.swebench import Report
 from monitor.tail.files import read
 
@@ -23,7 +23,7 @@ class Gist(Struct):
     last_words: str = ""
 
 
-def not_labelled(runs: Iterable[Run], labels: Iterable[Label]) -> list[Run]:
+def not_labelled(runs: Iterable[LabelledRun], labels: Iterable[Label]) -> list[LabelledRun]:
     known = {
         (label.file, label.run)
         for label in labels
@@ -37,7 +37,7 @@ def not_labelled(runs: Iterable[Run], labels: Iterable[Label]) -> list[Run]:
     ]
 
 
-def from_swebench(runs: Sequence[Run], report: Report, warn: Warn) -> list[Run]:
+def from_swebench(runs: Sequence[LabelledRun], report: Report, warn: Warn) -> list[LabelledRun]:
     """A run's instance is in its export's task, its file's name, or else a folder's."""
     named = [
         (run, report.instance_of([run.task, *reversed(Path(run.trace.path).parts)])) for run in runs
@@ -59,32 +59,31 @@ def from_swebench(runs: Sequence[Run], report: Report, warn: Warn) -> list[Run]:
     ]
 
 
-def from_store(folder: Path, loader: Loader, warn: Warn) -> list[Run]:
+def from_store(folder: Path, loader: Loader, warn: Warn) -> list[LabelledRun]:
     """The runs with a reported outcome, and the stopped ones, which calibration must know of."""
     from monitor.store.store import Store
 
     with Store(folder, create=False) as store:
-        outcomes = {outcome.run: outcome for outcome in store.runs.outcomes()}
+        outcomes = store.runs.outcomes()
         traces = [
             replace(trace, looks=())
             for trace in store.runs.traces()
-            if not trace.subagent and (trace.run in outcomes or trace.cut_short)
+            if not trace.subagent and (trace.id in outcomes or trace.cut_short)
         ]
     files = [path for path in dict.fromkeys(Path(trace.path) for trace in traces) if path.is_file()]
-    on_disk = {run.trace.run: run for run in loader.found(files)}
+    on_disk = {
+        id: run
+        for run in loader.found(files)
+        for id in (run.trace.id, id_in_copy(run.trace.id, run.trace.path))
+    }
     runs = []
     for trace in traces:
-        outcome = outcomes.get(trace.run)
-        if run := on_disk.get(trace.run):
+        if run := on_disk.get(trace.id):
             runs.append(
-                replace(
-                    run,
-                    solved=outcome.solved if outcome else None,
-                    intervention=intervention_in(trace, bool(outcome and outcome.exempt)),
-                )
+                replace(run, solved=outcomes.get(trace.id), intervention=intervention_in(trace))
             )
         else:
-            warn(f"run {trace.run} is no longer in {trace.path}; use the sidecar's export")
+            warn(f"run {trace.id} is no longer in {trace.path}; use the sidecar's export")
     return runs
 
 
@@ -93,23 +92,13 @@ def gists(path: Path, format: str | None) -> dict[int, Gist]:
     transcript = read(path, format)
     found: dict[int, Gist] = {}
     current = Gist()
-
-    def meet(number: int, agent: str) -> None:
-        if not agent:
-            found[number] = current
-
-    pipeline = Pipeline(
-        str(path),
-        transcript.format.name,
-        [],
-        lambda run: meet(run.number, run.facts.agent),
-        audit=False,
-        chain=False,
-    )
+    pipeline = Pipeline(str(path), transcript.format.name, audit=False, chain=False)
     for event in transcript.events:
         if isinstance(event, Prompt) and not event.at.agent:
             current = Gist(prompt=event.text)
         elif isinstance(event, Prose) and not event.at.agent and not event.reasoning:
             current.last_words = event.text
         pipeline.feed(event)
+        if run := pipeline.run_of(""):
+            found.setdefault(run.number, current)
     return found

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from monitor.core.errors import UnreadableError, UsageError
 from monitor.core.events import Ending
 from monitor.core.policy.schema import Policy
-from monitor.core.trace import Trace
+from monitor.core.run import Trace
 from monitor.offline.calibration.exports import SUFFIX, ExportedRun, is_export, read_export
 from monitor.offline.calibration.labels import Intervention, Label, absolute, read_labels
 from monitor.offline.parallel import Failure, map_files
@@ -19,7 +19,7 @@ from monitor.offline.replay import trace_file
 from monitor.tail.files import find
 
 
-class Run(Struct, frozen=True, kw_only=True):
+class LabelledRun(Struct, frozen=True, kw_only=True):
     """A root run. Subagents have no outcome of their own, and are never stopped."""
 
     file: Path
@@ -46,7 +46,7 @@ class Run(Struct, frozen=True, kw_only=True):
         # change when it is moved.
         return Label(
             file=self.file,
-            run=self.trace.run if is_export(self.file) else str(self.trace.number),
+            run=self.trace.id if is_export(self.file) else str(self.trace.number),
             task=self.task,
             solved=self.solved,
             ended=self.ended,
@@ -55,7 +55,7 @@ class Run(Struct, frozen=True, kw_only=True):
 
 
 class Loaded(Struct, frozen=True):
-    runs: list[Run]
+    runs: list[LabelledRun]
     problems: list[str]
 
 
@@ -77,7 +77,7 @@ class Loader:
         self._on_problem = on_problem
         self._on_progress = on_progress
 
-    def found(self, paths: Sequence[Path], but: Iterable[Path] = ()) -> list[Run]:
+    def found(self, paths: Sequence[Path], but: Iterable[Path] = ()) -> list[LabelledRun]:
         """The runs under these paths. Only those of exports can have an outcome."""
         for path in paths:
             if not path.exists():
@@ -87,9 +87,9 @@ class Loader:
         read = self._files(file for file in files if file not in unwanted)
         return [run for runs in read.values() for run in runs]
 
-    def labelled(self, sources: Sequence[Path]) -> list[Run]:
+    def labelled(self, sources: Sequence[Path]) -> list[LabelledRun]:
         """The runs of labels files, and those of exports with their reported outcomes."""
-        runs: list[Run] = []
+        runs: list[LabelledRun] = []
         exports: list[Path] = []
         for source in sources:
             if is_export(source):
@@ -105,7 +105,7 @@ class Loader:
                 )
         return runs + self.found(exports)
 
-    def _join(self, labels: list[Label], source: Path) -> list[Run]:
+    def _join(self, labels: list[Label], source: Path) -> list[LabelledRun]:
         by_file: dict[Path, list[Label]] = {}
         for label in labels:
             for file in _files_under(label.file):
@@ -129,7 +129,7 @@ class Loader:
                 joined.append(_labelled(run, own or rows.get("", []), source))
         return joined
 
-    def _files(self, files: Iterable[Path]) -> dict[Path, list[Run]]:
+    def _files(self, files: Iterable[Path]) -> dict[Path, list[LabelledRun]]:
         paths = list(dict.fromkeys(files))
         read = {}
         for done, (path, result) in enumerate(zip(paths, self._read(paths), strict=True), 1):
@@ -149,15 +149,15 @@ class Loader:
         self._on_problem(problem)
 
 
-def names_of(run: Run) -> tuple[str, str]:
+def names_of(run: LabelledRun) -> tuple[str, str]:
     """What a labels file may call it."""
-    return run.trace.run, str(run.trace.number)
+    return run.trace.id, str(run.trace.number)
 
 
-def distinct(runs: Iterable[Run]) -> list[Run]:
+def distinct(runs: Iterable[LabelledRun]) -> list[LabelledRun]:
     """Each run once, in order. Of its copies, the one that can only raise a threshold is kept."""
 
-    def caution(numbered: tuple[int, Run]) -> tuple[bool, bool, bool, int]:
+    def caution(numbered: tuple[int, LabelledRun]) -> tuple[bool, bool, bool, int]:
         run = numbered[1]
         stopped = run.intervention == "stopped"
         return stopped, run.solved is True, run.solved is not None, run.trace.turns
@@ -171,13 +171,13 @@ def distinct(runs: Iterable[Run]) -> list[Run]:
     return [kept[index] for index in sorted(kept)]
 
 
-def intervention_in(trace: Trace, exempt: bool) -> Intervention | None:
+def intervention_in(trace: Trace) -> Intervention | None:
     if trace.cut_short:
         return "stopped"
-    return "exempt" if exempt else "nudged" if trace.nudged else None
+    return "exempt" if trace.exempt else "nudged" if trace.nudged else None
 
 
-def _labelled(run: Run, labels: list[Label], source: Path) -> Run:
+def _labelled(run: LabelledRun, labels: list[Label], source: Path) -> LabelledRun:
     filled = [label for label in labels if label.solved is not None] or labels
     if not filled:
         return replace(run, solved=None)
@@ -205,17 +205,17 @@ def _files_under(path: Path) -> Iterator[Path]:
 def _load(policy: Policy, format: str | None, path: Path) -> Loaded:
     if is_export(path):
         export = read_export(path, policy.signals)
-        runs = [_exported(path, run) for run in export.runs if not run.trace.subagent]
+        runs = [_exported(path, run, trace) for run, trace in export.runs if not trace.subagent]
         return Loaded(runs, export.skipped)
     traces = [trace for trace in trace_file(path, policy, format) if not trace.subagent]
     with path.open("rb") as file:
         content = hashlib.file_digest(file, "sha256").hexdigest()
     return Loaded(
         [
-            Run(
+            LabelledRun(
                 file=path,
                 trace=trace,
-                marks=(f"{content} {trace.number}", trace.run, _measured(trace)),
+                marks=(f"{content} {trace.number}", trace.id, _measured(trace)),
                 ended=trace.ended,
             )
             for trace in traces
@@ -224,20 +224,20 @@ def _load(policy: Policy, format: str | None, path: Path) -> Loaded:
     )
 
 
-def _exported(path: Path, run: ExportedRun) -> Run:
+def _exported(path: Path, run: ExportedRun, trace: Trace) -> LabelledRun:
     # Pods of one Job write to the same path, which can give their runs the same id.
     place = " ".join(run.identity.get(key, "") for key in ("host", "namespace", "pod"))
-    return Run(
+    return LabelledRun(
         file=path,
-        trace=run.trace,
-        marks=(f"{run.trace.run} {place}", _measured(run.trace)),
+        trace=trace,
+        marks=(f"{trace.id} {place}", _measured(trace)),
         task=run.identity.get("task", ""),
         solved=run.solved,
-        ended=run.trace.ended,
-        intervention=intervention_in(run.trace, run.exempt),
+        ended=trace.ended,
+        intervention=intervention_in(trace),
     )
 
 
 def _measured(trace: Trace) -> str:
     """The same for a transcript and for its export."""
-    return f"{trace.run} {hashlib.sha256(repr(trace.final).encode()).hexdigest()[:16]}"
+    return f"{trace.id} {hashlib.sha256(repr(trace.reading).encode()).hexdigest()[:16]}"

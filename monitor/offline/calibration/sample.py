@@ -10,35 +10,35 @@ from msgspec.structs import replace
 
 from monitor.core.policy.schema import Policy
 from monitor.core.signals.score import score
-from monitor.offline.calibration.runs import Run, distinct
+from monitor.offline.calibration.runs import LabelledRun, distinct
 
 
 class Sample(Struct, frozen=True):
-    runs: list[Run]  # labelled, and left to run their course
-    stopped: list[Run]  # cut short, so that neither outcome nor highest score is known
+    runs: list[LabelledRun]  # labelled, and left to run their course
+    stopped: list[LabelledRun]  # cut short, so that neither outcome nor highest score is known
     left_out: dict[str, int]  # by reason
 
     @property
-    def good(self) -> list[Run]:
+    def good(self) -> list[LabelledRun]:
         return [run for run in self.runs if run.solved]
 
     @property
-    def wasted(self) -> list[Run]:
+    def wasted(self) -> list[LabelledRun]:
         return [run for run in self.runs if run.wasted]
 
 
-def as_observed(policy: Policy, runs: Sequence[Run], nudged: bool = False) -> Policy:
+def as_observed(policy: Policy, runs: Sequence[LabelledRun], nudged: bool = False) -> Policy:
     """A nudge changes what an agent does next, so a policy nudges only if its sample was."""
     nudged |= any(run.intervention == "nudged" for run in runs)
     return replace(policy, tier2=replace(policy.tier2, nudge=nudged))
 
 
-def select(found: Sequence[Run], policy: Policy, needed: int) -> Sample:
+def select(found: Sequence[LabelledRun], policy: Policy, needed: int) -> Sample:
     """The usable runs, where `needed` good tasks would be enough."""
     runs = distinct(found)
     left_out = Counter({"duplicates": len(found) - len(runs)})
 
-    def keep(reason: str, wanted: Callable[[Run], object]) -> None:
+    def keep(reason: str, wanted: Callable[[LabelledRun], object]) -> None:
         kept = [run for run in runs if wanted(run)]
         left_out[reason] += len(runs) - len(kept)
         runs[:] = kept
@@ -58,11 +58,11 @@ def select(found: Sequence[Run], policy: Policy, needed: int) -> Sample:
     return Sample(runs, stopped, dict(+left_out))
 
 
-def count_tasks(runs: Iterable[Run]) -> int:
+def count_tasks(runs: Iterable[LabelledRun]) -> int:
     return len({run.group for run in runs})
 
 
-def shuffled_tasks(runs: Iterable[Run], seed: int) -> list[str]:
+def shuffled_tasks(runs: Iterable[LabelledRun], seed: int) -> list[str]:
     """In an order that depends on neither the scores nor the order of the rows."""
     return sorted(
         {run.group for run in runs},
@@ -70,7 +70,7 @@ def shuffled_tasks(runs: Iterable[Run], seed: int) -> list[str]:
     )
 
 
-def highest_score(run: Run, weights: Mapping[str, float], from_turn: int) -> float:
+def highest_score(run: LabelledRun, weights: Mapping[str, float], from_turn: int) -> float:
     scores = (score(look, weights) for look in run.trace.looks if look.turn >= from_turn)
     return max((value for value in scores if value is not None), default=-math.inf)
 
@@ -92,7 +92,7 @@ def threshold_of(peaks: Sequence[float], above: int) -> float:
     return next((peak for peak in peaks[above::-1] if peak > -math.inf), -math.inf)
 
 
-def _matches(run: Run, policy: Policy) -> bool:
+def _matches(run: LabelledRun, policy: Policy) -> bool:
     """Paths are not compared, since archives are moved."""
     match, trace = policy.match, run.trace
     mode = "interactive" if trace.interactive else "unattended"

@@ -7,10 +7,15 @@ import anyio
 from msgspec import Struct
 
 from monitor.core.errors import UsageError
-from monitor.core.findings import digest
-from monitor.processes.system import Process
-from monitor.sidecar.app import Sidecar
-from monitor.sidecar.tracked import Tracked
+from monitor.core.lifecycle.inputs import CapPassed, TimePassed
+from monitor.core.lifecycle.state import State
+from monitor.core.run import Run
+from monitor.core.text import digest
+from monitor.sidecar.launch.child import Child
+from monitor.sidecar.reader import Reader
+from monitor.sidecar.registry import Identity, Registry
+
+RETRY_SECONDS = 30
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -33,37 +38,38 @@ def parse_duration(text: str) -> float:
     return float(found[1]) * _SECONDS[found[2]]
 
 
-async def hold_to(caps: Caps, sidecar: Sidecar, child: Process, reasons: list[str]) -> None:
-    """Wait until a cap is passed, then stop the child, adding why to `reasons`."""
+async def hold_to(caps: Caps, registry: Registry, reader: Reader, child: Child) -> None:
+    """Wait until a cap is passed, and tell the lifecycle; again, if the child outlives that."""
     started = time.monotonic()
-    while not (passed := _passed(caps, sidecar, time.monotonic() - started)):  # noqa: ASYNC110
-        await anyio.sleep(0.05)
-    rule, reason = passed
-    context = sidecar.context
-    tracked = latest_root(sidecar)
-    enforce = context.settings.enforce
-    name = tracked.run.id if tracked else digest(child.pid, child.started)[:16]
-    sidecar.recorder.capped(name, tracked, rule, reason)
-    while not context.journal.commit():  # noqa: ASYNC110 (recorded, then done)
-        await anyio.sleep(1)
-    if enforce:
-        reasons.append(reason)
-        await sidecar.enforcer.stop_capped(name, tracked, child, rule)
+    while True:
+        state = latest_root(registry)
+        if (cap := _passed(caps, state, reader, time.monotonic() - started)) is None:
+            await anyio.sleep(0.05)
+            continue
+        run = state.run.id if state else digest(child.pid, started)[:16]
+        if state is None:  # an agent may pass a cap without having written a turn
+            registry.meet(Identity(run), Run(id=run, number=0, path="", format=""), None)
+        registry.apply(run, cap)
+        registry.apply(run, TimePassed())
+        if not registry.states[run].terms.enforce:
+            return
+        await anyio.sleep(RETRY_SECONDS)
 
 
-def latest_root(sidecar: Sidecar) -> Tracked | None:
-    live = [t for t in sidecar.context.runs.values() if t.live_at and not t.run.facts.agent]
-    return max(live, key=lambda tracked: tracked.live_at or 0, default=None)
+def latest_root(registry: Registry) -> State | None:
+    live = [s for s in registry.states.values() if s.heard_at and not s.run.subagent]
+    return max(live, key=lambda state: (not state.run.closed, state.heard_at), default=None)
 
 
-def _passed(caps: Caps, sidecar: Sidecar, seconds: float) -> tuple[str, str] | None:
+def _passed(caps: Caps, state: State | None, reader: Reader, seconds: float) -> CapPassed | None:
     if caps.seconds and seconds > caps.seconds:
-        return "max_time", f"it ran for longer than --max-time, {caps.seconds:g} s"
-    tracked = latest_root(sidecar)
-    if tracked is None or tracked.run.over:
+        return CapPassed("max_time", f"it ran for longer than --max-time, {caps.seconds:g} s")
+    if state is None or state.run.over:
         return None
     for name, cap in (("turns", caps.turns), ("tokens", caps.tokens)):
-        spent = max((each[name] for each in sidecar.context.spent.values()), default=0)
+        spent = max((each[name] for each in reader.spent.values()), default=0)
         if cap and spent > cap:
-            return f"max_{name}", f"it used {spent:,} {name}, and --max-{name} is {cap:,}"
+            return CapPassed(
+                f"max_{name}", f"it used {spent:,} {name}, and --max-{name} is {cap:,}"
+            )
     return None

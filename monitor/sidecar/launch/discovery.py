@@ -1,5 +1,6 @@
 """Which transcripts in the agents' usual folders are our child's."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import anyio
 from monitor.core.events import Session
 from monitor.processes import signs, system
 from monitor.processes.search import find_process
-from monitor.sidecar.app import Sidecar
+from monitor.sidecar.reader import Reader
 from monitor.tail.follower import Follower
 from monitor.tail.stamps import Stamp
 from monitor.tail.watcher import Watcher, usual_folders
@@ -16,13 +17,15 @@ from monitor.tail.watcher import Watcher, usual_folders
 TRY_SECONDS = 0.3
 
 
-class Claims:
+class Discovery:
     """Make it before the child starts: what is on disk by then is history."""
 
-    def __init__(self, sidecar: Sidecar, spool: Path | None) -> None:
-        self._intake = sidecar.intake
+    def __init__(
+        self, reader: Reader, spool: Path | None, on_problem: Callable[[], object]
+    ) -> None:
+        self._reader = reader
         self._spool = spool
-        self._watcher = Watcher(usual_folders(), sidecar.context.metrics.errors.labels("watch").inc)
+        self._watcher = Watcher(usual_folders(), on_problem)
         self._before = self._watcher.scan()
         self._ours: set[Path] = set()
         self._changed: dict[Path, Stamp] = {}
@@ -34,7 +37,7 @@ class Claims:
                 changed, self._changed = self._changed, {}
                 for path, stamp in changed.items():
                     if await anyio.to_thread.run_sync(_is_written_by, child, path):
-                        self._claim(path, self._changed.pop(path, stamp))
+                        self._follow(path, self._changed.pop(path, stamp))
                 await anyio.sleep(TRY_SECONDS if changed else 0.05)
 
     def drain(self) -> None:
@@ -42,20 +45,20 @@ class Claims:
             self._notice(path, stamp)
 
     def _prints_its_transcript(self) -> bool:
-        followed = self._intake.followed.get(self._spool) if self._spool else None
-        return bool(followed and followed.follower.format)
+        printed = self._reader.open.get(self._spool) if self._spool else None
+        return bool(printed and printed.last.format)
 
     def _notice(self, path: Path, stamp: Stamp | None) -> None:
         if path in self._ours:
-            self._intake.changed(path, stamp)
+            self._reader.changed(path, stamp)
         elif stamp:
             self._changed[path] = stamp
 
-    def _claim(self, path: Path, stamp: Stamp) -> None:
+    def _follow(self, path: Path, stamp: Stamp) -> None:
         self._ours.add(path)
         if before := self._before.get(path):
-            self._intake.resumed(path, before)
-        self._intake.changed(path, stamp)
+            self._reader.open_with_history(path, before)
+        self._reader.changed(path, stamp)
 
 
 def _is_written_by(child: int, path: Path) -> bool:

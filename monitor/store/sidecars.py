@@ -13,7 +13,7 @@ from msgspec import Struct
 from monitor.core.errors import StoreError
 
 
-class Presence(Struct, frozen=True, kw_only=True):
+class Address(Struct, frozen=True, kw_only=True):
     version: int = 1
     role: Literal["watch", "run"]
     pid: int
@@ -39,14 +39,14 @@ def sole_watcher(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def announced(folder: Path, presence: Presence) -> Iterator[None]:
+def announced(folder: Path, address: Address) -> Iterator[None]:
     """The file is locked for as long as its sidecar lives, which tells it from a leftover."""
     (folder / "sidecars").mkdir(mode=0o700, exist_ok=True)
-    path = folder / "sidecars" / f"{presence.pid}.json"
+    path = folder / "sidecars" / f"{address.pid}.json"
     draft = path.with_suffix(".new")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        file.write(msgspec.json.encode(presence))
+        file.write(msgspec.json.encode(address))
         file.flush()
         draft.replace(path)
         running(folder)
@@ -56,7 +56,7 @@ def announced(folder: Path, presence: Presence) -> Iterator[None]:
             path.unlink(missing_ok=True)
 
 
-def running(folder: Path) -> list[Presence]:
+def running(folder: Path) -> list[Address]:
     """The sidecars that use this state folder now. Leftovers of dead ones are removed."""
     found = []
     for path in sorted(folder.glob("sidecars/*.json")):
@@ -64,7 +64,7 @@ def running(folder: Path) -> list[Presence]:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
-                found.append(msgspec.json.decode(file.read(), type=Presence))
+                found.append(msgspec.json.decode(file.read(), type=Address))
             else:
                 path.unlink()
     return found

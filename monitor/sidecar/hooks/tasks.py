@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -30,24 +31,30 @@ class Tasks:
         self.folder = state / FOLDER
         self._lines: dict[Path, int] = {}
         self._bytes: int | None = None
+        self._lock = threading.Lock()
 
     def append(self, report: Report) -> Path:
-        """Add the records that are new: one that is sent again is not doubled."""
+        """Add the records that are new: one that is sent again is not doubled. It may be slow."""
         name = hashlib.sha256(report.task.encode(errors="replace")).hexdigest()[:32]
         path = self.folder / f"{name}.jsonl"
+        opening, *lines = (json.dumps(redact_all(r)) for r in (report.opening, *report.records))
+        with self._lock:
+            self._write(path, opening, report.first, lines)
+        return path
+
+    def _write(self, path: Path, opening: str, first: int, lines: list[str]) -> None:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         held = self._lines.pop(path, None) or _whole_lines(path)
         # What never arrived stands as unreadable records, which no decision to stop can rest on.
-        lost = [report.opening if at == 0 else None for at in range(held, report.first)]
-        new = lost + report.records[max(0, held - report.first) :]
-        data = "".join(f"{json.dumps(redact_all(record))}\n" for record in new).encode()
+        lost = [opening if at == 0 else "null" for at in range(held, first)]
+        new = lost + lines[max(0, held - first) :]
+        data = "".join(f"{line}\n" for line in new).encode()
         with path.open("ab") as file:
             self._make_room(file.tell(), len(data))
             file.write(data)
         self._lines[path] = held + len(new)
         if len(self._lines) > _REMEMBERED:
             del self._lines[next(iter(self._lines))]
-        return path
 
     def _make_room(self, own: int, more: int) -> None:
         if self._bytes is None or self._bytes + more > MAX_BYTES:

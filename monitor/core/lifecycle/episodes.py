@@ -1,0 +1,54 @@
+"""The moves that several parts of the lifecycle share."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from monitor.core.lifecycle.effects import Move, Resolve
+from monitor.core.lifecycle.state import State, Terms
+from monitor.core.records import Stop, StopResult
+from monitor.core.run import Run
+from monitor.core.text import digest
+
+
+def first_state(run: Run, terms: Terms, *, exempt: bool, forked_from: State | None) -> State:
+    """A fork that repeats all of a run repeats none of its alerts, but can be stopped alone."""
+    state = State(run=run, terms=terms, exempt=exempt, calibration=terms.guarantee)
+    if forked_from is None or run.turns < forked_from.run.turns:
+        return state
+    alerted = tuple(act for act in forked_from.acted if act[0] in ("flag", "escalate"))
+    escalated = any(act == "escalate" for act, _ in alerted)
+    return replace(state, acted=alerted, phase="escalated" if escalated else "watching")
+
+
+def new_episode(state: State, quiet_until: int) -> State:
+    """The policy starts over. An order is not the policy's, so it stands."""
+    return replace(
+        state,
+        phase="watching",
+        episode=state.episode + 1,
+        acted=(),
+        quiet_until=quiet_until,
+        advice=None,
+        deadline=None,
+        granted=False,
+        withheld=None,
+        withheld_at=None,
+    )
+
+
+def resolve(state: State, how: str) -> Move:
+    if not state.alert_open:
+        return state, []
+    id = digest("resolved", state.run.id, state.episode, state.run.turns, how)
+    return replace(state, alert_open=False), [Resolve(id, how)]
+
+
+def stop_record(state: State, result: StopResult, **details: Any) -> Stop:
+    """A result is chained once for each reason in an episode."""
+    run, owner = state.run, state.terms.owner
+    key = digest("stop", owner, run.id, state.episode, result, details.get("reason"))
+    if state.order:
+        key = digest(key, state.order.by)
+    path = run.path or None
+    return Stop(key=key, run=run.id, path=path, turn=run.turns, result=result, **details)

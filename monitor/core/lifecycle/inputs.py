@@ -1,0 +1,106 @@
+"""What can happen to a run. `unread` means that its transcript holds more than we have read."""
+
+from msgspec import Struct
+
+from monitor.core.audit.records import Claim
+from monitor.core.findings import Triggered
+from monitor.core.lifecycle.state import Terms, Tie
+from monitor.core.records import OrderName
+from monitor.core.run import Run
+
+
+class Progressed(Struct, frozen=True):
+    run: Run
+    written: float  # the time of its latest record
+    live: bool
+
+
+class Lost(Struct, frozen=True):
+    """Its transcript was deleted, or replaced by another."""
+
+
+class Reloaded(Struct, frozen=True):
+    """The state comes from the store, so nothing that was under way still is."""
+
+
+class TermsChanged(Struct, frozen=True):
+    terms: Terms
+
+
+class TimePassed(Struct, frozen=True):
+    unread: bool = False
+
+
+class Quiet(Struct, frozen=True):
+    """Neither the run nor a subagent of its session has written since this time."""
+
+    since: float
+
+
+class ClockJumped(Struct, frozen=True):
+    seconds: float
+
+
+class Ordered(Struct, frozen=True):
+    order: OrderName
+    by: str
+    turns: int = 0
+
+
+class CapPassed(Struct, frozen=True):
+    rule: str
+    reason: str
+
+
+class HookAsked(Struct, frozen=True):
+    """The agent waits at a tool call to hear whether it must halt."""
+
+    unread: bool = False
+
+
+class AdviceAsked(Struct, frozen=True):
+    pass
+
+
+class FinishingWith(Struct, frozen=True):
+    """The agent is about to finish, and its reply has this contradicted claim."""
+
+    claim: Claim
+
+
+class Examined(Struct, frozen=True):
+    process: Tie | str  # or why there is not exactly one that serves this run alone
+    unread: bool = False
+
+
+class GrantAnswered(Struct, frozen=True):
+    granted: bool
+
+
+class Signalled(Struct, frozen=True, kw_only=True):
+    pid: int
+    gone: bool
+    signalled: int = 0  # processes that were sent TERM or KILL
+    killed: int = 0  # those of them that needed KILL
+    survivors: tuple[int, ...] = ()
+    error: str = ""  # why it is not gone
+
+
+Input = (
+    Progressed
+    | Triggered
+    | Lost
+    | Reloaded
+    | TermsChanged
+    | TimePassed
+    | Quiet
+    | ClockJumped
+    | Ordered
+    | CapPassed
+    | HookAsked
+    | AdviceAsked
+    | FinishingWith
+    | Examined
+    | GrantAnswered
+    | Signalled
+)

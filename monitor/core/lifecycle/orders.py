@@ -1,0 +1,68 @@
+"""What people and hard caps ask for."""
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from monitor.core.lifecycle.effects import Move, Refuse
+from monitor.core.lifecycle.episodes import new_episode, resolve
+from monitor.core.lifecycle.inputs import CapPassed, Ordered
+from monitor.core.lifecycle.state import Order, State
+from monitor.core.lifecycle.stopping import why_protected
+from monitor.core.records import Decision, OrderGiven
+from monitor.core.text import digest
+
+
+def ordered(state: State, asked: Ordered, now: float) -> Move:
+    if why := _why_refused(state, asked):
+        return state, [Refuse(why)]
+    run = state.run
+    record = OrderGiven(
+        run=run.id,
+        path=run.path,
+        order=asked.order,
+        turn=run.turns,
+        by=asked.by,
+        turns=asked.turns if asked.order == "extend" else UNSET,
+    )
+    state = replace(state, order=None, withheld=None, withheld_at=None)
+    if asked.order == "stop":
+        return replace(state, order=Order(asked.by, f"{asked.by} ordered it", now)), [record]
+    if asked.order == "spare":
+        state, effects = resolve(state, "was spared")
+        return replace(state, phase="spared", deadline=None, advice=None), [*effects, record]
+    state, effects = resolve(state, "was extended")
+    return new_episode(state, run.turns + asked.turns), [*effects, record]
+
+
+def cap_passed(state: State, cap: CapPassed, now: float) -> Move:
+    run, enforce = state.run, state.terms.enforce
+    decision = Decision(
+        key=digest("cap", run.id, cap.rule, now),
+        run=run.id,
+        path=run.path or None,
+        tier=3,
+        turn=run.turns,
+        rule=cap.rule,
+        reason=cap.reason,
+        action="stop" if enforce else "dry-run",
+        held=None if enforce else "--enforce was not given",
+        episode=state.episode,
+        policy=run.policy,
+    )
+    if enforce:
+        state = replace(state, order=Order(cap.rule, cap.reason, now, cap=True))
+    return state, [decision]
+
+
+def _why_refused(state: State, asked: Ordered) -> str | None:
+    if state.phase == "stopped" or state.attempt == "signalling":
+        return "it has been stopped"
+    if state.order and state.order.cap:
+        return f"it is being stopped, since {state.order.reason}"
+    if asked.order != "stop":
+        return None
+    if state.run.over:
+        return "it has ended"
+    if not state.terms.enforce:
+        return "the sidecar was started without --enforce, so it sends no signals"
+    return why_protected(state)

@@ -1,0 +1,108 @@
+"""All that the lifecycle remembers of one run. It is frozen, and saved whole."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from monitor.core.findings import Cause
+from monitor.core.policy.schema import Enforcement, Escalation
+from monitor.core.run import Run
+
+QUIET_SECONDS = 900  # after this, a run without an end is no longer shown as active
+
+Phase = Literal["watching", "escalated", "condemned", "stopped", "spared"]
+Act = Literal["flag", "escalate", "withhold", "condemn"]
+Attempt = Literal[
+    "examining",  # its process is being looked for
+    "asking",  # for one of the hour's stops
+    "preparing",  # the freeze is being recorded, after which it is examined once more
+    "signalling",
+]
+Hook = Literal[
+    "agent",  # it asks us at each tool call, so it can be told things, and halted
+    "task",  # the same, but its process serves other tasks and is never signalled
+    "ignored",  # it went on after a halt
+]
+
+
+class Terms(Struct, frozen=True, kw_only=True):
+    """What the run's policy and the sidecar's options allow now."""
+
+    owner: str = ""  # `watch` and `run` can follow one run at once, each under its own policy
+    enforce: bool = False
+    unarmed: str | None = None  # why the policy may stop nothing
+    guarantee: str = ""  # the id of its calibration
+    setup: str = ""  # a digest of what Tier 3 judges by
+    tier2: Escalation = Escalation()
+    tier3: Enforcement = Enforcement()
+
+
+class Order(Struct, frozen=True):
+    """An order to stop, which no budget covers."""
+
+    by: str  # a person, or the name of a cap
+    reason: str
+    given_at: float
+    cap: bool = False
+
+
+class Tie(Struct, frozen=True, kw_only=True):
+    """The process behind a run."""
+
+    pid: int
+    started: str  # with the pid, it names this process and no other
+    since: float  # only a record that was written after this shows that the run is its work
+    interactive: bool = False
+    waiting: bool = False  # at a prompt that the transcript does not show
+
+
+class State(Struct, frozen=True, kw_only=True):
+    run: Run
+    terms: Terms = Terms()
+    updated: float = 0.0  # when its latest record was written
+    heard_at: float | None = None  # when a live record was last read; None while all is history
+
+    # Its standing in the test of the budget.
+    exempt: bool = False  # chosen at random to be only observed
+    calibration: str = ""  # the guarantee that covers it, if one does
+    crossed: bool = False  # Tier 3 would have stopped it, at some look
+    nudged: bool = False
+
+    phase: Phase = "watching"
+    episode: int = 1
+    acted: tuple[tuple[Act, Cause], ...] = ()  # in this episode
+    quiet_until: int = 0  # no tier acts on wandering up to this turn
+    alert_open: bool = False
+
+    hook: Hook | None = None
+    advice: str | None = None  # a nudge that waits for the next hook
+    handed_back: bool = False
+
+    deadline: float | None = None  # when the policy is to stop it
+    reason: str = ""  # why it is condemned, or was stopped
+    order: Order | None = None
+    attempt: Attempt | None = None
+    granted: bool = False  # it has one of the hour's stops
+    tie: Tie | None = None
+    examined_at: float | None = None
+    withheld: str | None = None  # why the last attempt came to nothing
+    withheld_at: float | None = None
+    stopped_at: float | None = None
+
+    @property
+    def unfinished(self) -> bool:
+        return not self.run.over and self.phase != "stopped"
+
+    @property
+    def stop_pending(self) -> bool:
+        return self.order is not None or self.deadline is not None
+
+    def is_active(self, now: float) -> bool:
+        return self.unfinished and (self.stop_pending or now - self.updated < QUIET_SECONDS)
+
+    @property
+    def wandered(self) -> bool:
+        """It passed Tier 2's threshold or Tier 3's rules, or ended as the paper's v1 describes."""
+        peak, threshold = self.run.peak, self.run.thresholds[0]
+        escalating = peak is not None and threshold is not None and peak > threshold
+        return escalating or self.crossed or bool(self.run.paper_verdict)

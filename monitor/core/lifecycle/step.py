@@ -1,0 +1,102 @@
+"""The one function that changes a run's state."""
+
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from monitor.core.findings import Triggered
+from monitor.core.lifecycle import advice, inputs, orders, stopping, tiers
+from monitor.core.lifecycle.effects import Move
+from monitor.core.lifecycle.episodes import new_episode, resolve, stop_record
+from monitor.core.lifecycle.state import State, Terms
+from monitor.core.run import Run
+
+
+def step(state: State, input: inputs.Input, now: float) -> Move:
+    match input:
+        case inputs.TimePassed():
+            return stopping.advance(state, now, unread=input.unread)
+        case inputs.Quiet():
+            return tiers.check_silence(state, input.since, now)
+        case inputs.Progressed():
+            return _progressed(state, input, now)
+        case Triggered():
+            judged, effects = tiers.decide(_showing(state, input.run), input, now)
+            # History may be read a second time, and so be older than what is known.
+            return replace(judged, run=state.run) if input.history else judged, effects
+        case inputs.Ordered():
+            return orders.ordered(state, input, now)
+        case inputs.CapPassed():
+            return orders.cap_passed(state, input, now)
+        case inputs.HookAsked():
+            return stopping.hook_asked(state, now, unread=input.unread)
+        case inputs.Examined():
+            return stopping.examined(state, input, now)
+        case inputs.GrantAnswered():
+            return stopping.grant_answered(state, input.granted, now)
+        case inputs.Signalled():
+            return stopping.signalled(state, input, now)
+        case inputs.AdviceAsked():
+            return advice.nudge(state)
+        case inputs.FinishingWith():
+            return advice.hand_back(state, input.claim)
+        case inputs.TermsChanged():
+            return _terms_changed(state, input.terms)
+        case inputs.Lost():
+            return _lost(state)
+        case inputs.Reloaded():
+            # A cap was for the child of the sidecar that is gone.
+            order = None if state.order and state.order.cap else state.order
+            return replace(state, heard_at=None, attempt=None, examined_at=None, order=order), []
+        case inputs.ClockJumped():
+            return _shifted(state, input.seconds), []
+        case _:
+            assert_never(input)
+
+
+def _showing(state: State, run: Run) -> State:
+    calibration = "" if run.subagent or run.outside else state.calibration
+    return replace(state, run=run, calibration=calibration)
+
+
+def _progressed(state: State, news: inputs.Progressed, now: float) -> Move:
+    state = replace(
+        _showing(state, news.run),
+        updated=max(state.updated, news.written),
+        heard_at=now if news.live else state.heard_at,
+    )
+    if state.run.ended == "finished" and state.phase != "stopped":
+        return resolve(state, "finished")
+    return stopping.check_stop_held(state) if news.live else (state, [])
+
+
+def _terms_changed(state: State, terms: Terms) -> Move:
+    judged_otherwise = state.terms.setup not in ("", terms.setup)
+    state = replace(state, terms=terms)
+    if state.calibration != terms.guarantee and not state.run.over:
+        state = replace(state, calibration="")  # under two policies, it is evidence about neither
+    if not (judged_otherwise and state.phase == "condemned") or state.attempt == "signalling":
+        return state, []
+    state, effects = resolve(state, "is judged anew under a changed policy")
+    return new_episode(state, state.run.turns), effects
+
+
+def _lost(state: State) -> Move:
+    ended = state.run.over
+    state = replace(state, run=replace(state.run, closed=True))
+    being_stopped = state.attempt == "signalling" or (state.order and state.order.cap)
+    if ended or being_stopped or not state.stop_pending:
+        return state, []
+    why = "its transcript is gone"
+    record = stop_record(state, "withheld", reason=why)
+    return replace(new_episode(state, state.run.turns), order=None, withheld=why), [record]
+
+
+def _shifted(state: State, seconds: float) -> State:
+    """A jump of the clock, or a laptop's sleep, uses up nobody's grace."""
+    moments = ("deadline", "heard_at", "examined_at", "withheld_at", "stopped_at")
+    known = {name: at for name in moments if (at := getattr(state, name)) is not None}
+    tie = state.tie and replace(state.tie, since=state.tie.since and state.tie.since + seconds)
+    shifted = {name: at + seconds for name, at in known.items()}
+    updated = state.updated + seconds if state.heard_at is not None else state.updated
+    return replace(state, tie=tie, updated=updated, **shifted)

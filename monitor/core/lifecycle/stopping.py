@@ -1,0 +1,233 @@
+"""When a run is stopped, and when never.
+
+Three things can ask for a stop:
+
+- A hard cap. It ends `run`'s own child at once, and nothing below holds it back.
+- A person's order. It is held back by `why_protected`.
+- The policy, once the grace period is over. It is held back by `_why_not`, and needs one of the
+  hour's stops.
+
+An order and the policy both wait until the transcript is read to its end, and lapse if the run is
+over. A run with a hook is then halted at its next tool call. Any other is signalled, unless
+`_doubt_about` its process. All of this is asked again just before the first signal.
+"""
+
+from msgspec.structs import asdict, replace
+
+from monitor.core.formats.registry import FORMATS
+from monitor.core.lifecycle.effects import AskGrant, Effect, Examine, Halt, Move, Signal
+from monitor.core.lifecycle.episodes import new_episode, stop_record
+from monitor.core.lifecycle.inputs import Examined, Signalled
+from monitor.core.lifecycle.state import State, Tie
+
+HOOK_SECONDS = 10  # for a hook to come and fetch its halt, before signals are used
+RETRY_SECONDS = 5  # before a stop that was withheld is tried again, if the run goes on
+LAST_LINES_SECONDS = 5  # for a stopped agent to write its last lines
+
+
+def why_protected(state: State) -> str | None:
+    """What forbids a stop, even on a person's order."""
+    run, allowed = state.run, state.terms.tier3
+    interactive = (
+        state.tie.interactive if run.interactive is None and state.tie else run.interactive
+    )
+    if run.subagent:
+        return "it is a subagent, and only its root run can condemn the process"
+    if interactive and not allowed.stop_interactive:
+        return "the session is interactive"
+    if run.shared and not allowed.stop_shared:
+        return "its process serves other tasks too"
+    return None
+
+
+def why_immune(state: State) -> str | None:
+    """What about the run forbids the policy to stop it now."""
+    run = state.run
+    if protected := why_protected(state):
+        return protected
+    if run.waiting:
+        return "it is waiting for a person"
+    unreadable = run.unreadable_turn
+    if unreadable is not None and run.turns - unreadable < run.windows.entropy_window:
+        return f"a record of turn {unreadable} was unreadable"
+    return run.outside
+
+
+def _why_not(state: State) -> str | None:
+    if not state.terms.enforce:
+        return "--enforce was not given"
+    return why_protected(state) if state.order else state.terms.unarmed or why_immune(state)
+
+
+def _doubt_about(process: Tie | str, state: State) -> str | None:
+    if isinstance(process, str):
+        return process
+    if process.since > state.updated:
+        return f"nothing that it wrote shows that it is the work of process {process.pid}"
+    if process.waiting and not state.order:
+        return "it is waiting for a person"
+    return None
+
+
+def _is_due(state: State, now: float, *, hook_is_asking: bool = False) -> bool:
+    if not state.unfinished:
+        return False
+    if not state.order:
+        if state.deadline is None or now < state.deadline:
+            return False
+        if state.heard_at is None:  # history never kills
+            return False
+        if state.run.may_have_replied and not hook_is_asking:
+            return False
+    if state.withheld_at is None or hook_is_asking:
+        return True
+    return (state.heard_at or 0) > state.withheld_at + RETRY_SECONDS
+
+
+def _is_due_for_signals(state: State, now: float) -> bool:
+    awaits_hook = state.hook == "agent" and now < (state.deadline or 0) + HOOK_SECONDS
+    return _is_due(state, now) and state.hook != "task" and not (awaits_hook and not state.order)
+
+
+def _needs_tie(state: State) -> bool:
+    """A process is tied while the run is live, so that a later one cannot take its place."""
+    if state.tie or state.heard_at is None or state.hook == "task" or state.run.subagent:
+        return False
+    if state.examined_at is not None and state.heard_at < state.examined_at + RETRY_SECONDS:
+        return False
+    # A folder says little, so such a tie is made early, for later records to confirm.
+    by_folder = state.terms.enforce and FORMATS[state.run.format].process == "cwd"
+    return state.unfinished and (state.stop_pending or by_folder)
+
+
+def advance(state: State, now: float, *, unread: bool) -> Move:
+    """Take the next step towards a stop, if one is asked for."""
+    if state.attempt:
+        return state, []
+    if state.order and state.order.cap:
+        return replace(state, attempt="signalling"), [Signal(None)]
+    if not unread and _finished_in_time(state, now):
+        record = stop_record(state, "finished")
+        return replace(new_episode(state, state.run.turns), order=None), [record]
+    due = not unread and _is_due_for_signals(state, now)
+    if due and (why := _why_not(state)):
+        return withhold(state, why, now)
+    if due or _needs_tie(state):
+        return replace(state, attempt="examining"), [Examine()]
+    return state, []
+
+
+def examined(state: State, seen: Examined, now: float) -> Move:
+    last_look = state.attempt == "preparing"
+    if not last_look and state.attempt != "examining":
+        return state, []
+    process = seen.process
+    if isinstance(process, Tie):
+        process = _held(state.tie, process, now)
+        state = replace(state, tie=process)
+    state = replace(state, attempt=None, examined_at=now)
+    capped = state.order and state.order.cap
+    if capped or seen.unread or not _is_due_for_signals(state, now):
+        return state, []
+    if why := _why_not(state) or _doubt_about(process, state):
+        return withhold(state, why, now)
+    if not (state.order or state.granted):
+        return replace(state, attempt="asking"), [AskGrant()]
+    if last_look:
+        return replace(state, attempt="signalling"), []
+    return replace(state, attempt="preparing"), [Signal(state.tie)]
+
+
+def grant_answered(state: State, granted: bool, now: float) -> Move:
+    if state.attempt != "asking":
+        return state, []
+    state = replace(state, attempt=None)
+    if state.deadline is None:  # it was spared or extended meanwhile
+        return state, []
+    if not granted and not state.order:
+        cap = state.terms.tier3.kills_per_hour
+        return withhold(state, f"the policy allows {cap} stops an hour, and they are used up", now)
+    state = replace(state, granted=granted)
+    if state.tie and _is_due_for_signals(state, now) and not (_why_not(state) or state.order):
+        return replace(state, attempt="preparing"), [Signal(state.tie)]
+    return state, []
+
+
+def hook_asked(state: State, now: float, *, unread: bool) -> Move:
+    state = replace(state, hook=state.hook or "agent")
+    effects: list[Effect] = []
+    free = state.hook != "ignored" and not (state.attempt or unread)
+    if free and _is_due(state, now, hook_is_asking=True) and not (state.order and state.order.cap):
+        if why := _why_not(state):
+            return withhold(state, why, now)
+        if not (state.order or state.granted):
+            return replace(state, attempt="asking"), [AskGrant()]
+        state, effects = _stopped(state, now, method="hook")
+    # Parallel calls all ask, but a session that a person resumes later is left to run.
+    recent = state.hook == "task" or now < (state.stopped_at or 0) + LAST_LINES_SECONDS
+    if state.phase == "stopped" and recent:
+        effects.append(Halt(state.reason or "see its ledger"))
+    return state, effects
+
+
+def signalled(state: State, result: Signalled, now: float) -> Move:
+    if state.attempt not in ("preparing", "signalling"):
+        return state, []
+    details = {"method": "signal"} | asdict(result)
+    if result.gone:
+        return _stopped(state, now, **details)
+    why = result.error or "processes survived SIGKILL"
+    record = stop_record(state, "failed", reason=why, **details)
+    return replace(state, attempt=None, order=None, withheld=why, withheld_at=now), [record]
+
+
+def check_stop_held(state: State) -> Move:
+    """A run that goes on after it was stopped is reported, and watched again."""
+    if state.phase != "stopped" or state.run.over:
+        return state, []
+    if state.updated <= (state.stopped_at or 0) + LAST_LINES_SECONDS:
+        return state, []
+    record = stop_record(state, "failed", reason="its transcript goes on after it was stopped")
+    hook = "ignored" if state.hook == "agent" else state.hook
+    return replace(new_episode(state, state.run.turns), hook=hook, tie=None), [record]
+
+
+def withhold(state: State, why: str, now: float) -> Move:
+    """In doubt, say why. An order is dropped, unless a hook can still carry it out."""
+    record = stop_record(state, "withheld", reason=why)
+    order = state.order if state.hook in ("agent", "task") and not _why_not(state) else None
+    return replace(state, order=order, withheld=why, withheld_at=now), [record]
+
+
+def _finished_in_time(state: State, now: float) -> bool:
+    if state.order:
+        return state.run.over
+    # Until its grace is over, a run that has ended may still go on.
+    return state.deadline is not None and (
+        state.run.closed or (state.run.over and now >= state.deadline)
+    )
+
+
+def _held(held: Tie | None, found: Tie, now: float) -> Tie:
+    """Another process than the one that we hold has yet to show that the run is its work."""
+    if held is None:
+        return found
+    same = (held.pid, held.started) == (found.pid, found.started)
+    return replace(found, since=held.since if same else now)
+
+
+def _stopped(state: State, now: float, **details: object) -> Move:
+    order = state.order
+    record = stop_record(state, "stopped", by=order.by if order else "policy", **details)
+    stopped = replace(
+        state,
+        phase="stopped",
+        stopped_at=now,
+        reason=order.reason if order else state.reason,
+        deadline=None,
+        order=None,
+        attempt=None,
+        withheld=None,
+        withheld_at=None,
+    )
+    return stopped, [record]

@@ -1,0 +1,161 @@
+"""The ledger's entries, one type for each kind. docs/ledger.md lists their members."""
+
+from typing import Any, ClassVar, Literal
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from monitor.core.audit.records import Claim
+from monitor.core.events import Status
+
+
+class Record(Struct, frozen=True, kw_only=True):
+    kind: ClassVar[str]
+    # The same however often the thing is found, so that it is chained once. Empty if it may repeat.
+    key: str = ""
+
+    def members(self) -> dict[str, Any]:
+        members: dict[str, Any] = msgspec.to_builtins(self)
+        del members["key"]
+        return members
+
+
+class AboutRun(Record, frozen=True, kw_only=True):
+    run: str
+    path: str | None  # None where an agent passed a cap without writing a transcript
+
+
+class CommandRan(AboutRun, frozen=True, kw_only=True):
+    kind = "command"
+    line: int  # of the result; of the call, if it was never answered
+    command: str
+    status: Status | Literal["unanswered"]
+    exit_code: int | None
+    output_digest: str
+    own_status: bool  # no pipe or list hides a failure from the exit code
+    opaque: bool
+    format: str
+    generation: int
+
+
+class ClaimJudged(AboutRun, frozen=True, kw_only=True):
+    kind = "claim"
+    claim: Claim
+
+    def members(self) -> dict[str, Any]:
+        members = super().members()
+        members |= members.pop("claim")
+        members["claim"] = members.pop("kind")
+        return members
+
+
+Action = Literal["flag", "escalate", "stop", "dry-run", "exempt"]
+
+
+class Decision(AboutRun, frozen=True, kw_only=True):
+    kind = "decision"
+    tier: int
+    turn: int
+    rule: str
+    reason: str
+    action: Action
+    held: str | None = None  # why a run that Tier 3 would stop is not
+    evidence: tuple[str, ...] = ()
+    episode: int = 1
+    score: float | None = None
+    threshold: float | None = None
+    policy: str = ""
+
+
+StopResult = Literal["stopped", "failed", "withheld", "finished"]
+
+
+class Stop(AboutRun, frozen=True, kw_only=True):
+    """What came of a decision or an order to stop."""
+
+    kind = "stop"
+    turn: int
+    result: StopResult
+    reason: str | UnsetType = UNSET  # why it is not stopped
+    by: str | UnsetType = UNSET
+    method: Literal["signal", "hook"] | UnsetType = UNSET
+    pid: int | UnsetType = UNSET
+    gone: bool | UnsetType = UNSET
+    signalled: int | UnsetType = UNSET
+    killed: int | UnsetType = UNSET
+    survivors: tuple[int, ...] | UnsetType = UNSET
+    error: str | UnsetType = UNSET
+
+
+OrderName = Literal["spare", "extend", "stop"]
+
+
+class OrderGiven(AboutRun, frozen=True, kw_only=True):
+    kind = "order"
+    order: OrderName
+    turn: int
+    by: str
+    turns: int | UnsetType = UNSET  # of an extension
+
+
+class Told(AboutRun, frozen=True, kw_only=True):
+    turn: int
+    text: str
+
+
+class Nudge(Told, frozen=True, kw_only=True):
+    kind = "nudge"
+
+
+class Handback(Told, frozen=True, kw_only=True):
+    kind = "handback"
+
+
+class Outcome(AboutRun, frozen=True, kw_only=True):
+    kind = "outcome"
+    solved: bool
+    by: str
+
+
+class Tamper(AboutRun, frozen=True, kw_only=True):
+    kind = "tamper"
+    entry: int
+    was: str
+    now: str
+
+
+class PolicyInForce(Record, frozen=True, kw_only=True):
+    kind = "policy"
+    policy: str
+    digest: str
+    armed: bool
+
+
+class Disarm(Record, frozen=True, kw_only=True):
+    kind = "disarm"
+    policy: str
+    rule: str
+    reason: str
+
+
+class Proving(Record, frozen=True, kw_only=True):
+    """`turnwatch prove` starts a command."""
+
+    kind = "proving"
+    proof: Literal[True] = True
+    command: str
+    root: str
+    folder: str
+    commit: str | None
+    dirty: bool | None
+
+
+class Proven(Proving, frozen=True, kw_only=True):
+    kind = "command"
+    status: Literal["ok", "failed"]
+    exit_code: int
+    seconds: float
+
+
+class HeadSigned(Record, frozen=True, kw_only=True):
+    kind = "checkpoint"

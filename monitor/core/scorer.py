@@ -1,0 +1,111 @@
+"""One run's events in; the run as it stands, and the policy's rules that it breaks, out."""
+
+from msgspec.structs import replace
+
+from monitor.core.audit.records import Claim
+from monitor.core.events import Call, End, Event, Probe, Prose, Result, Turn, Usage, Waiting
+from monitor.core.findings import Finding, Look, Trigger, Triggered
+from monitor.core.policy.coverage import why_outside
+from monitor.core.policy.rules import broken_rule, holds
+from monitor.core.policy.schema import Policy
+from monitor.core.run import Run
+from monitor.core.signals.reading import Reading
+from monitor.core.signals.score import explain, score
+from monitor.core.signals.tracker import Tracker
+
+
+class Scorer:
+    def __init__(self, run: Run, policy: Policy) -> None:
+        self.run = replace(run, windows=policy.signals)  # its reading is that of the last look
+        self.changed_since_look = False
+        self._tracker = Tracker(policy.signals)
+        self._models: set[str] = set()
+        self._looks = 0
+        self.adopt(policy)
+
+    def adopt(self, policy: Policy) -> None:
+        self._policy = policy
+        thresholds = (policy.tier2.threshold, policy.tier3.threshold)
+        self.run = replace(self.run, policy=policy.name, thresholds=thresholds)
+        self._check_coverage()
+
+    def feed(self, event: Event) -> None:
+        self._tracker.feed(event)
+        run = self.run
+        match event:
+            case Turn():
+                self.run = replace(
+                    run,
+                    turns=run.turns + 1,
+                    called_last_turn=run.calling,
+                    calling=False,
+                    waiting=False,
+                    ended=None,
+                )
+            case Result() if run.waiting:
+                self.run = replace(run, waiting=False)
+            case Call():
+                self.run = replace(run, calling=True, waiting=run.waiting or event.kind == "ask")
+            case Usage():
+                spent = event.input_tokens + event.output_tokens
+                self.run = replace(run, tokens=run.tokens + spent)
+            case Waiting():
+                self.run = replace(run, waiting=True)
+            case End():
+                self.run = replace(run, ended=event.reason, has_ever_ended=True, waiting=False)
+        self.changed_since_look |= type(event) in (Turn, Result, Call, Prose, Probe)
+
+    def look(self) -> list[Finding]:
+        policy, reading = self._policy, self._tracker.reading()
+        self.changed_since_look = False
+        self._looks += 1
+        if self.run.model not in self._models:
+            self._models.add(self.run.model)
+            self._check_coverage()
+        value, peak = score(reading, policy.weights), self.run.peak
+        if value is not None and (peak is None or value > peak):
+            peak = value
+        run = self.run = replace(self.run, reading=reading, score=value, peak=peak)
+        found: list[Finding] = [Look(run.id, self._looks, reading, value)]
+        if triggers := self._triggers(reading, value):
+            found.append(Triggered(run, "wandering", triggers, self._evidence(reading, value)))
+        return found
+
+    def contradicted(self, claim: Claim) -> list[Finding]:
+        reason = f"its {claim.kind} claim is contradicted: {claim.reason}"
+        triggers = tuple(
+            Trigger(tier, "contradicted_claim", reason)
+            for tier in (1, 2)
+            if "contradicted_claim" in self._policy.tier(tier).rules
+        )
+        evidence = [f"line {claim.line}: {claim.text}"]
+        if claim.evidence:
+            evidence.append(f"line {claim.evidence.line}: {claim.evidence.command}")
+        return [Triggered(self.snapshot(), "claim", triggers, tuple(evidence))] if triggers else []
+
+    def snapshot(self) -> Run:
+        """With its signals as they are now, which may be newer than the last look."""
+        run, reading = self.run, self._tracker.reading()
+        finished = run.ended == "finished"
+        verdict = holds("completion_language", reading, self._policy.rules, finished)
+        return replace(run, reading=reading, paper_verdict=verdict if run.ended else None)
+
+    def _triggers(self, reading: Reading, value: float | None) -> tuple[Trigger, ...]:
+        triggers = []
+        for number in (1, 2, 3):
+            tier = self._policy.tier(number)
+            if broken := broken_rule(tier, self._policy.rules, reading, value):
+                threshold = tier.threshold if broken[0] == "score" else None
+                triggers.append(Trigger(number, *broken, value, threshold))
+        return tuple(triggers)
+
+    def _evidence(self, reading: Reading, value: float | None) -> tuple[str, ...]:
+        signals = explain(reading, self._policy.weights) if value is not None else []
+        return tuple(filter(None, [self._tracker.repeating(), *signals]))
+
+    def _check_coverage(self) -> None:
+        if self.run.windows != self._policy.signals:
+            outside: str | None = "the policy's windows changed during the run"
+        else:
+            outside = why_outside(self._policy, self.run.format, self._models)
+        self.run = replace(self.run, outside=outside)

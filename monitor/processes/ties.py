@@ -1,0 +1,54 @@
+"""What a process shows of how it is used: by a person, by many sessions, or by one task."""
+
+import time
+from pathlib import Path
+
+from monitor.core.formats.registry import FORMATS
+from monitor.core.lifecycle.state import Tie
+from monitor.core.run import Facts
+from monitor.processes import signs, system
+from monitor.processes.system import Process
+
+# The arguments with which each program runs unattended, even in a terminal.
+_UNATTENDED = {
+    "claude": ("-p", "--print"),
+    "codex": ("exec", "e"),
+    "copilot": ("-p", "--prompt"),
+    "cursor-agent": ("-p", "--print"),
+    "gemini": ("-p", "--prompt"),
+}
+_UNATTENDED_ANYWHERE = ("--headless", "--non-interactive")
+_SERVERS = {"codex": ("app-server", "mcp-server", "exec-server")}
+
+
+def tie_to(process: Process, path: Path, facts: Facts, *, inferred: bool) -> Tie:
+    """A process that the user named needs no proof, and a terminal says less about it."""
+    pid, link = process.pid, FORMATS[facts.format].process
+    program = _program(pid)
+    unattended = _has_argument(pid, (*_UNATTENDED.get(program, ()), *_UNATTENDED_ANYWHERE))
+    if not inferred:
+        since = 0.0
+    elif link == "cwd" or not (found := system.status(pid)):
+        since = time.time()  # it works in the folder, but the writer may have just gone
+    else:
+        since = found.since - signs.SLACK_SECONDS
+    return Tie(
+        pid=pid,
+        started=process.started,
+        since=since,
+        interactive=bool(inferred or program) and signs.has_terminal(pid) and not unattended,
+        waiting=facts.format.startswith("claude") and signs.is_at_a_prompt(path, facts.session),
+    )
+
+
+def is_server(pid: int) -> bool:
+    """Whether it serves any session that asks, and outlives them."""
+    return _has_argument(pid, _SERVERS.get(_program(pid), ()))
+
+
+def _program(pid: int) -> str:
+    return next((name for name in _UNATTENDED if signs.runs(pid, (name,))), "")
+
+
+def _has_argument(pid: int, wanted: tuple[str, ...]) -> bool:
+    return any(word.partition("=")[0] in wanted for word in signs.arguments(pid)[1:])

@@ -1,0 +1,79 @@
+"""What any agent's hook may be told. Each answer is recorded before it is given."""
+
+import time
+from pathlib import Path
+
+import anyio
+
+from monitor.core.lifecycle.effects import Halt
+from monitor.core.lifecycle.inputs import AdviceAsked, FinishingWith, HookAsked, Input
+from monitor.core.records import Told
+from monitor.core.redact import redact
+from monitor.sidecar.journal import Journal
+from monitor.sidecar.reader import Reader
+from monitor.sidecar.registry import Registry
+
+WAIT_SECONDS = 1.0  # for each thing that the agent is kept waiting for
+MAX_WORDS = 100_000  # characters
+
+
+class Answers:
+    def __init__(self, registry: Registry, reader: Reader, journal: Journal) -> None:
+        self._registry = registry
+        self._reader = reader
+        self._journal = journal
+
+    async def run_in(self, path: Path) -> str | None:
+        """The root run of a transcript, once that is read."""
+        await self._reader.catch_up(path, WAIT_SECONDS)
+        runs = self._reader.open[path].runs if path in self._reader.open else ()
+        states = filter(None, map(self._registry.states.get, runs))
+        return next((s.run.id for s in states if not (s.run.closed or s.run.subagent)), None)
+
+    async def run_of(self, session: str, agent: str = "") -> str | None:
+        """A session's current run, once its transcript is read."""
+        if (run := self._find(session, agent)) and (path := self._registry.path_of(run)):
+            await self._reader.catch_up(path, WAIT_SECONDS)
+        return self._find(session, agent)
+
+    async def halt(self, run: str) -> str | None:
+        registry, until = self._registry, time.monotonic() + WAIT_SECONDS
+        while True:
+            path = registry.path_of(run)
+            asked = HookAsked(unread=not (path and await self._reader.catch_up(path, WAIT_SECONDS)))
+            if reason := await self._ask(run, asked):
+                return f"turnwatch stopped this run: {reason}."
+            state = registry.states.get(run)
+            if not (state and state.attempt) or time.monotonic() > until:
+                return None
+            await anyio.sleep(0.01)
+
+    async def nudge(self, run: str) -> str | None:
+        return await self._ask(run, AdviceAsked())
+
+    async def hand_back(self, run: str, last_words: str) -> str | None:
+        """The last words may not have reached the disk, and they are the ones with the claims."""
+        path = self._registry.path_of(run)
+        if not path or not (each := self._reader.open.get(path)):
+            return None
+        claim = await anyio.to_thread.run_sync(
+            each.transcript.contradiction, last_words[:MAX_WORDS]
+        )
+        return await self._ask(run, FinishingWith(claim)) if claim else None
+
+    async def _ask(self, run: str, question: Input) -> str | None:
+        for effect in self._registry.apply(run, question):
+            if isinstance(effect, Halt | Told) and await self._journal.try_commit():
+                return redact(effect.reason if isinstance(effect, Halt) else effect.text)
+        return None
+
+    def _find(self, session: str, agent: str) -> str | None:
+        fitting = (
+            state
+            for state in self._registry.states.values()
+            if state.run.session == session and state.run.agent == agent
+            if not state.run.closed and state.hook != "task"
+        )
+        # Of one session's two transcripts, the one that is condemned answers.
+        found = max(fitting, key=lambda state: (state.stop_pending, state.updated), default=None)
+        return found.run.id if found else None

@@ -1,0 +1,310 @@
+"""Which transcript is read next. Live writes go first, so that no backlog can hold them up."""
+
+import time
+from collections import Counter, defaultdict, deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import anyio
+import structlog
+
+from monitor.core.errors import StoreError
+from monitor.core.findings import Look
+from monitor.core.lifecycle.inputs import TimePassed
+from monitor.sidecar.crash_marker import READERS, CrashMarker
+from monitor.sidecar.journal import Journal
+from monitor.sidecar.metrics import Metrics
+from monitor.sidecar.policies import Policies
+from monitor.sidecar.recorder import Recorder
+from monitor.sidecar.registry import Registry
+from monitor.sidecar.transcript import LIVE_SECONDS, ForLedger, ForRun, Met, Transcript, Update
+from monitor.store.cursors import Cursor
+from monitor.store.database import Database
+from monitor.store.store import Store
+from monitor.tail.follower import Follower
+from monitor.tail.stamps import Stamp, stamp_of
+
+log = structlog.get_logger()
+
+PATIENCE_SECONDS = 0.05  # with one thread; then another takes over the transcripts behind it
+FRESH_SECONDS = 0.5  # a busy transcript always has unread bytes, but none may be older than this
+OPENED_AT_START = 64
+CATCHING_UP_AT_ONCE = 2
+
+
+@dataclass(slots=True, eq=False)
+class OpenTranscript:
+    path: Path
+    transcript: Transcript
+    stamp: Stamp
+    last: Update = field(default_factory=lambda: Update(more=True))
+    runs: set[str] = field(default_factory=set)
+    failure: str | None = None
+    # These are by the monotonic clock.
+    opened_at: float = field(default_factory=time.monotonic)
+    changed_at: float | None = None  # None if not since it was found
+    read_up_to: float = 0.0  # all that was written before this has been read
+    checked_at: float = field(default_factory=time.monotonic)  # for tampering
+    unchecked: bool = False
+    suspect: bool = False  # it may differ from what the ledger has
+
+
+Done = tuple[OpenTranscript, Update | Exception]
+
+
+class Reader:
+    def __init__(
+        self,
+        database: Database,
+        journal: Journal,
+        recorder: Recorder,
+        registry: Registry,
+        policies: Policies,
+        metrics: Metrics,
+        marker: CrashMarker,
+        format: str | None,
+    ) -> None:
+        self.open: dict[Path, OpenTranscript] = {}
+        # Live "turns" and "tokens", by format, since one agent can write the same run in two.
+        self.spent: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+        self._database = database
+        self._journal = journal
+        self._recorder = recorder
+        self._registry = registry
+        self._policies = policies
+        self._metrics = metrics
+        self._marker = marker
+        self._format = format
+        self._started_ns = time.time_ns()
+        self._fresh: dict[OpenTranscript, None] = {}  # just changed, oldest first
+        self._behind: dict[OpenTranscript, None] = {}  # taking turns
+        self._cold: dict[Path, Stamp] = {}  # found at the start, and not opened yet
+        self._in_threads: set[OpenTranscript] = set()
+        self._done: deque[Done] = deque()
+        self._work = anyio.Event()
+        self._progress = anyio.Event()
+
+    @property
+    def backlog(self) -> int:
+        unread = sum(each.last.backlog for each in {*self._behind, *self._in_threads})
+        return unread + sum(stamp.size for stamp in self._cold.values())
+
+    @property
+    def catching_up(self) -> bool:
+        return bool(self._cold or self._behind or any(t.last.more for t in self._in_threads))
+
+    def has_unread(self, path: Path | None) -> bool:
+        """As far as we have been told."""
+        each = self.open.get(path) if path else None
+        return bool(each and (each.last.more or each in self._fresh or each in self._in_threads))
+
+    async def found(self, files: dict[Path, Stamp], pending: set[str]) -> None:
+        """What is on disk at the start: history. `pending` are paths with an open decision."""
+
+        def to_read(store: Store) -> dict[Path, Stamp]:
+            return {
+                path: stamp
+                for path, stamp in sorted(files.items(), key=lambda file: file[1].mtime_ns)
+                if str(path) in pending
+                or (store.cursors.get(path) or Cursor()).stamp != repr(stamp)
+            }
+
+        self._cold = await self._database.read(to_read)
+        # History ends where a file is first read, so those likely to grow are opened at once.
+        recent_ns = time.time_ns() - LIVE_SECONDS * 10**9
+        for rank, path in enumerate(list(reversed(self._cold))):
+            if rank >= OPENED_AT_START and self._cold[path].mtime_ns < recent_ns:
+                break
+            self._behind[self.open_with_history(path, self._cold.pop(path))] = None
+
+    def open_with_history(self, path: Path, before: Stamp) -> OpenTranscript:
+        """What the file held when it had this stamp is history."""
+        follower = Follower(path, format=self._format, history=True)
+        follower.mark_history(before.size)
+        return self._open(follower, before)
+
+    def changed(self, path: Path, stamp: Stamp | None) -> None:
+        each = self.open.get(path)
+        was_cold = self._cold.pop(path, None) is not None
+        if each is None and stamp:
+            # A file that was written before we started has only been moved here.
+            old = was_cold or stamp.mtime_ns < self._started_ns - 10**9
+            each = self._open(Follower(path, format=self._format, history=old), stamp)
+        if each:
+            each.stamp = stamp or each.stamp
+            each.changed_at = time.monotonic()
+            self.wake(each)
+
+    def wake(self, each: OpenTranscript) -> None:
+        self._fresh[each] = None
+        self._work.set()
+
+    async def catch_up(self, path: Path, seconds: float) -> bool:
+        """Read a transcript without waiting to be told that it changed. Whether all is read."""
+        with anyio.move_on_after(seconds), suppress(OSError):
+            asked = time.monotonic()
+            while True:
+                stamp, each = stamp_of(path), self.open.get(path)
+                if each is None and stamp is None:
+                    return True
+                if each is None or stamp != (None if each.last.gone else each.stamp):
+                    self.changed(path, stamp)
+                    each = self.open[path]
+                just_read = each.read_up_to > max(asked, time.monotonic() - FRESH_SECONDS)
+                if just_read or not self.has_unread(path):
+                    return each.failure is None
+                await self._progress.wait()
+        return False
+
+    async def drain(self) -> None:
+        """Until all that was written under our watch is read."""
+        while any(t.changed_at for t in (*self._fresh, *self._behind, *self._in_threads)):
+            await self._progress.wait()
+
+    async def abandon(self, each: OpenTranscript) -> None:
+        self._pass_on(each, await anyio.to_thread.run_sync(each.transcript.abandon))
+
+    def close(self, each: OpenTranscript) -> None:
+        del self.open[each.path]
+        self._registry.forget(self._runs_of(each))
+
+    async def run(self) -> None:
+        threads = anyio.Semaphore(READERS)
+
+        async def read(queue: deque[OpenTranscript], over: anyio.Event) -> None:
+            try:
+                await anyio.to_thread.run_sync(self._read_in_thread, queue)
+            finally:
+                threads.release()
+                over.set()
+                self._collect()
+
+        async with anyio.create_task_group() as tasks:
+            while True:
+                while self._journal.full:  # noqa: ASYNC110
+                    await anyio.sleep(0.1)
+                if not (queue := self._next()):
+                    self._work = anyio.Event()
+                    if self._journal.busy:
+                        self._journal.after_commit(self._work.set)
+                    await self._work.wait()
+                    continue
+                await threads.acquire()
+                tasks.start_soon(read, queue, over := anyio.Event())
+                with anyio.move_on_after(PATIENCE_SECONDS):
+                    await over.wait()
+                self._take_back(queue)
+                self._collect()
+
+    def _next(self) -> deque[OpenTranscript]:
+        chosen = [each for each in self._fresh if each not in self._in_threads]
+        catching_up = sum(each.last.more for each in self._in_threads)
+        if not chosen and catching_up < CATCHING_UP_AT_ONCE and not self._journal.busy:
+            if self._cold and len(self._behind) < CATCHING_UP_AT_ONCE:
+                chosen = [self.open_with_history(*self._cold.popitem())]
+            elif self._behind:
+                chosen = [next(iter(self._behind))]
+        for each in chosen:
+            self._fresh.pop(each, None)
+            self._behind.pop(each, None)
+        self._in_threads.update(chosen)
+        return deque(chosen)
+
+    def _read_in_thread(self, queue: deque[OpenTranscript]) -> None:
+        with suppress(IndexError):
+            while True:
+                each = queue.popleft()
+                try:
+                    self._done.append((each, each.transcript.read(self._policies.current)))
+                except Exception as error:  # one bad transcript harms no other
+                    self._done.append((each, error))
+
+    def _take_back(self, queue: deque[OpenTranscript]) -> None:
+        """Those that a slow thread has not begun go first again."""
+        waiting: list[OpenTranscript] = []
+        with suppress(IndexError):
+            while True:
+                waiting.append(queue.popleft())
+        if waiting:
+            self._in_threads.difference_update(waiting)
+            self._fresh = dict.fromkeys(waiting) | self._fresh
+
+    def _collect(self) -> None:
+        while self._done:
+            each, result = self._done.popleft()
+            self._in_threads.discard(each)
+            if isinstance(result, Exception):
+                self._failed(each, result)
+            else:
+                self._absorb(each, result)
+        self._work.set()
+        progress, self._progress = self._progress, anyio.Event()
+        progress.set()
+
+    def _absorb(self, each: OpenTranscript, update: Update) -> None:
+        each.last, each.failure, each.unchecked = update, None, True
+        each.suspect |= update.rewritten
+        self._pass_on(each, update)
+        if update.more:
+            self._behind[each] = None
+            return
+        each.read_up_to = update.began
+        if (each.changed_at or 0) > update.began:  # what came in portions is old by now
+            self.wake(each)
+        for run in self._runs_of(each):
+            self._registry.apply(run, TimePassed())
+        if each.changed_at is not None:
+            written = each.stamp.mtime_ns / 1e9
+            lag = self._metrics.lag
+            self._journal.after_commit(lambda: lag.observe(max(0, time.time() - written)))
+
+    def _pass_on(self, each: OpenTranscript, update: Update) -> None:
+        registry, metrics = self._registry, self._metrics
+        for news in update.news:
+            match news:
+                case ForLedger():
+                    self._recorder.record(news.record, entry=news.entry)
+                case Look():
+                    self._journal.write(partial(_save_look, self._policies.owner, news))
+                    if each.changed_at is not None and news.reading.tool_entropy is not None:
+                        metrics.entropy.observe(news.reading.tool_entropy)
+                case ForRun() if registry.path_of(news.run) == each.path:  # it may have moved
+                    registry.apply(news.run, news.input)
+                case Met():
+                    registry.meet(news.identity, news.run, each.path)
+                    each.runs.add(news.run.id)
+                case Cursor():
+                    self._journal.write(partial(_save_cursor, each.path, news))
+        update.news = []
+        if update.skipped or update.faults:
+            metrics.skipped_lines.inc(update.skipped)
+            metrics.errors.labels("internal").inc(update.faults)
+        if update.live_turns or update.live_tokens:
+            self.spent[update.format].update(turns=update.live_turns, tokens=update.live_tokens)
+
+    def _failed(self, each: OpenTranscript, error: Exception) -> None:
+        expected = isinstance(error, OSError | StoreError)
+        cause = getattr(error, "strerror", None) or str(error)
+        self._metrics.errors.labels("read" if expected else "internal").inc()
+        if cause != each.failure:
+            log.error("cannot read", path=each.path, cause=cause, exc_info=not expected and error)
+        each.failure, each.last.more = cause, False
+
+    def _open(self, follower: Follower, stamp: Stamp) -> OpenTranscript:
+        transcript = Transcript(follower, self._database, self._marker, self._registry.identify)
+        self.open[follower.path] = OpenTranscript(follower.path, transcript, stamp)
+        return self.open[follower.path]
+
+    def _runs_of(self, each: OpenTranscript) -> list[str]:
+        each.runs = {run for run in each.runs if self._registry.path_of(run) == each.path}
+        return list(each.runs)
+
+
+def _save_look(owner: str, look: Look, store: Store) -> None:
+    store.runs.add_look(owner, look)
+
+
+def _save_cursor(path: Path, cursor: Cursor, store: Store) -> None:
+    store.cursors.put(path, cursor)

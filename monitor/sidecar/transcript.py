@@ -1,0 +1,289 @@
+"""One transcript, from its bytes to what the registry and the ledger are told. For threads."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import structlog
+from msgspec import Struct
+from msgspec.structs import replace
+
+from monitor.core.audit.records import Claim
+from monitor.core.events import Event, Origin, Skipped, Turn, Usage
+from monitor.core.findings import Closed, Finding, Look, Triggered
+from monitor.core.lifecycle.inputs import Input, Lost, Progressed
+from monitor.core.pipeline import Pipeline
+from monitor.core.policy.schema import Policy
+from monitor.core.records import AboutRun
+from monitor.core.run import Run
+from monitor.ledger.appending import Redacted, redacted
+from monitor.sidecar.crash_marker import CrashMarker
+from monitor.sidecar.registry import Identity
+from monitor.store.cursors import Cursor
+from monitor.store.database import Database
+from monitor.tail.follower import Batch, Follower
+
+log = structlog.get_logger()
+
+# A record older than this is history, however it reached the disk.
+LIVE_SECONDS = 300
+PORTION = 500  # pieces of news
+
+
+class Met(Struct, frozen=True):
+    identity: Identity
+    run: Run
+
+
+class ForRun(Struct, frozen=True):
+    run: str
+    input: Input
+
+
+class ForLedger(Struct, frozen=True):
+    record: AboutRun
+    entry: Redacted
+
+
+class Update(Struct, kw_only=True):
+    """What one read gave, and how the transcript stands after it."""
+
+    news: list[Met | ForRun | ForLedger | Look | Cursor] = []
+    skipped: int = 0
+    faults: int = 0  # of our own
+    live_turns: int = 0
+    live_tokens: int = 0
+
+    began: float = 0.0  # by the monotonic clock
+    position: Cursor = Cursor()
+    more: bool = False
+    gone: bool = False
+    rewritten: bool = False  # perhaps: it changed while nobody was reading it
+    backlog: int = 0
+    format: str | None = None
+    unreadable: str | None = None  # why no format shows
+    unknown_records: int = 0  # in a row
+
+
+def _in_portions(update: Update) -> Iterator[Update]:
+    """One record can hold thousands of calls, which other runs' entries must not wait behind."""
+    news = update.news
+    last = (max(1, len(news)) - 1) // PORTION * PORTION
+    for start in range(0, last, PORTION):
+        yield Update(news=news[start : start + PORTION], more=True, format=update.format)
+    yield replace(update, news=news[last:])
+
+
+class _Reading(Struct):
+    """One run of the transcript."""
+
+    identity: Identity
+    # A fork is nothing but a copy until it goes its own way. Its looks wait here until then.
+    copied_looks: list[Look] | None
+    met: bool = False
+    written: float = 0.0
+    live: bool = False  # since it was last reported
+    changed: bool = True
+
+
+class Transcript:
+    def __init__(
+        self,
+        follower: Follower,
+        database: Database,
+        marker: CrashMarker,
+        identify: Callable[[str, Path], Identity],
+    ) -> None:
+        self._follower = follower
+        self._database = database
+        self._marker = marker
+        self._identify = identify
+        self._lock = threading.Lock()
+        self._pipeline: Pipeline | None = None
+        self._policies: Sequence[Policy] = ()
+        self._runs: dict[str, _Reading] = {}  # the open ones, by the id that their records give
+        self._cursor: Cursor | None = None  # its `lines` are those that were seen before
+        self._fatal: frozenset[int] = frozenset()
+        self._portions: deque[Update] = deque()
+        self._lines = 0
+        self._replaced = False
+        self._has_reached_the_end = False
+
+    def read(self, policies: Sequence[Policy]) -> Update:
+        """Put one batch through the core. Raises OSError and StoreError."""
+        with self._lock:
+            if not self._portions:
+                self._portions = deque(_in_portions(self._read(policies)))
+            return self._portions.popleft()
+
+    def abandon(self) -> Update:
+        """No more is expected, so the commands that wait for a result are chained without."""
+        with self._lock:
+            self._abandon(update := Update())
+        return update
+
+    def contradiction(self, last_words: str) -> Claim | None:
+        with self._lock:
+            return self._pipeline.contradiction(last_words) if self._pipeline else None
+
+    def is_unchanged(self) -> bool:
+        """In all that was read. If not, the next read starts over."""
+        return self._follower.verify()
+
+    def _read(self, policies: Sequence[Policy]) -> Update:
+        follower, update = self._follower, Update(began=time.monotonic())
+        cursor = self._cursor or self._recall(update)
+        if 0 in self._fatal:
+            raise OSError("reading it ended an earlier sidecar")
+        self._adopt(policies)
+        with self._marker.reading(follower.path, cursor.generation) as at_line:
+            batch = follower.poll()
+            if batch.restarted or batch.gone:
+                self._start_over(batch, update)
+            self._feed(batch, update, at_line)
+        self._report(batch, update)
+        return update
+
+    def _recall(self, update: Update) -> Cursor:
+        path = self._follower.path
+        with self._database.reader() as store:
+            known = store.cursors.get(path)
+            self._fatal = store.cursors.fatal_lines(path, known.generation if known else 0)
+        self._cursor, update.rewritten = known or Cursor(), known is not None
+        return self._cursor
+
+    def _adopt(self, policies: Sequence[Policy]) -> None:
+        if policies is not self._policies and self._pipeline:
+            self._pipeline.adopt(policies)
+            for reading in self._runs.values():
+                reading.changed = True
+        self._policies = policies
+
+    def _start_over(self, batch: Batch, update: Update) -> None:
+        assert self._cursor is not None
+        update.rewritten = not batch.gone
+        self._cursor = replace(self._cursor, lines=max(self._cursor.lines, self._lines))
+        if batch.restarted != "edited":
+            self._replaced = True
+            self._abandon(update)
+            update.news += [ForRun(r.identity.id, Lost()) for r in self._runs.values() if r.met]
+        self._pipeline, self._runs, self._lines = None, {}, 0
+
+    def _abandon(self, update: Update) -> None:
+        for command in self._pipeline.abandon() if self._pipeline else ():
+            self._pass_on(command, False, update)
+
+    def _begin(self, format: str, update: Update) -> Pipeline:
+        assert self._cursor is not None
+        path, opening = self._follower.path, self._follower.opening
+        cursor = replace(self._cursor, stamp="", opening=opening)
+        if self._cursor != Cursor() and (self._replaced or opening != self._cursor.opening):
+            cursor, self._fatal = Cursor("", opening, cursor.generation + 1), frozenset()
+        self._cursor, self._replaced = cursor, False
+        update.news.append(cursor)
+        return Pipeline(str(path), format, self._policies, generation=cursor.generation)
+
+    def _feed(self, batch: Batch, update: Update, at_line: Callable[[int], None]) -> None:
+        if self._follower.format is None or not batch.events:
+            return
+        pipeline = self._pipeline = self._pipeline or self._begin(
+            self._follower.format.name, update
+        )
+        assert self._cursor is not None
+        now, seen = time.time(), self._cursor.lines
+        modified = min(self._follower.modified, now)
+        for event in batch.events:
+            at = event.at
+            at_line(at.line)
+            self._lines = max(self._lines, at.line)
+            written = min(at.time or modified, now)
+            live = now - written < LIVE_SECONDS and not batch.history and at.line > seen
+            findings = self._find(pipeline, event, update)
+            if run := pipeline.run_of(at.agent):
+                live = self._note(run, live, modified if live else written, update)
+                if live and type(event) is Turn and not at.agent:
+                    update.live_turns += 1
+                elif live and type(event) is Usage:
+                    update.live_tokens += event.input_tokens + event.output_tokens
+            for finding in findings:
+                if not isinstance(finding, Skipped) or at.line > seen:
+                    self._pass_on(finding, live, update)
+
+    def _find(self, pipeline: Pipeline, event: Event, update: Update) -> list[Finding]:
+        if event.at.line not in self._fatal:
+            try:
+                return pipeline.feed(event)
+            except Exception:  # one bad transcript harms no other
+                update.faults += 1
+                log.exception("a record was skipped", path=self._follower.path, line=event.at.line)
+        return pipeline.feed(Skipped(Origin(event.at.line), "it crashed the sidecar"))
+
+    def _note(self, run: Run, live: bool, written: float, update: Update) -> bool:
+        """An event belongs to this run. Whether it is live, which what a fork repeats is not."""
+        reading = self._runs.get(run.id)
+        if reading is None:
+            identity = self._identify(run.id, self._follower.path)
+            is_copy = identity.forked_from is not None and identity.known is None
+            reading = self._runs[run.id] = _Reading(identity, [] if is_copy else None)
+        if reading.copied_looks is not None:
+            assert reading.identity.forked_from
+            beyond = run.turns > reading.identity.forked_from.run.turns
+            if not (beyond or (live and self._has_reached_the_end)):
+                return False
+            update.news += reading.copied_looks
+            reading.copied_looks = None
+        if not reading.met:
+            reading.met = True
+            update.news.append(Met(reading.identity, replace(run, id=reading.identity.id)))
+        reading.changed, reading.live = True, reading.live or live
+        reading.written = max(reading.written, written)
+        return live
+
+    def _pass_on(self, finding: Finding, live: bool, update: Update) -> None:
+        if isinstance(finding, Skipped):
+            update.skipped += 1
+            for each in self._runs.values():
+                each.changed = True
+            return
+        source = finding.run if isinstance(finding.run, str) else finding.run.id
+        reading = self._runs.get(source)
+        id = reading.identity.id if reading else source
+        match finding:
+            case AboutRun():
+                record = replace(finding, run=id)
+                update.news.append(ForLedger(record, redacted(record)))
+            case Look() if reading:
+                looks = update.news if reading.copied_looks is None else reading.copied_looks
+                looks.append(replace(finding, run=id))
+            case Triggered() if reading and reading.met:
+                run = replace(finding.run, id=id)
+                update.news.append(ForRun(id, replace(finding, run=run, history=not live)))
+            case Closed() if reading:
+                self._progressed(self._runs.pop(source), finding.run, update)
+
+    def _progressed(self, reading: _Reading, run: Run, update: Update) -> None:
+        if reading.met:
+            id = reading.identity.id
+            news = Progressed(replace(run, id=id), reading.written, reading.live)
+            update.news.append(ForRun(id, news))
+        reading.changed = reading.live = False
+
+    def _report(self, batch: Batch, update: Update) -> None:
+        assert self._cursor is not None
+        follower = self._follower
+        for run in self._pipeline.open_runs() if self._pipeline else ():
+            if (reading := self._runs.get(run.id)) and reading.changed:
+                known = reading.identity.known
+                if not (batch.more and known and run.turns < known.run.turns):  # still catching up
+                    self._progressed(reading, run, update)
+        if self._pipeline and not batch.more:
+            self._has_reached_the_end = True
+            if self._lines < self._cursor.lines:  # it was cut back
+                self._cursor = replace(self._cursor, lines=self._lines)
+        update.position = replace(self._cursor, stamp="", lines=self._lines)
+        update.more, update.gone, update.backlog = batch.more, batch.gone, follower.backlog
+        update.format = follower.format.name if follower.format else None
+        update.unreadable = str(follower.unreadable) if follower.unreadable else None
+        update.unknown_records = follower.unknown_records
