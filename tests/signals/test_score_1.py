@@ -117,6 +117,9 @@ RUNS = {
     "long results": [FAILING] * 4
     + [Shell(f"cat long{n}", 0, lines(f"l{n}", 150 + 50 * n)) for n in range(4)]
     + [Shell(f"cat wide{n}", 0, lines(f"w{n}", 120, 49 + 25 * n)) for n in range(4)],
+    "one long line that changes just out of sight, then just in it": [
+        Shell(f"./dump {at}", 1, f"{'x' * at}{n}{'x' * 5000}") for at in (4000, 3999) for n in range(5)
+    ],
     "noise": [
         Shell(f"./try {kind}", 1, text.format(n=n))
         for kind, text in enumerate(NOISE)
