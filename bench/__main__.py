@@ -5,11 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import common, ledger, live, offline
+from bench import common, ledger, live, offline, stalls
 
 parser = argparse.ArgumentParser(usage=__doc__)
 parser.add_argument("real", nargs="?", type=Path)
-parser.add_argument("--only", choices=["offline", "ledger", "live"])
+parser.add_argument("--only", choices=["offline", "ledger", "live", "stalls"])
 given = parser.parse_args()
 real = sorted(given.real.rglob("*.jsonl")) if given.real else []
 
@@ -17,6 +17,7 @@ for name, part in {
     "offline": lambda f: offline.main(f, real),
     "ledger": ledger.main,
     "live": live.main,
+    "stalls": stalls.main,
 }.items():
     if given.only in (None, name):
         with tempfile.TemporaryDirectory() as folder:
