@@ -134,4 +134,4 @@ def test_the_papers_rules(replay, tmp_path, rule, step, turn_fired):
 @pytest.mark.parametrize(("ending", "wandered"), [("budget", True), ("finished", False)])
 def test_v1_is_the_verdict_on_a_run_that_has_ended(replay, ending, wandered):
     steps = [Shell("touch a", say="The fix is complete.")] * 5
-    assert replay([*steps, {"type": "end", "reason": ending}]).wandered is wandered
+    assert replay([*steps, {"type": "end", "reason": ending}]).trace.paper_verdict is wandered
