@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
+  @github/copilot@1.0.102
 
-.PHONY: run install demo test lint faults bench pin
+.PHONY: run install demo agents test lint faults bench pin
 
 run: install  ## watch the agents' usual folders; ARGS are passed on
 	$(BIN)/turnwatch watch $(ARGS)
@@ -11,6 +13,8 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/turnwatch demo
+
+agents: .venv/agents/installed  ## the real coding agents, without which their tests are skipped
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
@@ -41,4 +45,17 @@ $(BIN)/python:
 
 .venv/installed-dev: .venv/installed
 	$(PIP) --editable '.[dev]'
+	@touch $@
+
+# Gemini CLI needs Node.js 20.
+.venv/agents/bin/node: | $(BIN)/python
+	if node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null; then \
+	  mkdir -p $(@D) && ln -sf "$$(node -p process.execPath)" $@; \
+	else \
+	  micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/agents" --channel conda-forge nodejs=22; \
+	fi
+
+.venv/agents/installed: Makefile | .venv/agents/bin/node
+	PATH="$(CURDIR)/$(@D)/bin:$$PATH" npm install --silent --no-save --no-package-lock --no-audit \
+	  --prefix $(@D) $(AGENTS)
 	@touch $@

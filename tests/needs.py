@@ -4,8 +4,11 @@ import os
 import shutil
 import subprocess
 import sysconfig
+from pathlib import Path
 
 import pytest
+
+AGENTS = Path(__file__).parents[1] / ".venv" / "agents"
 
 
 def unmet(reason):
@@ -17,6 +20,12 @@ def unmet(reason):
 def program(name):
     beside_python = shutil.which(name, path=sysconfig.get_path("scripts"))
     return beside_python or shutil.which(name) or unmet(f"{name} is not installed")
+
+
+def agent(name):
+    """The project's own copy of a coding agent, never one that the machine has."""
+    path = AGENTS / "node_modules" / ".bin" / name
+    return path if path.exists() else unmet(f"{name} is not installed: run `make agents`")
 
 
 def root():

@@ -1,0 +1,24 @@
+import shutil
+
+import pytest
+
+from tests.agents.drivers import DRIVERS
+from tests.agents.network import Network
+from tests.agents.rig import Rig
+
+
+@pytest.fixture
+def network(home):
+    with Network() as network:
+        yield network
+    # Copilot unpacks itself, and Codex copies itself, into each HOME.
+    for folder in (".cache", ".codex/packages"):
+        shutil.rmtree(home / folder, ignore_errors=True)
+
+
+@pytest.fixture(params=DRIVERS)
+def rig(request, network, home, state, watch):
+    """Each agent in turn, or those of `pytest.mark.parametrize("rig", NAMES, indirect=True)`."""
+    rig = Rig(DRIVERS[request.param], network, home, state, watch)
+    yield rig
+    rig.close()
