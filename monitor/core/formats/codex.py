@@ -21,6 +21,11 @@ _SOURCES = {
     "exec": {"interactive": False},
     "vscode": {"interactive": True, "shared": True},  # every client of the app server
 }
+# A session that is resumed keeps its header, so only each task tells what runs it now.
+_TRIGGERS = {
+    "exec": {"interactive": False, "shared": False},
+    "user": {"interactive": True, "shared": True},
+}
 _ABORTS: dict[str, Ending] = {"budget_limited": "budget"}
 
 
@@ -40,6 +45,7 @@ class _Reader:
         self._agent = ""
         self._task = ""  # Codex calls all the work on one prompt a turn
         self._position = 0  # within the task
+        self._trigger = ""
         self._announces_prompts = False
         self._unanswered: str | None = None
         self._totals: tuple[int, int] | None = None
@@ -138,6 +144,8 @@ class _Reader:
                 self._announces_prompts, self._unanswered = True, text
                 if is_new:
                     yield from self._run.prompt(at, text)
+            case "task_started":
+                self._trigger = string(table(event.get("turn_attribution")).get("turn_trigger"))
             case "exec_command_end" | "CommandExecution":
                 yield from self._calls.command_ended(at, id, item)
             case "patch_apply_end" | "FileChange":
@@ -165,7 +173,9 @@ class _Reader:
 
     def _respond(self, at: Origin) -> Iterator[Event]:
         self._unanswered = None
-        return self._run.turn(at)
+        # Told only now, since a task starts before its prompt has closed the previous run.
+        yield from self._run.session(at, **_TRIGGERS.get(self._trigger, {}))
+        yield from self._run.turn(at)
 
     def _call(self, at: Origin, id: str, tool: str, arguments: Record | str) -> Iterator[Event]:
         yield from self._respond(at)

@@ -13,6 +13,8 @@ from monitor.core.formats.tools import make_call
 
 _FAMILIES = ("session.", "user.", "assistant.", "tool.", "subagent.", "system.")
 _NOT_A_PERSON = ("skill", "system", "autopilot", "instruction", "hook")
+# Only in the first line, since the project's own instructions are quoted further down.
+_MODE = re.compile(r".*?You are (?:running in non-interactive mode|(?P<attended>an interactive ))")
 _EXITED = re.compile(
     r"<(?:shellId: (?P<job>\S+) completed|(?:command with id: (?P<id>\S+) )?exited)"
     r" with exit code (?P<code>-?\d{1,10})>"
@@ -55,6 +57,8 @@ class _Reader:
             case "session.model_change" | "session.auto_mode_resolved":
                 model = _model(data.get("newModel") or data.get("chosenModel"))
                 yield from run.session(at, model=model)
+            case "system.message" if mode := _MODE.match(string(data.get("content"))):
+                yield from run.session(at, interactive=bool(mode["attended"]))
             case "user.message":
                 run.close_turn()
                 is_injected = string(data.get("source")).startswith(_NOT_A_PERSON)
