@@ -24,7 +24,9 @@ class Weights(unittest.TestCase):
 @pytest.fixture(params=["watch", "run"])
 def guarded(request, rig, tmp_path):
     """Start the agent on a script, with turnwatch beside it or around it."""
-    options = ["--policy", policy_file(tmp_path), *ENFORCE]
+    # Else a loop beside a background job passes for polling, for a hundred turns.
+    policy = policy_file(tmp_path, top="[signals]\nwait_allowance = 1")
+    options = ["--policy", policy, *ENFORCE]
     if request.param == "watch":
         rig.watch(*options)
     return lambda script: rig.headless(script, run=options if request.param == "run" else None)
@@ -58,8 +60,8 @@ def test_a_loop_is_stopped_with_its_children(rig, guarded):
     rig.until(lambda: loop.reached and rig.processes("sleep", "600"))
     loop.release()
 
-    (stop,) = rig.until(lambda: rig.entries("stop"))
-    assert stop.items() >= {"result": "stopped", "method": "signal", "by": "policy"}.items()
+    (stop,) = rig.until(lambda: rig.entries("stop", result="stopped"))
+    assert (stop["method"], stop["by"]) == ("signal", "policy")
     agent.wait()
     assert not [process.cmdline() for process in rig.processes()]
 
