@@ -75,7 +75,7 @@ def run(
         transcript is None and (prints_json(command) or not sys.stdout.isatty())
     )
     with Spool() if spooled else nullcontext() as spool:
-        path = spool.path if spool else transcript
+        path = spool.path if spool and transcript else transcript
         settings = Settings(
             role="run",
             roots=[path.expanduser().absolute()] if path else [],
@@ -106,7 +106,7 @@ async def _run(
         discovery = None
         if settings.guessing:
             on_problem = parts.metrics.errors.labels("watch").inc
-            discovery = Discovery(sidecar.reader, spool.path if spool else None, on_problem)
+            discovery = Discovery(child, sidecar.reader, spool.path if spool else None, on_problem)
         supervisor = Supervisor(child, caps, sidecar.registry, sidecar.reader, discovery)
         ended = await supervisor.run(_watching(sidecar, site), site.url)
     return ended.exit_code, [ended.complaint] if ended.complaint else supervisor.last_words()

@@ -24,6 +24,7 @@ class Session(Struct, frozen=True):
     model: str | None = None
     interactive: bool | None = None  # a person is at the keyboard
     shared: bool | None = None  # its process serves other tasks too
+    parent: str | None = None  # the session that started it, for a subagent with an id of its own
 
 
 class Prompt(Struct, frozen=True):

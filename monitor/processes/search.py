@@ -14,8 +14,6 @@ _RELAYS = (
     *("tee", "cat", "tail", "dd", "pv", "ts", "sponge", "jq", "sed", "awk", "grep"),
     *("cp", "rsync", "scp", "ssh", "sftp-server", "docker", "podman", "kubectl"),
 )
-# Who writes such files, for a format that names no programs.
-_AUTHORS = {"pid-file": ("claude",), "lock-file": ("copilot",)}
 
 
 def find_process(
@@ -64,7 +62,7 @@ class _Search:
         self._path = path
         self._file = path.stat()
         self._link = format.process
-        self._programs = format.programs or _AUTHORS.get(format.process, ())
+        self._programs = format.programs
         self._session = session
         self._cwd = cwd
         self._others = [other for other in others if other.resolve() != path.resolve()]

@@ -167,7 +167,7 @@ class Sidecar:
             await anyio.sleep(0.05)
 
     async def _reload_policies(self) -> None:
-        if self.policies.reload():
+        if await self.policies.reload():
             for each in self.reader.open.values():
                 self.reader.wake(each)
             await self.budget.put_in_force()
@@ -185,7 +185,7 @@ class Sidecar:
 
     async def _finish(self) -> None:
         # The last message holds the claims, and may have only just reached the disk.
-        for path, stamp in self._watcher.scan().items():
+        for path, stamp in (await anyio.to_thread.run_sync(self._watcher.scan)).items():
             self.reader.changed(path, stamp)
         with anyio.move_on_after(DRAIN_SECONDS):
             await self.reader.drain()

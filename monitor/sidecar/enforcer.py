@@ -56,7 +56,10 @@ class Enforcer:
             case Signal():
                 # Once begun it is finished, even if the agent's death is what ends the sidecar.
                 with anyio.CancelScope(shield=True):
-                    await self._signal(run, work.process)
+                    try:
+                        await self._signal(run, work.process)
+                    except Exception as error:  # an attempt that got no answer would never end
+                        self._registry.apply(run, Signalled(pid=0, gone=False, error=str(error)))
 
     async def _examine(self, run: str) -> Examined:
         registry = self._registry
@@ -68,7 +71,11 @@ class Enforcer:
             process = await anyio.to_thread.run_sync(search, limiter=self._searching)
         except Exception as error:  # an attempt that got no answer would never end
             process = f"its process cannot be looked for: {error}"
-        return Examined(process, unread=not await self._reader.catch_up(path, CATCH_UP_SECONDS))
+        if await self._reader.catch_up(path, CATCH_UP_SECONDS):
+            return Examined(process)
+        if self._reader.has_unread(path):
+            return Examined(process, unread=True)
+        return Examined("its transcript is gone, or cannot be read")
 
     def _ask_grant(self, run: str) -> None:
         state = self._registry.states[run]
@@ -83,13 +90,14 @@ class Enforcer:
         registry, named = self._registry, self._named
         given = await anyio.to_thread.run_sync(named.process) if named else None
         target = tie or given
+        if not isinstance(target, Tie | Process):
+            raise ProcessLookupError(target)
         try:
-            if not isinstance(target, Tie | Process):
-                raise ProcessLookupError(target)
             process = Process.hold(target.pid, target.started)
-        except OSError as error:
-            why = str(error)
-            registry.apply(run, Examined(why) if tie else Signalled(pid=0, gone=False, error=why))
+        except ProcessLookupError:
+            if tie is None:
+                raise
+            registry.apply(run, Examined(f"process {tie.pid} has ended"))
             return
         withdrawn = False
 

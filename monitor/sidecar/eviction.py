@@ -8,6 +8,7 @@ from monitor.sidecar.journal import Journal
 from monitor.sidecar.reader import OpenTranscript, Reader
 from monitor.sidecar.registry import Registry
 
+MOVED_SECONDS = 2  # for a transcript that has gone to turn up under another name
 ENDED_SECONDS = 120  # in memory after its runs are over
 OPEN_SECONDS = 3600  # in memory without a word from a run that is not
 
@@ -16,13 +17,17 @@ async def evict(
     reader: Reader, registry: Registry, journal: Journal, named: Container[Path]
 ) -> None:
     def is_idle(each: OpenTranscript) -> bool:
-        if each.unchecked or each.failure or (each.path in named and not each.last.gone):
+        is_kept = (each.path in named or each.is_output) and not each.last.gone
+        if is_kept or each.unchecked or each.failure or each.missing:
             return False
         rested = time.monotonic() - (each.changed_at or each.opened_at)
-        if rested < ENDED_SECONDS and each.changed_at and not each.last.gone:
+        if each.changed_at and rested < (MOVED_SECONDS if each.last.gone else ENDED_SECONDS):
             return False
         return not reader.has_unread(each.path) and rested >= _seconds_to_keep(each, registry)
 
+    for each in reader.open.values():
+        if each.missing and time.monotonic() - (each.changed_at or 0) > MOVED_SECONDS:
+            reader.give_up_missing(each)
     if idle := [each for each in reader.open.values() if is_idle(each)]:
         for each in idle:
             await reader.abandon(each)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import anyio
 import msgspec
 import structlog
 
@@ -58,14 +59,14 @@ class Policies:
             return f"the policy is uncalibrated: {why}"
         return None
 
-    def reload(self) -> bool:
+    async def reload(self) -> bool:
         """Whether other policies are in force now. A bad file leaves the old ones."""
-        contents = self._read()
+        contents = await anyio.to_thread.run_sync(self._read)
         if contents == self._contents:
             return False
         self._contents = contents
         try:
-            policies = self._load()
+            policies = await anyio.to_thread.run_sync(self._load)
         except UsageError as error:
             self._metrics.errors.labels("policy").inc()
             log.error("policy refused; the old one stays in force", cause=error)

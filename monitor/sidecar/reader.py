@@ -12,7 +12,7 @@ import structlog
 
 from monitor.core.errors import StoreError
 from monitor.core.findings import Look
-from monitor.core.lifecycle.inputs import TimePassed
+from monitor.core.lifecycle.inputs import Lost, TimePassed
 from monitor.sidecar.crash_marker import READERS, CrashMarker
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.metrics import Metrics
@@ -41,7 +41,9 @@ class OpenTranscript:
     stamp: Stamp
     last: Update = field(default_factory=lambda: Update(more=True))
     runs: set[str] = field(default_factory=set)
+    missing: list[str] = field(default_factory=list)  # its runs, since it went; it may have moved
     failure: str | None = None
+    is_output: bool = False
     # These are by the monotonic clock.
     opened_at: float = field(default_factory=time.monotonic)
     changed_at: float | None = None  # None if not since it was found
@@ -125,6 +127,11 @@ class Reader:
         follower.mark_history(before.size)
         return self._open(follower, before)
 
+    def open_output(self, spool: Path) -> None:
+        """What `run`'s child prints. All of it is live, and none of it stays to be checked."""
+        if stamp := stamp_of(spool):
+            self._open(Follower(spool, format=self._format), stamp).is_output = True
+
     def changed(self, path: Path, stamp: Stamp | None) -> None:
         each = self.open.get(path)
         was_cold = self._cold.pop(path, None) is not None
@@ -142,19 +149,19 @@ class Reader:
         self._work.set()
 
     async def catch_up(self, path: Path, seconds: float) -> bool:
-        """Read a transcript without waiting to be told that it changed. Whether all is read."""
+        """Read a transcript without waiting to be told that it changed. Whether it could be."""
         with anyio.move_on_after(seconds), suppress(OSError):
             asked = time.monotonic()
             while True:
                 stamp, each = stamp_of(path), self.open.get(path)
                 if each is None and stamp is None:
-                    return True
+                    return False
                 if each is None or stamp != (None if each.last.gone else each.stamp):
                     self.changed(path, stamp)
                     each = self.open[path]
                 just_read = each.read_up_to > max(asked, time.monotonic() - FRESH_SECONDS)
                 if just_read or not self.has_unread(path):
-                    return each.failure is None
+                    return not (each.failure or each.last.gone)
                 await self._progress.wait()
         return False
 
@@ -166,9 +173,17 @@ class Reader:
     async def abandon(self, each: OpenTranscript) -> None:
         self._pass_on(each, await anyio.to_thread.run_sync(each.transcript.abandon))
 
+    def give_up_missing(self, each: OpenTranscript) -> None:
+        while each.missing:
+            if self._registry.path_of(run := each.missing.pop()) == each.path:
+                self._registry.apply(run, Lost())
+
     def close(self, each: OpenTranscript) -> None:
-        del self.open[each.path]
-        self._registry.forget(self._runs_of(each))
+        """Unless one of its runs cannot be let go yet."""
+        runs = self._runs_of(each)
+        if all(map(self._registry.can_forget, runs)):
+            self._registry.forget(runs)
+            del self.open[each.path]
 
     async def run(self) -> None:
         threads = anyio.Semaphore(READERS)
@@ -246,6 +261,8 @@ class Reader:
     def _absorb(self, each: OpenTranscript, update: Update) -> None:
         each.last, each.failure, each.unchecked = update, None, True
         each.suspect |= update.rewritten
+        if not update.gone:
+            self.give_up_missing(each)
         self._pass_on(each, update)
         if update.more:
             self._behind[each] = None
@@ -270,10 +287,12 @@ class Reader:
                     self._journal.write(partial(_save_look, self._policies.owner, news))
                     if each.changed_at is not None and news.reading.tool_entropy is not None:
                         metrics.entropy.observe(news.reading.tool_entropy)
+                case ForRun(input=Lost()) if update.gone:
+                    each.missing.append(news.run)
                 case ForRun() if registry.path_of(news.run) == each.path:  # it may have moved
                     registry.apply(news.run, news.input)
                 case Met():
-                    registry.meet(news.identity, news.run, each.path)
+                    registry.meet(news.lineage, news.run, each.path)
                     each.runs.add(news.run.id)
                 case Cursor():
                     self._journal.write(partial(_save_cursor, each.path, news))

@@ -35,7 +35,7 @@ log = structlog.get_logger()
 JUMP_SECONDS = 10
 
 
-class Identity(Struct, frozen=True):
+class Lineage(Struct, frozen=True):
     """Who a run in a transcript is to this sidecar."""
 
     id: str
@@ -84,34 +84,34 @@ class Registry:
             if other.unfinished and other.heard_at and _task(other) not in (None, _task(state))
         ]
 
-    def identify(self, id: str, path: Path) -> Identity:
+    def identify(self, id: str, path: Path) -> Lineage:
         """For the threads that read. A run's id comes from its records, which a fork repeats."""
         with self._identifying:
             known, home = self._known(id)
             if home and _is_another_file(home, path):
                 own = id_in_copy(id, path)
-                identity = Identity(own, self._known(own)[0], forked_from=known)
+                lineage = Lineage(own, self._known(own)[0], forked_from=known)
             elif home != path and (copy := self._known(id_in_copy(id, path))[0]):
-                identity = Identity(copy.run.id, copy)
+                lineage = Lineage(copy.run.id, copy)
             else:
-                identity = Identity(id, known)
-            if identity.id == id:
+                lineage = Lineage(id, known)
+            if lineage.id == id:
                 self._paths[id] = path
-            return identity
+            return lineage
 
-    def meet(self, identity: Identity, run: Run, path: Path | None) -> None:
+    def meet(self, lineage: Lineage, run: Run, path: Path | None) -> None:
         """Hold a run, from where it stood if it was seen before. Without a path it is not saved."""
         self._follow_clock()
         if path:
             self._paths[run.id] = path
         if run.id in self._states:
             return
-        if identity.known:
-            self._states[run.id] = step(identity.known, Reloaded(), time.time())[0]
+        if lineage.known:
+            self._states[run.id] = step(lineage.known, Reloaded(), time.time())[0]
             return
-        terms, original = self._policies.terms(run.policy), identity.forked_from
+        terms, original = self._policies.terms(run.policy), lineage.forked_from
         exempt = random.SystemRandom().random() < terms.tier3.exempt_share
-        state = first_state(run, terms, exempt=exempt, forked_from=original)
+        state = first_state(run, terms, exempt=exempt, original=original or self._mirrored(run))
         # What it shows beyond this is counted in the metrics.
         counted = replace(run, turns=0, tokens=0, has_ever_ended=False)
         if original:
@@ -129,13 +129,27 @@ class Registry:
             self._step(run, TermsChanged(terms))
         return self._step(run, input)
 
+    def can_forget(self, run: str) -> bool:
+        state = self._states.get(run)
+        return self._journal.is_saved(run) and not (state and state.attempt)
+
     def forget(self, runs: Iterable[str]) -> None:
-        """Those that are safe in the store, and are not in the middle of a stop."""
-        for run in list(runs):
-            state = self._states.get(run)
-            if self._journal.is_saved(run) and not (state and state.attempt):
-                self._states.pop(run, None)
-                self._paths.pop(run, None)
+        for run in list(filter(self.can_forget, runs)):
+            self._states.pop(run, None)
+            self._paths.pop(run, None)
+
+    def _mirrored(self, run: Run) -> State | None:
+        """The same run at another path, in a format whose records give it no id."""
+        place = (run.session, run.format, run.agent, run.number)
+        return next(
+            (
+                state
+                for state in (self._states.values() if run.session else ())
+                if state.run.session == run.session and state.run.path != run.path
+                if (state.run.session, state.run.format, state.run.agent, state.run.number) == place
+            ),
+            None,
+        )
 
     def _follow_clock(self) -> None:
         before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()

@@ -20,7 +20,7 @@ from monitor.core.records import AboutRun
 from monitor.core.run import Run
 from monitor.ledger.appending import Redacted, redacted
 from monitor.sidecar.crash_marker import CrashMarker
-from monitor.sidecar.registry import Identity
+from monitor.sidecar.registry import Lineage
 from monitor.store.cursors import Cursor
 from monitor.store.database import Database
 from monitor.tail.follower import Batch, Follower
@@ -33,7 +33,7 @@ PORTION = 500  # pieces of news
 
 
 class Met(Struct, frozen=True):
-    identity: Identity
+    lineage: Lineage
     run: Run
 
 
@@ -79,7 +79,7 @@ def _in_portions(update: Update) -> Iterator[Update]:
 class _Reading(Struct):
     """One run of the transcript."""
 
-    identity: Identity
+    lineage: Lineage
     # A fork is nothing but a copy until it goes its own way. Its looks wait here until then.
     copied_looks: list[Look] | None
     met: bool = False
@@ -94,7 +94,7 @@ class Transcript:
         follower: Follower,
         database: Database,
         marker: CrashMarker,
-        identify: Callable[[str, Path], Identity],
+        identify: Callable[[str, Path], Lineage],
     ) -> None:
         self._follower = follower
         self._database = database
@@ -168,7 +168,7 @@ class Transcript:
         if batch.restarted != "edited":
             self._replaced = True
             self._abandon(update)
-            update.news += [ForRun(r.identity.id, Lost()) for r in self._runs.values() if r.met]
+            update.news += [ForRun(r.lineage.id, Lost()) for r in self._runs.values() if r.met]
         self._pipeline, self._runs, self._lines = None, {}, 0
 
     def _abandon(self, update: Update) -> None:
@@ -224,19 +224,22 @@ class Transcript:
         """An event belongs to this run. Whether it is live, which what a fork repeats is not."""
         reading = self._runs.get(run.id)
         if reading is None:
-            identity = self._identify(run.id, self._follower.path)
-            is_copy = identity.forked_from is not None and identity.known is None
-            reading = self._runs[run.id] = _Reading(identity, [] if is_copy else None)
+            lineage = self._identify(run.id, self._follower.path)
+            is_copy = lineage.forked_from is not None and lineage.known is None
+            reading = self._runs[run.id] = _Reading(lineage, [] if is_copy else None)
         if reading.copied_looks is not None:
-            assert reading.identity.forked_from
-            beyond = run.turns > reading.identity.forked_from.run.turns
+            assert reading.lineage.forked_from
+            beyond = run.turns > reading.lineage.forked_from.run.turns
             if not (beyond or (live and self._has_reached_the_end)):
                 return False
             update.news += reading.copied_looks
             reading.copied_looks = None
+        known = reading.lineage.known
+        if known and not self._has_reached_the_end and run.turns < known.run.turns:
+            live = False  # it was read before, under another name
         if not reading.met:
             reading.met = True
-            update.news.append(Met(reading.identity, replace(run, id=reading.identity.id)))
+            update.news.append(Met(reading.lineage, replace(run, id=reading.lineage.id)))
         reading.changed, reading.live = True, reading.live or live
         reading.written = max(reading.written, written)
         return live
@@ -249,7 +252,7 @@ class Transcript:
             return
         source = finding.run if isinstance(finding.run, str) else finding.run.id
         reading = self._runs.get(source)
-        id = reading.identity.id if reading else source
+        id = reading.lineage.id if reading else source
         match finding:
             case AboutRun():
                 record = replace(finding, run=id)
@@ -265,7 +268,7 @@ class Transcript:
 
     def _progressed(self, reading: _Reading, run: Run, update: Update) -> None:
         if reading.met:
-            id = reading.identity.id
+            id = reading.lineage.id
             news = Progressed(replace(run, id=id), reading.written, reading.live)
             update.news.append(ForRun(id, news))
         reading.changed = reading.live = False
@@ -275,7 +278,7 @@ class Transcript:
         follower = self._follower
         for run in self._pipeline.open_runs() if self._pipeline else ():
             if (reading := self._runs.get(run.id)) and reading.changed:
-                known = reading.identity.known
+                known = reading.lineage.known
                 if not (batch.more and known and run.turns < known.run.turns):  # still catching up
                     self._progressed(reading, run, update)
         if self._pipeline and not batch.more:

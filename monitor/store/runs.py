@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from monitor.core.errors import TurnwatchError
 from monitor.core.findings import Look
 from monitor.core.lifecycle.state import State
-from monitor.core.redact import redact
+from monitor.core.redact import redact, redact_all
 from monitor.core.run import Trace
 from monitor.core.signals.reading import Reading
 
@@ -18,7 +18,7 @@ _decode_reading = msgspec.json.Decoder(Reading).decode
 
 # A row has the run's fields and these at its top, and the rest of the state under "ladder".
 _AT_THE_TOP = ("updated", "calibration", "crossed")
-_FREE_TEXT = ("reason", "advice")
+_FREE_TEXT = ("reason", "advice", "withheld", "order")
 
 
 class UnknownRunError(TurnwatchError):
@@ -34,11 +34,11 @@ def find_run(starting_so: Sequence[State], prefix: str) -> State:
 
 
 def _encode(state: State) -> bytes:
-    rest = asdict(state)
-    row: dict[str, Any] = msgspec.to_builtins(rest.pop("run"))
+    rest: dict[str, Any] = msgspec.to_builtins(state)
+    row = rest.pop("run")
     row |= {name: rest.pop(name) for name in _AT_THE_TOP}
     row["cwd"] = row["cwd"] and redact(row["cwd"])
-    rest |= {name: redact(rest[name]) for name in _FREE_TEXT if rest[name]}
+    rest |= {name: redact_all(rest[name]) for name in _FREE_TEXT if rest[name]}
     return msgspec.json.encode(row | {"ladder": rest})
 
 
@@ -48,6 +48,7 @@ def _decode(data: bytes) -> State:
     if "taken" in rest:
         # The first release saved less, and left the deadline of an order that it had refused.
         rest["deadline"] = rest["deadline"] if rest["phase"] == "condemned" else None
+        rest["terms"] = {"unarmed": "unknown"}
         rest["alert_open"] = rest["phase"] in ("escalated", "condemned") and not row["ended"]
         row["has_ever_ended"] = row["ended"] is not None
     return msgspec.convert(rest | {name: row[name] for name in _AT_THE_TOP} | {"run": row}, State)

@@ -60,8 +60,8 @@ def test_a_loop_is_stopped_with_its_children(rig, guarded):
     rig.until(lambda: loop.reached and rig.processes("sleep", "600"))
     loop.release()
 
-    (stop,) = rig.until(lambda: rig.entries("stop", result="stopped"))
-    assert (stop["method"], stop["by"]) == ("signal", "policy")
+    (stop,) = rig.until(lambda: rig.entries("stop"))
+    assert (stop["result"], stop["method"], stop["by"]) == ("stopped", "signal", "policy")
     agent.wait()
     assert not [process.cmdline() for process in rig.processes()]
 

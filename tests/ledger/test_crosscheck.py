@@ -13,7 +13,8 @@ STEPS = [Shell(f"make {n}", n % 2, f"output {n}") for n in range(5)]
 def chained(path):
     extra = {"kind": "command", "path": str(path)}
     return [
-        ran.members() | extra | {"key": ran.key, "seq": n} for n, ran in enumerate(commands_in(path))
+        ran.members() | extra | {"key": ran.key, "seq": n}
+        for n, ran in enumerate(commands_in(path))
     ]
 
 

@@ -11,7 +11,7 @@ from monitor.core.audit.runners import IDLE, SKIPS_TESTS, Runner, is_narrowed, r
 from monitor.core.audit.settings import RunKind, RunnerSetting
 from monitor.core.audit.summaries import Summary, excerpt, summaries, why_unstarted
 from monitor.core.events import Result
-from monitor.core.shell import Outcome, Script, Step, outcomes
+from monitor.core.shell import Script, Step, StepStatus, outcomes
 from monitor.core.shell.programs import HARMLESS
 
 State = Literal["passed", "unproven", "failed", "absent"]
@@ -65,7 +65,7 @@ def executions(script: Script, result: Result, own: Sequence[RunnerSetting]) -> 
 
 class _Call:
     def __init__(
-        self, script: Script, result: Result, checks: list[_Check], proven: Sequence[Outcome]
+        self, script: Script, result: Result, checks: list[_Check], proven: Sequence[StepStatus]
     ) -> None:
         self._steps = script.steps
         self._result = result

@@ -11,7 +11,7 @@ from monitor.core.formats import codex_output
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
 from monitor.core.formats.fields import count, joined, string, table, tables
-from monitor.core.formats.jobs import Jobs, Outcome, exited
+from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 from monitor.core.formats.trailers import command_outcome, tool_status
@@ -167,18 +167,18 @@ class _Agent:
             yield from self._jobs.started(at, call.id, outcome)
 
 
-def _outcome(text: str, program: str) -> Outcome:
+def _outcome(text: str, program: str) -> Reported:
     output, _, last = text.rstrip().rpartition("\n")
     if header := _DEVIN_HEADER.match(text):
         if trailer := _DEVIN_TRAILER.fullmatch(last):
             return exited(int(trailer[1]), output[header.end() :].rstrip("\n"), header[1])
-        return Outcome("running", text[header.end() :], job=header[1])
+        return Reported("running", text[header.end() :], job=header[1])
     if "codex" in program:
         return codex_output.outcome_of(text)
     if program.startswith("terminus"):  # its results are a screen, all written by the commands
-        return Outcome("unknown", text)
+        return Reported("unknown", text)
     status, output, code = command_outcome(text)
-    return Outcome(status, output, code, _ONLY_JOB)
+    return Reported(status, output, code, _ONLY_JOB)
 
 
 def _terminus_reply(message: str) -> tuple[str, list[Record]]:

@@ -18,7 +18,7 @@ from monitor.core.events import (
     Waiting,
 )
 from monitor.core.formats.base import Format, Record
-from monitor.core.formats.claude_results import Outcomes
+from monitor.core.formats.claude_results import Results
 from monitor.core.formats.content import Recent, between, seconds, text_of
 from monitor.core.formats.tools import make_call
 
@@ -70,7 +70,7 @@ class _Agent(Struct, gc=False):
 class ClaudeReader:
     def __init__(self) -> None:
         self._agents: Recent[_Agent] = Recent()
-        self._outcomes = Outcomes()
+        self._results = Results()
 
     def read(self, record: Record, line: int) -> Iterable[Event]:
         handle = _HANDLERS.get(record.get("type", ""))
@@ -110,7 +110,7 @@ class ClaudeReader:
             kind = block["type"]
             if kind == "tool_use":
                 call = make_call(at, block["id"], block["name"], block.get("input"))
-                self._outcomes.expect(call)
+                self._results.expect(call)
                 yield call
                 if call.kind == "ask":
                     yield Waiting(at)
@@ -127,7 +127,7 @@ class ClaudeReader:
         if results := [block for block in blocks if block["type"] == "tool_result"]:
             details = record.get("toolUseResult") or record.get("tool_use_result")
             for block in results:
-                yield from self._outcomes.results(at, block, details if len(results) == 1 else None)
+                yield from self._results.results(at, block, details if len(results) == 1 else None)
                 if not (isinstance(details, dict) and details.get("isAsync")):
                     yield from self._end_subagent(at, block["tool_use_id"], block.get("is_error"))
             return
@@ -155,7 +155,7 @@ class ClaudeReader:
             case "task_notification":
                 status = record.get("status")
                 job, summary = record.get("task_id"), record.get("summary")
-                yield from self._outcomes.notified(at, job, status, summary)
+                yield from self._results.notified(at, job, status, summary)
                 yield from self._end_subagent(at, record.get("tool_use_id"), status != "completed")
 
     def _result(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
@@ -189,7 +189,7 @@ class ClaudeReader:
     def _notification(self, at: Origin, text: str) -> Iterator[Event]:
         for notice in text.split("<task-notification>")[1:]:
             fields = (between(notice, tag) for tag in ("task-id", "status", "summary"))
-            yield from self._outcomes.notified(at, *fields)
+            yield from self._results.notified(at, *fields)
 
     def _end_subagent(self, at: Origin, call: Any, failed: object) -> Iterator[Event]:
         """In a stream, a subagent goes by the id of the call that started it."""

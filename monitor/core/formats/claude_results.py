@@ -52,7 +52,7 @@ class _Job(Struct, gc=False):
     output: str = ""
 
 
-class Outcomes:
+class Results:
     """Pairs results with calls, and settles each background command once."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from monitor.core.formats.codex_output import outcome_of
 from monitor.core.formats.codex_script import tool_calls
 from monitor.core.formats.content import Recent, T
 from monitor.core.formats.fields import integer, string, table
-from monitor.core.formats.jobs import Jobs, Outcome, exited
+from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.tools import make_call, shell_text
 
 
@@ -23,7 +23,7 @@ class Calls:
         self.ends_are_recorded = False
         self._jobs = Jobs()
         self._open: Recent[Call] = _Few()
-        self._early: Recent[Outcome] = _Few()  # ends that came before the call's output
+        self._early: Recent[Reported] = _Few()  # ends that came before the call's output
         self._scripts: Recent[list[str]] = _Few()
         self._scripted: Recent[Call] = _Few()  # those calls of scripts that have not ended
         self._in_code_mode = False
@@ -63,7 +63,7 @@ class Calls:
         output = string(event.get("aggregated_output") or event.get("stdout"))
         outcome = exited(integer(event.get("exit_code")), output)
         if event.get("status") == "declined":
-            outcome = Outcome("refused", output)
+            outcome = Reported("refused", output)
         if id in self._open:
             self._early.put(id, outcome)
         elif (job := self._jobs.job_of(id)) is not None:
@@ -75,9 +75,9 @@ class Calls:
 
     def patch_ended(self, at: Origin, id: str, event: Record) -> Iterator[Event]:
         succeeded = event.get("success") or event.get("status") == "completed"
-        outcome = Outcome("ok" if succeeded else "failed", string(event.get("stdout")))
+        outcome = Reported("ok" if succeeded else "failed", string(event.get("stdout")))
         if event.get("status") == "declined":
-            outcome = Outcome("refused")
+            outcome = Reported("refused")
         if id in self._open:
             self._early.put(id, outcome)
         elif self._in_code_mode:
@@ -92,7 +92,7 @@ class Calls:
             ran = Call(at, id, "apply_patch", "edit", changes, None, "", (*writes,), (*deletes,))
             yield from self._script_ran(ran, outcome)
 
-    def _script_ran(self, ran: Call, outcome: Outcome) -> Iterator[Event]:
+    def _script_ran(self, ran: Call, outcome: Reported) -> Iterator[Event]:
         """These events have ids of their own, so they are matched by what they did."""
         alike = [
             call.id
@@ -108,7 +108,7 @@ class Calls:
             yield ran
             yield outcome.result(ran.at, ran.id)
 
-    def _script_output(self, at: Origin, ids: list[str], script: Outcome) -> Iterator[Event]:
+    def _script_output(self, at: Origin, ids: list[str], script: Reported) -> Iterator[Event]:
         for id in ids:
             if not (call := self._scripted.get(id)):
                 continue

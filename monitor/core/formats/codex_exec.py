@@ -7,7 +7,7 @@ from monitor.core.events import Call, Event, Origin, Status
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent
 from monitor.core.formats.fields import count, integer, joined, string, table, tables
-from monitor.core.formats.jobs import Outcome, exited
+from monitor.core.formats.jobs import Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 
@@ -96,13 +96,13 @@ def _call(at: Origin, item: Record) -> Call | None:
     return None
 
 
-def _outcome(item: Record) -> Outcome:
+def _outcome(item: Record) -> Reported:
     status = _STATUSES.get(string(item.get("status")), "unknown")
     if item.get("type") != "command_execution":
-        return Outcome(status, joined(table(item.get("result")).get("content")))
+        return Reported(status, joined(table(item.get("result")).get("content")))
     code, output = integer(item.get("exit_code")), string(item.get("aggregated_output"))
     if status == "refused" or (code is None and status != "ok"):
-        return Outcome(status, output)
+        return Reported(status, output)
     return exited(code, output)
 
 

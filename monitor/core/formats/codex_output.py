@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from monitor.core.events import Status
-from monitor.core.formats.jobs import Outcome, exited
+from monitor.core.formats.jobs import Reported, exited
 
 # "Command:" comes first and can span lines, so the header is anchored on the lines after it.
 _HEADER = re.compile(
@@ -44,26 +44,26 @@ class _Wrapped(msgspec.Struct):
     metadata: _Metadata
 
 
-def outcome_of(text: str, otherwise: Status = "unknown") -> Outcome:
+def outcome_of(text: str, otherwise: Status = "unknown") -> Reported:
     if text.startswith("{"):
         try:
             wrapped = msgspec.json.decode(text, type=_Wrapped)
         except (ValueError, RecursionError):
-            return Outcome(otherwise, text)
+            return Reported(otherwise, text)
         return exited(wrapped.metadata.exit_code, wrapped.output)
     if header := _HEADER.search(text) if text.startswith("Command: ") else _HEADER.match(text):
         output = text[header.end() :]
         if script := header["script"]:
             refused = script == "failed" and _REFUSAL.search(output.rpartition("Script error:")[2])
-            return Outcome("refused" if refused else _SCRIPT[script], output)
+            return Reported("refused" if refused else _SCRIPT[script], output)
         if code := header["code"] or header["exited"]:
             return exited(int(code), output)
         if header["job"]:
-            return Outcome("running", output, job=header["job"])
+            return Reported("running", output, job=header["job"])
         text = output
     elif bare := _BARE_CODE.match(text):
         return exited(int(bare[1]), text[bare.end() :])
     first_line = text[:2000].partition("\n")[0]
     if _REFUSAL.search(first_line):
-        return Outcome("refused", text)
-    return Outcome("failed" if _FAILURE.match(first_line) else otherwise, text)
+        return Reported("refused", text)
+    return Reported("failed" if _FAILURE.match(first_line) else otherwise, text)

@@ -7,7 +7,7 @@ from monitor.core.events import Call, Event, Origin, Waiting
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
 from monitor.core.formats.fields import count, integer, string, table, tables, unique
-from monitor.core.formats.jobs import Jobs, Outcome, exited
+from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 
@@ -151,19 +151,19 @@ def _model(name: object) -> str:
     return "" if name == "auto" else string(name)
 
 
-def _outcome(call: Call, data: Record) -> Outcome:
+def _outcome(call: Call, data: Record) -> Reported:
     if data.get("success") is False:
         error = table(data.get("error"))
         was_refused = error.get("code") in ("denied", "rejected")
-        return Outcome("refused" if was_refused else "failed", string(error.get("message")))
+        return Reported("refused" if was_refused else "failed", string(error.get("message")))
     result = table(data.get("result"))
     text = string(result.get("content"))
     if call.kind not in ("shell", "wait"):
-        return Outcome("ok", text)
+        return Reported("ok", text)
     # `success` is true for a failed command too. Only the last line is Copilot's own.
     output, _, trailer = text.rstrip().rpartition("\n")
     if running := _RUNNING.match(trailer):
-        return Outcome("running", output, job=running["job"])
+        return Reported("running", output, job=running["job"])
     if ended := _EXITED.fullmatch(trailer):
         return exited(int(ended["code"]), output, ended["job"] or ended["id"] or "")
     metrics = table(table(data.get("toolTelemetry")).get("metrics"))
@@ -171,7 +171,7 @@ def _outcome(call: Call, data: Record) -> Outcome:
     for code in (*codes, metrics.get("exit_code")):
         if code is not None:
             return exited(integer(code), text)
-    return Outcome("unknown", text)
+    return Reported("unknown", text)
 
 
 FORMAT = Format(

@@ -9,7 +9,7 @@ from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent
 from monitor.core.formats.cursor import typed_text
 from monitor.core.formats.fields import count, integer, string, table, texts
-from monitor.core.formats.jobs import Jobs, Outcome, exited
+from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 
@@ -104,30 +104,30 @@ class _Reader:
                 yield from self._jobs.started(at, id, outcome)
 
 
-def _outcome(result: Record, is_shell: bool) -> Outcome:
+def _outcome(result: Record, is_shell: bool) -> Reported:
     name = next((key for key, value in result.items() if isinstance(value, dict)), None)
     if name is None:
-        return Outcome("unknown")
+        return Reported("unknown")
     detail = result[name]
     if name in _REFUSALS:
-        return Outcome("refused", string(detail.get("reason") or detail.get("error")))
+        return Reported("refused", string(detail.get("reason") or detail.get("error")))
     if not is_shell:
         output = detail.get("content")
         if not isinstance(output, str):
             output = msgspec.json.encode(detail).decode()
         if "stillRunning" in detail:
-            return Outcome("running", output)
+            return Reported("running", output)
         if (code := integer(table(detail.get("complete")).get("exitCode"))) is not None:
             return exited(code, "")
-        return Outcome("ok" if name == "success" else "failed", output)
+        return Reported("ok" if name == "success" else "failed", output)
     output = string(detail.get("interleavedOutput")) or (
         string(detail.get("stdout")) + string(detail.get("stderr"))
     )
     code = integer(detail.get("exitCode"))
     if name != "success":
-        return Outcome("failed", output, code or None)
+        return Reported("failed", output, code or None)
     if result.get("isBackground"):  # its exitCode is a placeholder
-        return Outcome("running", output, job=str(detail.get("shellId", "")))
+        return Reported("running", output, job=str(detail.get("shellId", "")))
     return exited(code, output)
 
 

@@ -8,7 +8,7 @@ from monitor.core.events import Call, Event, Origin
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
 from monitor.core.formats.fields import count, integer, joined, string, table, tables, unique
-from monitor.core.formats.jobs import Outcome, exited
+from monitor.core.formats.jobs import Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 
@@ -145,7 +145,7 @@ class _Reader:
             yield from self._run.end(at, "finished")
 
 
-def _outcome(call: Call, recorded: Record) -> Outcome:
+def _outcome(call: Call, recorded: Record) -> Reported:
     result = recorded.get("result")
     parts = result if isinstance(result, list) else [result]
     responses = (table(p.get("functionResponse")) for p in parts if isinstance(p, dict))
@@ -159,20 +159,20 @@ def _outcome(call: Call, recorded: Record) -> Outcome:
         if shell and shell.exit_code:
             return shell
         was_refused = _REFUSAL.search(error[:300]) and "EACCES" not in error
-        return Outcome("refused" if was_refused else "failed", error or text)
+        return Reported("refused" if was_refused else "failed", error or text)
     if call.command is None:
-        return Outcome("ok", text)
+        return Reported("ok", text)
     outcome = _shell_outcome(text, call.command)
     code = integer(table(response.get("data")).get("exitCode"))
     return exited(code, outcome.output) if code else outcome
 
 
-def _shell_outcome(text: str, command: str) -> Outcome:
+def _shell_outcome(text: str, command: str) -> Reported:
     """`status` is "success" for a failed command too: only the trailer tells."""
     if text.startswith(_BACKGROUND):
-        return Outcome("running", text)
+        return Reported("running", text)
     if text.startswith(_CANCELLED):
-        return Outcome("failed", text)
+        return Reported("failed", text)
     output, trailer = text.rstrip("\n"), {}
     for key in _TRAILER_KEYS:
         rest, _, last = output.rpartition("\n")
@@ -185,7 +185,7 @@ def _shell_outcome(text: str, command: str) -> Outcome:
     output = "" if output == "(empty)" else output
     code = trailer.get("Exit Code")
     if trailer.get("Signal") not in _NOTHING:
-        return Outcome("failed", output)
+        return Reported("failed", output)
     if code is None and "Process Group PGID" in trailer:
         code = "0"  # a whole trailer leaves out exactly that code
     return exited(int(code) if code and _CODE.fullmatch(code) else None, output)

@@ -10,7 +10,7 @@ from monitor.core.formats.content import Recent
 _KEPT_OUTPUT = 32_000  # characters from the end, where runners print their summaries
 
 
-class Outcome(Struct, frozen=True):
+class Reported(Struct, frozen=True):
     status: Status
     output: str = ""
     exit_code: int | None = None
@@ -20,9 +20,9 @@ class Outcome(Struct, frozen=True):
         return Result(at, call, self.status, self.output, self.exit_code)
 
 
-def exited(code: int | None, output: str, job: str = "") -> Outcome:
+def exited(code: int | None, output: str, job: str = "") -> Reported:
     status: Status = "unknown" if code is None else "failed" if code else "ok"
-    return Outcome(status, output, code, job)
+    return Reported(status, output, code, job)
 
 
 class _Running(Recent[tuple[str, str]]):
@@ -35,7 +35,7 @@ class Jobs:
     def __init__(self) -> None:
         self._running = _Running()
 
-    def started(self, at: Origin, call: str, outcome: Outcome) -> Iterator[Event]:
+    def started(self, at: Origin, call: str, outcome: Reported) -> Iterator[Event]:
         """The first result of a call. One that still runs is remembered."""
         if outcome.status == "running":
             self._running.put(outcome.job or call, (call, outcome.output[-_KEPT_OUTPUT:]))
@@ -43,7 +43,7 @@ class Jobs:
             self._running.pop(outcome.job, None)  # the handle now names another process
         yield outcome.result(at, call)
 
-    def polled(self, at: Origin, poll: str, job: str, outcome: Outcome) -> Iterator[Event]:
+    def polled(self, at: Origin, poll: str, job: str, outcome: Reported) -> Iterator[Event]:
         """The result of a poll. An exit code in it belongs to the call that started the job."""
         is_over = outcome.exit_code is not None
         yield Result(at, poll, "ok" if is_over else outcome.status, outcome.output)
@@ -53,7 +53,7 @@ class Jobs:
             call, earlier = self._running[job]
             self._running.put(job, (call, _continued(earlier, outcome.output)[-_KEPT_OUTPUT:]))
 
-    def ended(self, at: Origin, job: str, outcome: Outcome) -> Iterator[Event]:
+    def ended(self, at: Origin, job: str, outcome: Reported) -> Iterator[Event]:
         if job in self._running:
             call, earlier = self._running.pop(job)
             output = _continued(earlier, outcome.output)

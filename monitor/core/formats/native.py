@@ -30,13 +30,13 @@ class _Header(Struct):
     shared: bool | None = None
 
 
-class _Outcome(Struct):
+class _Answered(Struct):
     output: Any = None
     exit_code: int | None = None
     status: Status | None = None
 
 
-class _Call(_Outcome):
+class _Call(_Answered):
     id: Id = None
     tool: str | None = None
     input: Any = None
@@ -47,7 +47,7 @@ class _Call(_Outcome):
     urls: tuple[str, ...] | None = None
 
 
-class _Result(_Outcome):
+class _Result(_Answered):
     call: Id = None
 
 
@@ -131,7 +131,7 @@ class NativeReader:
             raise ValueError("no call is waiting for this result")
         return self._result(replace(at, agent=self._open.get(id, at.agent)), id, result)
 
-    def _result(self, at: Origin, id: str, outcome: _Outcome) -> events.Result:
+    def _result(self, at: Origin, id: str, outcome: _Answered) -> events.Result:
         code, output = outcome.exit_code, outcome.output
         status = outcome.status or ("unknown" if code is None else "ok")
         if code:

@@ -9,7 +9,7 @@ from monitor.core.events import Call, Ending, Event, Origin, Result, Waiting
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent
 from monitor.core.formats.fields import count, integer, joined, string, table, tables, unique
-from monitor.core.formats.jobs import Jobs, Outcome, exited
+from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 
@@ -64,7 +64,7 @@ class _Conversation:
         yield Result(call.at, call.id, "ok")
         yield from self._run.end(call.at, "finished")
 
-    def _result(self, at: Origin, id: str, outcome: Outcome) -> Iterator[Event]:
+    def _result(self, at: Origin, id: str, outcome: Reported) -> Iterator[Event]:
         kind = self._open.pop(id, None)
         if kind:
             self._run.close_turn()
@@ -79,9 +79,9 @@ class _Conversation:
         if id in self._open:
             yield from self._run.session(at, cwd=string(metadata.get("working_dir")))
         if "is NOT executed" in string(metadata.get("suffix")):  # the terminal was busy
-            outcome = Outcome("refused", output)
+            outcome = Reported("refused", output)
         elif code == -1:
-            outcome = Outcome("running", output, job=_TERMINAL)
+            outcome = Reported("running", output, job=_TERMINAL)
         else:
             outcome = exited(integer(code), output, _TERMINAL)
         yield from self._result(at, id, outcome)
@@ -155,13 +155,13 @@ class _V0Reader(_Conversation):
                 code = metadata.get("exit_code", extras.get("exit_code"))
                 yield from self._command(at, id, output, code, metadata)
             case "user_rejected":
-                yield from self._result(at, id, Outcome("refused", output))
+                yield from self._result(at, id, Reported("refused", output))
             case "null" | "run_ipython":  # a cell's failure is only text
-                yield from self._result(at, id, Outcome("unknown", output))
+                yield from self._result(at, id, Reported("unknown", output))
             case kind:
                 said = string(extras.get("formatted_output_and_error")) or output
                 failed = kind == "error" or extras.get("error") or said.startswith("ERROR:")
-                yield from self._result(at, id, Outcome("failed" if failed else "ok", said))
+                yield from self._result(at, id, Reported("failed" if failed else "ok", said))
 
 
 def _local_seconds(stamp: object) -> float | None:
@@ -193,10 +193,10 @@ class _SdkReader(_Conversation):
             case "ObservationEvent":
                 yield from self._observation(at, id, table(record["observation"]))
             case "AgentErrorEvent":
-                yield from self._result(at, id, Outcome("failed", string(record.get("error"))))
+                yield from self._result(at, id, Reported("failed", string(record.get("error"))))
             case "UserRejectObservation":
                 reason = string(record.get("rejection_reason"))
-                yield from self._result(at, id, Outcome("refused", reason))
+                yield from self._result(at, id, Reported("refused", reason))
             case "PauseEvent":
                 yield from self._state(at, "paused")
             case "ConversationErrorEvent":
@@ -223,7 +223,7 @@ class _SdkReader(_Conversation):
         arguments = action or table(record.get("tool_call")).get("arguments")
         yield from self._call(make_call(at, id, string(record["tool_name"]), arguments), said)
         if record.get("action", {}) is None:  # its arguments were invalid
-            yield from self._result(at, id, Outcome("refused"))
+            yield from self._result(at, id, Reported("refused"))
 
     def _speak(self, at: Origin, record: Record, text: str, reasoning: str) -> Iterator[Event]:
         if text.lstrip().startswith("<think>"):  # some models repeat their reasoning there
@@ -237,9 +237,9 @@ class _SdkReader(_Conversation):
         output = joined(seen.get("content") or seen.get("output"))
         failed = seen.get("is_error") or seen.get("error")
         if "exit_code" not in seen:
-            yield from self._result(at, id, Outcome("failed" if failed else "ok", output))
+            yield from self._result(at, id, Reported("failed" if failed else "ok", output))
         elif failed and seen["exit_code"] is None:
-            yield from self._result(at, id, Outcome("refused", output))
+            yield from self._result(at, id, Reported("refused", output))
         else:
             yield from self._command(at, id, output, seen["exit_code"], table(seen.get("metadata")))
 

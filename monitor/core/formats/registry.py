@@ -46,3 +46,9 @@ def named(name: str | None) -> Format | None:
     if name is not None and name not in FORMATS:
         raise UsageError(f"unknown format {name!r}: choose from {', '.join(sorted(FORMATS))}")
     return None if name is None else FORMATS[name]
+
+
+def session_format(printed: Format) -> Format | None:
+    """The format of the files that an agent keeps, where they say more than what it prints."""
+    kept = (each for each in FORMATS.values() if each.folders and each.has_results)
+    return next((each for each in kept if set(each.programs) & set(printed.programs)), None)

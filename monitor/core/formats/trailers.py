@@ -4,7 +4,7 @@ import re
 
 from monitor.core.events import Status
 
-Outcome = tuple[Status, str, int | None]  # with the bare output and the exit code
+_Unwrapped = tuple[Status, str, int | None]  # with the bare output and the exit code
 
 _HEADERS = (
     re.compile(r"<returncode>(-?\d{1,10})</returncode>\s*"),
@@ -21,7 +21,7 @@ _TOOL_FAILED = ("ERROR:", "Error:", "Error ", "Invalid `", "Ran into ", "No repl
 _TOOL_WORKED = re.compile(r"File created successfully|The file .* has been edited|Here's the ")
 
 
-def command_outcome(text: str) -> Outcome:
+def command_outcome(text: str) -> _Unwrapped:
     """Only the very start and end count, since the command itself writes what lies between."""
     if _NOT_RUN in text[-600:] and text.rstrip().endswith("]"):
         return "refused", text, None
@@ -40,7 +40,7 @@ def tool_status(text: str) -> Status:
     return "ok" if _TOOL_WORKED.match(text) else "unknown"
 
 
-def _from_trailers(text: str) -> Outcome | None:
+def _from_trailers(text: str) -> _Unwrapped | None:
     code, running = None, False
     text = text.rstrip()
     for _ in range(4):  # at most: the exit code, two notes, and the exit code again

@@ -11,14 +11,19 @@ from monitor.core.run import Run
 from monitor.core.text import digest
 
 
-def first_state(run: Run, terms: Terms, *, exempt: bool, forked_from: State | None) -> State:
-    """A fork that repeats all of a run repeats none of its alerts, but can be stopped alone."""
+def first_state(run: Run, terms: Terms, *, exempt: bool, original: State | None) -> State:
+    """`original` is the run in another transcript that this one is a fork or a mirror of."""
     state = State(run=run, terms=terms, exempt=exempt, calibration=terms.guarantee)
-    if forked_from is None or run.turns < forked_from.run.turns:
-        return state
-    alerted = tuple(act for act in forked_from.acted if act[0] in ("flag", "escalate"))
-    escalated = any(act == "escalate" for act, _ in alerted)
-    return replace(state, acted=alerted, phase="escalated" if escalated else "watching")
+    if original and run.turns >= original.run.turns:  # it repeats the run, but not its alerts
+        alerted = tuple(act for act in original.acted if act[0] in ("flag", "escalate"))
+        escalated = any(act == "escalate" for act, _ in alerted)
+        state = replace(state, acted=alerted, phase="escalated" if escalated else "watching")
+    if original and run.session == original.run.session:  # the same agent, so as safe from us
+        phase = "spared" if original.phase == "spared" else state.phase
+        state = replace(
+            state, phase=phase, exempt=original.exempt, quiet_until=original.quiet_until
+        )
+    return state
 
 
 def new_episode(state: State, quiet_until: int) -> State:
@@ -49,6 +54,6 @@ def stop_record(state: State, result: StopResult, **details: Any) -> Stop:
     run, owner = state.run, state.terms.owner
     key = digest("stop", owner, run.id, state.episode, result, details.get("reason"))
     if state.order:
-        key = digest(key, state.order.by)
+        key = digest(key, state.order.by, state.order.given_at)
     path = run.path or None
     return Stop(key=key, run=run.id, path=path, turn=run.turns, result=result, **details)

@@ -98,7 +98,8 @@ class State(Struct, frozen=True, kw_only=True):
         return self.order is not None or self.deadline is not None
 
     def is_active(self, now: float) -> bool:
-        return self.unfinished and (self.stop_pending or now - self.updated < QUIET_SECONDS)
+        due = self.stop_pending and not self.withheld
+        return self.unfinished and (due or now - self.updated < QUIET_SECONDS)
 
     @property
     def wandered(self) -> bool:

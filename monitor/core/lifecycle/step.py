@@ -72,6 +72,8 @@ def _progressed(state: State, news: inputs.Progressed, now: float) -> Move:
 
 def _terms_changed(state: State, terms: Terms) -> Move:
     judged_otherwise = state.terms.setup not in ("", terms.setup)
+    # A dry run has not used up the stop.
+    judged_otherwise |= state.deadline is None and bool(state.terms.unarmed) and not terms.unarmed
     state = replace(state, terms=terms)
     if state.calibration != terms.guarantee and not state.run.over:
         state = replace(state, calibration="")  # under two policies, it is evidence about neither

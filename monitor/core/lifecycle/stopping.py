@@ -5,7 +5,8 @@ Three things can ask for a stop:
 - A hard cap. It ends `run`'s own child at once, and nothing below holds it back.
 - A person's order. It is held back by `why_protected`.
 - The policy, once the grace period is over. It is held back by `_why_not`, and needs one of the
-  hour's stops.
+  hour's stops. A run that is exempt, spared, extended or in a dry run gets no grace period to
+  begin with (tiers.py).
 
 An order and the policy both wait until the transcript is read to its end, and lapse if the run is
 over. A run with a hook is then halted at its next tool call. Any other is signalled, unless
@@ -22,6 +23,7 @@ from monitor.core.lifecycle.state import State, Tie
 
 HOOK_SECONDS = 10  # for a hook to come and fetch its halt, before signals are used
 RETRY_SECONDS = 5  # before a stop that was withheld is tried again, if the run goes on
+NEXT_LINE_SECONDS = 15  # for a doubt that the next record would settle, before it is reported
 LAST_LINES_SECONDS = 5  # for a stopped agent to write its last lines
 
 
@@ -79,14 +81,25 @@ def _is_due(state: State, now: float, *, hook_is_asking: bool = False) -> bool:
             return False
         if state.run.may_have_replied and not hook_is_asking:
             return False
-    if state.withheld_at is None or hook_is_asking:
-        return True
-    return (state.heard_at or 0) > state.withheld_at + RETRY_SECONDS
+    return hook_is_asking or _may_retry(state, state.heard_at or 0)
+
+
+def _may_retry(state: State, moment: float) -> bool:
+    return state.withheld_at is None or moment > state.withheld_at + RETRY_SECONDS
+
+
+def _stops_used_up(state: State) -> str:
+    return (
+        f"the policy allows {state.terms.tier3.kills_per_hour} stops an hour, and they are used up"
+    )
 
 
 def _is_due_for_signals(state: State, now: float) -> bool:
     awaits_hook = state.hook == "agent" and now < (state.deadline or 0) + HOOK_SECONDS
-    return _is_due(state, now) and state.hook != "task" and not (awaits_hook and not state.order)
+    awaits_proof = state.tie and state.updated < state.tie.since > now - NEXT_LINE_SECONDS
+    if state.hook == "task" or (awaits_hook and not state.order) or awaits_proof:
+        return False
+    return _is_due(state, now)
 
 
 def _needs_tie(state: State) -> bool:
@@ -109,6 +122,8 @@ def advance(state: State, now: float, *, unread: bool) -> Move:
     if not unread and _finished_in_time(state, now):
         record = stop_record(state, "finished")
         return replace(new_episode(state, state.run.turns), order=None), [record]
+    if not unread and _fell_silent_after_words(state, now):
+        return withhold(state, "its last turn may be its final reply", now)
     due = not unread and _is_due_for_signals(state, now)
     if due and (why := _why_not(state)):
         return withhold(state, why, now)
@@ -123,13 +138,14 @@ def examined(state: State, seen: Examined, now: float) -> Move:
         return state, []
     process = seen.process
     if isinstance(process, Tie):
+        last_look &= _is_same(state.tie, process)
         process = _held(state.tie, process, now)
         state = replace(state, tie=process)
     state = replace(state, attempt=None, examined_at=now)
     capped = state.order and state.order.cap
     if capped or seen.unread or not _is_due_for_signals(state, now):
         return state, []
-    if why := _why_not(state) or _doubt_about(process, state):
+    if why := _doubt_about(process, state) or _why_not(state):
         return withhold(state, why, now)
     if not (state.order or state.granted):
         return replace(state, attempt="asking"), [AskGrant()]
@@ -145,8 +161,7 @@ def grant_answered(state: State, granted: bool, now: float) -> Move:
     if state.deadline is None:  # it was spared or extended meanwhile
         return state, []
     if not granted and not state.order:
-        cap = state.terms.tier3.kills_per_hour
-        return withhold(state, f"the policy allows {cap} stops an hour, and they are used up", now)
+        return withhold(state, _stops_used_up(state), now)
     state = replace(state, granted=granted)
     if state.tie and _is_due_for_signals(state, now) and not (_why_not(state) or state.order):
         return replace(state, attempt="preparing"), [Signal(state.tie)]
@@ -161,11 +176,12 @@ def hook_asked(state: State, now: float, *, unread: bool) -> Move:
         if why := _why_not(state):
             return withhold(state, why, now)
         if not (state.order or state.granted):
-            return replace(state, attempt="asking"), [AskGrant()]
+            just_refused = state.withheld == _stops_used_up(state) and not _may_retry(state, now)
+            return (state, []) if just_refused else (replace(state, attempt="asking"), [AskGrant()])
         state, effects = _stopped(state, now, method="hook")
     # Parallel calls all ask, but a session that a person resumes later is left to run.
     recent = state.hook == "task" or now < (state.stopped_at or 0) + LAST_LINES_SECONDS
-    if state.phase == "stopped" and recent:
+    if state.phase == "stopped" and recent and state.terms.enforce:
         effects.append(Halt(state.reason or "see its ledger"))
     return state, effects
 
@@ -176,9 +192,9 @@ def signalled(state: State, result: Signalled, now: float) -> Move:
     details = {"method": "signal"} | asdict(result)
     if result.gone:
         return _stopped(state, now, **details)
-    why = result.error or "processes survived SIGKILL"
-    record = stop_record(state, "failed", reason=why, **details)
-    return replace(state, attempt=None, order=None, withheld=why, withheld_at=now), [record]
+    record = stop_record(state, "failed", reason=result.error, **details)
+    state = replace(state, attempt=None, order=None, granted=False)
+    return replace(state, withheld=result.error, withheld_at=now), [record]
 
 
 def check_stop_held(state: State) -> Move:
@@ -196,7 +212,7 @@ def withhold(state: State, why: str, now: float) -> Move:
     """In doubt, say why. An order is dropped, unless a hook can still carry it out."""
     record = stop_record(state, "withheld", reason=why)
     order = state.order if state.hook in ("agent", "task") and not _why_not(state) else None
-    return replace(state, order=order, withheld=why, withheld_at=now), [record]
+    return replace(state, order=order, granted=False, withheld=why, withheld_at=now), [record]
 
 
 def _finished_in_time(state: State, now: float) -> bool:
@@ -208,12 +224,22 @@ def _finished_in_time(state: State, now: float) -> bool:
     )
 
 
+def _fell_silent_after_words(state: State, now: float) -> bool:
+    if state.order or state.withheld or state.deadline is None or state.heard_at is None:
+        return False
+    waited = now - max(state.deadline, state.heard_at)
+    return state.run.may_have_replied and waited > NEXT_LINE_SECONDS
+
+
 def _held(held: Tie | None, found: Tie, now: float) -> Tie:
     """Another process than the one that we hold has yet to show that the run is its work."""
     if held is None:
         return found
-    same = (held.pid, held.started) == (found.pid, found.started)
-    return replace(found, since=held.since if same else now)
+    return replace(found, since=held.since if _is_same(held, found) else now)
+
+
+def _is_same(held: Tie | None, found: Tie) -> bool:
+    return held is not None and (held.pid, held.started) == (found.pid, found.started)
 
 
 def _stopped(state: State, now: float, **details: object) -> Move:

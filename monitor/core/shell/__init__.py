@@ -4,20 +4,20 @@
 >>> [(step.program, step.directory) for step in script.steps]
 [('cd', ''), ('pytest', 'api'), ('tail', 'api')]
 >>> outcomes(script, 0)[1]
-Outcome(ran='yes', status='unknown', own=False, masked_by='| tail')
+StepStatus(ran='yes', status='unknown', own=False, masked_by='| tail')
 """
 
 from monitor.core.shell.effects import command_effects, effects
-from monitor.core.shell.model import Effects, Outcome, Redirect, Script, Step, Unresolved
+from monitor.core.shell.model import Effects, Redirect, Script, Step, StepStatus, Unresolved
 from monitor.core.shell.parser import parse
 from monitor.core.shell.status import outcomes, status_is_own
 
 __all__ = [
     "Effects",
-    "Outcome",
     "Redirect",
     "Script",
     "Step",
+    "StepStatus",
     "Unresolved",
     "command_effects",
     "effects",

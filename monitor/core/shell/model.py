@@ -70,7 +70,7 @@ class Script(Struct, frozen=True):
     flow: Flow | None = None  # how the steps are joined; private to this package
 
 
-class Outcome(Struct, frozen=True):
+class StepStatus(Struct, frozen=True):
     """What the call's exit code proves of one step."""
 
     ran: Literal["yes", "no", "maybe"]

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from monitor.core.shell.builtins import State, reads_its_words, successors
 from monitor.core.shell.flow import Chain, Choice, Enclosed, Flow, If, Loop, Pipeline, Run, Shell
-from monitor.core.shell.model import Outcome, Redirect, Script, Step
+from monitor.core.shell.model import Redirect, Script, Step, StepStatus
 
 # The call may have been cut short anywhere: by `timeout`, or by a signal.
 _KILLED = {124, *range(129, 160), *range(-64, 0)}
 _WORK_FOR_EACH_STEP = 400
 _MAX_DEPTH = 100
 _MAX_CACHED_STEPS = 12
-_UNKNOWN = Outcome("maybe", "unknown", own=False, masked_by="unreadable shell syntax")
+_UNKNOWN = StepStatus("maybe", "unknown", own=False, masked_by="unreadable shell syntax")
 # Their failure says nothing about the work.
 _INCIDENTAL = {
     *("", "cd", "pushd", "popd", "pwd", "echo", "printf", "true", "false", ":", "sleep", "date"),
@@ -48,7 +48,7 @@ class _TooComplexError(Exception):
     pass
 
 
-def outcomes(script: Script, exit_code: int | None) -> tuple[Outcome, ...]:
+def outcomes(script: Script, exit_code: int | None) -> tuple[StepStatus, ...]:
     """One outcome for each step. None stands for a call that ended with an unrecorded code.
 
     For `a && b` and exit code 1, both are unknown and own, and `b` ran "maybe".
@@ -73,7 +73,7 @@ def _shape(step: Step) -> Step:
     )
 
 
-def _outcomes(script: Script, exit_code: int | None) -> tuple[Outcome, ...]:
+def _outcomes(script: Script, exit_code: int | None) -> tuple[StepStatus, ...]:
     assert script.flow is not None
     machine = _Machine(script.steps)
     try:
@@ -101,13 +101,13 @@ def status_is_own(script: Script) -> bool:
     )
 
 
-def _outcome(paths: _Paths, bit: int, mask: str) -> Outcome:
+def _outcome(paths: _Paths, bit: int, mask: str) -> StepStatus:
     succeeded, failed = paths.succeeded & bit, paths.failed & bit
     if not paths.ran & bit:
-        return Outcome("maybe" if succeeded or failed else "no", "unknown", not mask, mask)
+        return StepStatus("maybe" if succeeded or failed else "no", "unknown", not mask, mask)
     if succeeded and failed:
-        return Outcome("yes", "unknown", not mask, mask)
-    return Outcome("yes", "succeeded" if succeeded else "failed", not mask, mask)
+        return StepStatus("yes", "unknown", not mask, mask)
+    return StepStatus("yes", "succeeded" if succeeded else "failed", not mask, mask)
 
 
 def _gather(pairs: Iterable[tuple[State, _Paths]]) -> _World:

@@ -13,7 +13,7 @@ from monitor.core.run import Run
 from monitor.core.text import digest
 from monitor.sidecar.launch.child import Child
 from monitor.sidecar.reader import Reader
-from monitor.sidecar.registry import Identity, Registry
+from monitor.sidecar.registry import Lineage, Registry
 
 RETRY_SECONDS = 30
 
@@ -48,7 +48,7 @@ async def hold_to(caps: Caps, registry: Registry, reader: Reader, child: Child) 
             continue
         run = state.run.id if state else digest(child.pid, started)[:16]
         if state is None:  # an agent may pass a cap without having written a turn
-            registry.meet(Identity(run), Run(id=run, number=0, path="", format=""), None)
+            registry.meet(Lineage(run), Run(id=run, number=0, path="", format=""), None)
         registry.apply(run, cap)
         registry.apply(run, TimePassed())
         if not registry.states[run].terms.enforce:

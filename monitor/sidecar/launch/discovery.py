@@ -1,82 +1,125 @@
-"""Which transcripts in the agents' usual folders are our child's."""
+"""Which transcripts are our child's: its session files in the usual folders, or else its output."""
 
+import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
 
-from monitor.core.events import Session
+from monitor.core.formats.registry import session_format
 from monitor.processes import signs, system
 from monitor.processes.search import find_process
+from monitor.sidecar.launch.child import Child
 from monitor.sidecar.reader import Reader
-from monitor.tail.follower import Follower
-from monitor.tail.stamps import Stamp
+from monitor.tail.headers import Header
+from monitor.tail.stamps import Stamp, stamp_of
 from monitor.tail.watcher import Watcher, usual_folders
 
 TRY_SECONDS = 0.3
+SESSION_FILE_SECONDS = 2  # after the first printed turn, for the session file to turn up
 
 
 class Discovery:
     """Make it before the child starts: what is on disk by then is history."""
 
     def __init__(
-        self, reader: Reader, spool: Path | None, on_problem: Callable[[], object]
+        self, child: Child, reader: Reader, spool: Path | None, on_problem: Callable[[], object]
     ) -> None:
+        self._child = child
         self._reader = reader
-        self._spool = spool
-        self._watcher = Watcher(usual_folders(), on_problem)
+        self._watcher = Watcher([*usual_folders(), *filter(None, [spool])], on_problem)
         self._before = self._watcher.scan()
-        self._ours: set[Path] = set()
-        self._changed: dict[Path, Stamp] = {}
+        self._output = Header(spool) if spool else None
+        self._printed_turn_at: float | None = None
+        self._ours: dict[Path, Header] = {}
+        self._others: dict[Path, Header] = {}  # that changed since the child started
+        self._changed: set[Path] = set()
 
-    async def run(self, child: int) -> None:
+    async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._watcher.run, self._notice)
-            while not self._prints_its_transcript():
-                changed, self._changed = self._changed, {}
-                for path, stamp in changed.items():
-                    if await anyio.to_thread.run_sync(_is_written_by, child, path):
-                        self._follow(path, self._changed.pop(path, stamp))
-                await anyio.sleep(TRY_SECONDS if changed else 0.05)
+            while True:
+                turned_down = await self._look(ended=False)
+                await anyio.sleep(TRY_SECONDS if turned_down else 0.05)
 
-    def drain(self) -> None:
+    async def finish(self) -> None:
+        """The child has ended, perhaps before it could be tied to what it wrote."""
+        self._scan()
+        self._changed |= self._others.keys()
+        await self._look(ended=True)
+
+    def _scan(self) -> None:
         for path, stamp in self._watcher.scan().items():
             self._notice(path, stamp)
-
-    def _prints_its_transcript(self) -> bool:
-        printed = self._reader.open.get(self._spool) if self._spool else None
-        return bool(printed and printed.last.format)
 
     def _notice(self, path: Path, stamp: Stamp | None) -> None:
         if path in self._ours:
             self._reader.changed(path, stamp)
-        elif stamp:
-            self._changed[path] = stamp
+        elif stamp and not (self._output and path == self._output.path):
+            self._changed.add(path)
 
-    def _follow(self, path: Path, stamp: Stamp) -> None:
-        self._ours.add(path)
-        if before := self._before.get(path):
-            self._reader.open_with_history(path, before)
-        self._reader.changed(path, stamp)
+    async def _look(self, *, ended: bool) -> bool:
+        """Whether a file was turned down, and so may be worth another look."""
+        output = self._output
+        if output and output.path not in self._ours and not output.has_turn:
+            await anyio.to_thread.run_sync(output.read_on)
+            self._printed_turn_at = time.monotonic() if output.has_turn else None
+        patience_is_over = ended or (
+            time.monotonic() > (self._printed_turn_at or float("inf")) + SESSION_FILE_SECONDS
+        )
+        if patience_is_over and not self._ours:
+            self._scan()
+        changed, self._changed = self._changed, set()
+        for path in sorted(changed - self._ours.keys()):
+            header = self._others.setdefault(path, Header(path))
+            if await anyio.to_thread.run_sync(self._is_ours, header, ended):
+                self._follow(self._others.pop(path))
+        if output and output.format and output.path not in self._ours:
+            richer = session_format(output.format)
+            if not richer or (patience_is_over and not self._follows(richer.name)):
+                self._follow(output)
+        return bool(changed - self._ours.keys())
+
+    def _follows(self, format: str) -> bool:
+        return any(each.format and each.format.name == format for each in self._ours.values())
+
+    def _follow(self, header: Header) -> None:
+        self._ours[header.path] = header
+        if header is self._output:
+            self._reader.open_output(header.path)
+        elif before := self._before.get(header.path):
+            self._reader.open_with_history(header.path, before)
+        self._reader.changed(header.path, stamp_of(header.path))
+        self._changed |= self._others.keys()  # its subagents may be among them
+
+    def _is_ours(self, header: Header, ended: bool) -> bool:
+        header.read_on()
+        format, output = header.format, self._output
+        if format is None:
+            return False
+        printed = output and output.format
+        if output and printed and output.path in self._ours and session_format(printed) is format:
+            return False  # it came too late, and would say it all again
+        sessions = {each.session for each in (*self._ours.values(), output) if each} - {None}
+        if header.session in sessions or header.parent in sessions:
+            return True
+        table = system.snapshot()
+        family = set(system.family([self._child.pid, *self._child.orphans()], table))
+        found = find_process(header.path, format, header.session, header.cwd)
+        if not isinstance(found, str):
+            with found:
+                return found.pid in family
+        if ended:  # nobody writes it any more, and it is the work of this program in this folder
+            named = {Path(word).name for word in self._child.command}
+            fits = _is_here(header.cwd) and not named.isdisjoint(format.programs)
+            return fits and not header.parent and not self._follows(format.name)
+        running = {pid for pid in table if signs.runs(pid, format.programs)}
+        # An agent with no sign of its own is ours if no other of its kind is running.
+        return format.process == "open-file" and bool(running) and running <= family
 
 
-def _is_written_by(child: int, path: Path) -> bool:
-    follower, session, cwd = Follower(path), None, None
-    with suppress(OSError):
-        for event in follower.poll().events:
-            if isinstance(event, Session):
-                session, cwd = session or event.id, cwd or event.cwd
-    if (format := follower.format) is None:
+def _is_here(folder: str | None) -> bool:
+    try:
+        return bool(folder) and Path.cwd().samefile(folder or "")
+    except (OSError, ValueError):
         return False
-    table = system.snapshot()
-    family = set(system.family([child], table))
-    found = find_process(path, format, session, cwd)
-    if not isinstance(found, str):
-        with found:
-            return found.pid in family
-    if format.process != "open-file":
-        return False
-    # Such an agent leaves no sign of its own. It is ours if no other of its kind is running.
-    running = {pid for pid in table if signs.runs(pid, format.programs)}
-    return bool(running) and running <= family

@@ -73,11 +73,12 @@ class Supervisor:
                 if self._child.pid and self._caps:
                     tasks.start_soon(hold_to, self._caps, self._registry, self._reader, self._child)
                 if self._child.pid and self._discovery:
-                    tasks.start_soon(self._discovery.run, self._child.pid)
+                    tasks.start_soon(self._discovery.run)
                 await self._ended.wait()
                 tasks.cancel_scope.cancel()
                 if self._discovery:
-                    self._discovery.drain()
+                    with anyio.CancelScope(shield=True):
+                        await self._discovery.finish()
         except Exception:
             if not self._spawned.is_set():
                 raise

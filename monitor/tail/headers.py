@@ -1,0 +1,42 @@
+"""What the start of a transcript says about whose it is."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from monitor.core.events import Session, Turn
+from monitor.core.formats.base import Format
+from monitor.tail.follower import Follower
+
+_MOST_READS = 32
+
+
+class Header:
+    """It is read up to the first turn, in as many calls as that takes to be written."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.format: Format | None = None
+        self.session: str | None = None
+        self.parent: str | None = None
+        self.cwd: str | None = None
+        self.has_turn = False
+        self._follower: Follower | None = Follower(path)
+
+    def read_on(self) -> None:
+        with suppress(OSError):
+            for _ in range(_MOST_READS):
+                if self._follower is None or not self._read(self._follower):
+                    return
+
+    def _read(self, follower: Follower) -> bool:
+        batch = follower.poll()
+        self.format = follower.format
+        for event in batch.events:
+            if isinstance(event, Session):
+                self.session = self.session or event.id
+                self.parent = self.parent or event.parent
+                self.cwd = self.cwd or event.cwd
+            elif isinstance(event, Turn):
+                self.has_turn, self._follower = True, None
+                return False
+        return batch.more

@@ -1,0 +1,75 @@
+"""A transcript that is copied, moved or unreadable, and a sidecar that starts with other options."""
+
+import contextlib
+import shutil
+import sqlite3
+
+import pytest
+
+from tests.live import ENFORCE, eventually, policy_file
+from tests.scenes import DATABASE, HookTask
+from tests.transcripts import Claude, Own, append, healthy, looping
+
+
+@pytest.mark.parametrize("writer", [Claude, Own])
+def test_a_mirror_of_a_spared_run_is_spared(watch, agent, folder, tmp_path, writer):
+    looper, write = agent(folder / "a.jsonl"), writer()
+    policy = policy_file(tmp_path, "grace_seconds = 600")
+    sidecar = watch(folder, "--pid", looper.pid, "--policy", policy, *ENFORCE)
+    looper.write(write(*looping(20)))
+    sidecar.has_read(20)
+    sidecar.api(f"runs/{sidecar.runs()[0]['run']}/spare", {}).raise_for_status()
+    append(shutil.copy(folder / "a.jsonl", folder / "mirror.jsonl"), write(*looping(2)))
+    eventually(lambda: [run["turns"] for run in sidecar.runs()].count(22))
+    assert [(run["phase"], run["deadline"]) for run in sidecar.runs()] == [("spared", None)] * 2
+
+
+def test_renaming_a_condemned_transcript_keeps_the_stop(watch, agent, folder, tmp_path):
+    sidecar = watch(folder, "--policy", policy_file(tmp_path, "grace_seconds = 4"), *ENFORCE)
+    looper = agent(folder / "a.jsonl")
+    looper.write(Claude()(*looping(20)))
+    sidecar.has_read(20)
+    (folder / "a.jsonl").rename(folder / "b.jsonl")
+    assert eventually(lambda: sidecar.entries("stop"))[0]["result"] == "stopped"
+    assert (len(sidecar.entries("command")), sidecar.metric("turns_total")) == (20, 20)
+
+
+def test_a_stop_that_is_due_says_that_the_transcript_cannot_be_read(watch, agent, folder, tmp_path):
+    sidecar = watch(folder, "--policy", policy_file(tmp_path, "grace_seconds = 3"), *ENFORCE)
+    looper = agent(folder / "sub" / "a.jsonl")
+    looper.write(Own()(*looping(20)))
+    sidecar.has_read(20)
+    (folder / "sub").rename(tmp_path / "away")
+    (folder / "sub").symlink_to("sub")
+    assert "transcript is gone" in eventually(lambda: sidecar.entries("stop"))[0]["reason"]
+    assert looper.alive
+
+
+def test_a_dry_run_does_not_use_up_the_stop(watch, agent, folder, tmp_path):
+    options, looper, write = ("--policy", policy_file(tmp_path)), agent(folder / "a.jsonl"), Own()
+    dry = watch(folder, *options)
+    looper.write(write(*looping(20)))
+    dry.has_read(20)
+    dry.stop()
+    armed = watch(folder, *options, *ENFORCE)
+    eventually(lambda: looper.write(write(*looping(1))) or not looper.alive)
+    assert [entry["action"] for entry in armed.entries("decision", tier=3)] == ["dry-run", "stop"]
+
+
+def test_each_refused_order_has_its_result(watch, folder):
+    sidecar = watch(folder, *ENFORCE)
+    append(folder / "a.jsonl", Own()(*healthy(3)))
+    sidecar.has_read(3)
+    for _ in range(2):
+        assert sidecar.api(f"runs/{sidecar.runs()[0]['run']}/stop", {}).status_code == 409
+    assert len(sidecar.entries("stop", result="withheld")) == 2
+
+
+def test_an_order_that_waits_is_saved_without_secrets(watch, folder, state):
+    sidecar, token = watch(folder, *ENFORCE), "ghp_" + "a1B2c3D4e5" * 3
+    run = HookTask().send(sidecar, Own()(*healthy(3)))["run"]
+    sidecar.api(f"runs/{run}/stop", {"by": f"ci {token}"}).raise_for_status()
+    with contextlib.closing(sqlite3.connect(state / DATABASE)) as db:
+        ((saved,),) = db.execute("SELECT summary FROM runs")
+    assert b"ci [REDACTED]" in saved
+    assert token.encode() not in saved
