@@ -19,9 +19,9 @@ from monitor.core.redact import redact
 from monitor.sidecar.app import Sidecar, opened
 from monitor.sidecar.launch.caps import Caps, parse_duration
 from monitor.sidecar.launch.child import Child
-from monitor.sidecar.launch.discovery import Discovery
 from monitor.sidecar.launch.spool import Spool, prints_json
 from monitor.sidecar.launch.supervisor import Supervisor
+from monitor.sidecar.launch.watchers import watchers_of
 from monitor.sidecar.service import Service
 from monitor.sidecar.settings import Settings
 from monitor.web.server import Site, listen_on, serving
@@ -103,11 +103,8 @@ async def _run(
     with opened(settings) as parts, listen_on(address) as listener:
         site, child = Site(listener), Child(command, spool.descriptor if spool else None)
         sidecar = Sidecar(parts, site.url, child)
-        discovery = None
-        if settings.guessing:
-            on_problem = parts.metrics.errors.labels("watch").inc
-            discovery = Discovery(child, sidecar.reader, spool.path if spool else None, on_problem)
-        supervisor = Supervisor(child, caps, sidecar.registry, sidecar.reader, discovery)
+        companions = watchers_of(child, sidecar, caps, spool)
+        supervisor = Supervisor(child, sidecar.registry, sidecar.reader, companions)
         ended = await supervisor.run(_watching(sidecar, site), site.url)
     return ended.exit_code, [ended.complaint] if ended.complaint else supervisor.last_words()
 

@@ -22,6 +22,7 @@ from monitor.sidecar.clock import keep_time
 from monitor.sidecar.crash_marker import CrashMarker
 from monitor.sidecar.enforcer import Enforcer, thaw_leftovers
 from monitor.sidecar.eviction import evict
+from monitor.sidecar.examiner import Examiner
 from monitor.sidecar.export import check_destination, export
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.metrics import Metrics
@@ -94,7 +95,9 @@ class Sidecar:
         self.blindness = Blindness(reader, metrics, () if settings.guessing else settings.roots)
         self.ready = False
         self._recorder, self._marker = recorder, marker
-        self._enforcer = Enforcer(registry, reader, journal, named)
+        self._enforcer = Enforcer(
+            registry, Examiner(registry, reader, named), journal, recorder, named
+        )
         self._watcher = Watcher(settings.roots, metrics.errors.labels("watch").inc)
         self._tamper_check = TamperCheck(
             database, journal, recorder, notices, reader, metrics, remember=settings.role == "watch"

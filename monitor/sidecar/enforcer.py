@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Sequence
-from functools import partial
 
 import anyio
 import structlog
@@ -13,17 +12,16 @@ from monitor.core.lifecycle.inputs import Examined, GrantAnswered, Signalled
 from monitor.core.lifecycle.state import Tie
 from monitor.processes.stop import stop_tree, thaw
 from monitor.processes.system import Process, status
+from monitor.sidecar.examiner import Examiner
 from monitor.sidecar.journal import Journal
-from monitor.sidecar.reader import Reader
+from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.registry import Registry
-from monitor.sidecar.targets import Named, process_of
+from monitor.sidecar.targets import Named
 from monitor.store.freezes import Identity
 from monitor.store.grants import Pool
 from monitor.store.store import Store
 
 log = structlog.get_logger()
-
-CATCH_UP_SECONDS = 10
 
 
 class _WithdrawnError(Exception):
@@ -32,13 +30,18 @@ class _WithdrawnError(Exception):
 
 class Enforcer:
     def __init__(
-        self, registry: Registry, reader: Reader, journal: Journal, named: Named | None
+        self,
+        registry: Registry,
+        examiner: Examiner,
+        journal: Journal,
+        recorder: Recorder,
+        named: Named | None,
     ) -> None:
         self._registry = registry
-        self._reader = reader
+        self._examiner = examiner
         self._journal = journal
+        self._recorder = recorder
         self._named = named
-        self._searching = anyio.CapacityLimiter(2)
         with Process.hold(os.getpid()) as us:
             self._us = (us.pid, us.started)
 
@@ -50,7 +53,7 @@ class Enforcer:
     async def _do(self, run: str, work: Work) -> None:
         match work:
             case Examine():
-                self._registry.apply(run, await self._examine(run))
+                self._registry.apply(run, await self._examiner.examine(run))
             case AskGrant():
                 self._ask_grant(run)
             case Signal():
@@ -60,22 +63,6 @@ class Enforcer:
                         await self._signal(run, work.process)
                     except Exception as error:  # an attempt that got no answer would never end
                         self._registry.apply(run, Signalled(pid=0, gone=False, error=str(error)))
-
-    async def _examine(self, run: str) -> Examined:
-        registry = self._registry
-        state, path = registry.states[run], registry.path_of(run)
-        assert path
-        others = registry.rivals_of(state)
-        search = partial(process_of, state, path, self._named, others, registry.saw_several_tasks)
-        try:
-            process = await anyio.to_thread.run_sync(search, limiter=self._searching)
-        except Exception as error:  # an attempt that got no answer would never end
-            process = f"its process cannot be looked for: {error}"
-        if await self._reader.catch_up(path, CATCH_UP_SECONDS):
-            return Examined(process)
-        if self._reader.has_unread(path):
-            return Examined(process, unread=True)
-        return Examined("its transcript is gone, or cannot be read")
 
     def _ask_grant(self, run: str) -> None:
         state = self._registry.states[run]
@@ -106,7 +93,7 @@ class Enforcer:
             self._journal.write(lambda store: store.freezes.add(run, self._us, processes))
             await self._journal.commit()
             if registry.states[run].attempt == "preparing":
-                registry.apply(run, await self._examine(run))
+                registry.apply(run, await self._examiner.examine(run))
                 if withdrawn := registry.states[run].attempt != "signalling":
                     raise _WithdrawnError
 

@@ -32,7 +32,9 @@ class Model(ThreadingHTTPServer):
         if not (asked and wire.has_tools(request)):
             return Reply("Shipping weights")
         step = max(asked, key=lambda script: said.rfind(script.marker)).answer(request)
-        return Reply(step.text) if isinstance(step, Say) else Reply(calls=(self.driver.call(step),))
+        if isinstance(step, Say):
+            return Reply(step.text)
+        return Reply(step.say, calls=(self.driver.call(step),))
 
     def close(self):
         for script in self._scripts:

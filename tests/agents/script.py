@@ -17,6 +17,7 @@ class Say:
 class Shell:
     command: str
     background: bool = False  # by the agent's own means, not the shell's `&`
+    say: str = ""  # before the call, in the same response
 
 
 class _Gate:

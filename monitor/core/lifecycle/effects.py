@@ -27,6 +27,10 @@ class Signal(Struct, frozen=True):
     process: Tie | None  # None is `run`'s own child, which a cap stops without a second look
 
 
+class Sweep(Struct, frozen=True):
+    """It was halted by its hook: once its process has gone, end what that left running."""
+
+
 class Halt(Struct, frozen=True):
     """The answer to a hook."""
 
@@ -39,6 +43,6 @@ class Refuse(Struct, frozen=True):
     why: str
 
 
-Work = Examine | AskGrant | Signal
+Work = Examine | AskGrant | Signal | Sweep
 Effect = Decision | Stop | OrderGiven | Told | Resolve | Work | Halt | Refuse
 Move = tuple[State, list[Effect]]

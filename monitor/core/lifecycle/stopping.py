@@ -16,7 +16,7 @@ over. A run with a hook is then halted at its next tool call. Any other is signa
 from msgspec.structs import asdict, replace
 
 from monitor.core.formats.registry import FORMATS
-from monitor.core.lifecycle.effects import AskGrant, Effect, Examine, Halt, Move, Signal
+from monitor.core.lifecycle.effects import AskGrant, Effect, Examine, Halt, Move, Signal, Sweep
 from monitor.core.lifecycle.episodes import new_episode, stop_record
 from monitor.core.lifecycle.inputs import Examined, Signalled
 from monitor.core.lifecycle.state import State, Tie
@@ -179,6 +179,8 @@ def hook_asked(state: State, now: float, *, unread: bool) -> Move:
             just_refused = state.withheld == _stops_used_up(state) and not _may_retry(state, now)
             return (state, []) if just_refused else (replace(state, attempt="asking"), [AskGrant()])
         state, effects = _stopped(state, now, method="hook")
+        if state.hook == "agent" and not state.run.subagent:
+            effects.append(Sweep())
     # Parallel calls all ask, but a session that a person resumes later is left to run.
     recent = state.hook == "task" or now < (state.stopped_at or 0) + LAST_LINES_SECONDS
     if state.phase == "stopped" and recent and state.terms.enforce:

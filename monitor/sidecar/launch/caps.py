@@ -2,6 +2,7 @@
 
 import re
 import time
+from functools import partial
 
 import anyio
 from msgspec import Struct
@@ -36,6 +37,17 @@ def parse_duration(text: str) -> float:
             f"--max-time takes seconds, or a time such as 90s, 30m or 2h, not {text!r}"
         )
     return float(found[1]) * _SECONDS[found[2]]
+
+
+class CapKeeper:
+    def __init__(self, caps: Caps, registry: Registry, reader: Reader, child: Child) -> None:
+        self._hold = partial(hold_to, caps, registry, reader, child)
+
+    async def run(self) -> None:
+        await self._hold()
+
+    async def finish(self) -> None:
+        pass
 
 
 async def hold_to(caps: Caps, registry: Registry, reader: Reader, child: Child) -> None:

@@ -2,7 +2,9 @@
 
 import shlex
 import signal
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
+from typing import Protocol
 
 import anyio
 import structlog
@@ -10,29 +12,30 @@ from anyio.abc import TaskStatus
 
 from monitor.core.formats.registry import FORMATS
 from monitor.processes.foreground import PASSED_ON, Exit
-from monitor.sidecar.launch.caps import Caps, hold_to, latest_root
+from monitor.sidecar.launch.caps import latest_root
 from monitor.sidecar.launch.child import Child
-from monitor.sidecar.launch.discovery import Discovery
 from monitor.sidecar.reader import Reader
 from monitor.sidecar.registry import Registry
 
 log = structlog.get_logger()
 
 
+class Companion(Protocol):
+    """It runs for as long as the child does."""
+
+    async def run(self) -> None: ...
+
+    async def finish(self) -> None: ...
+
+
 class Supervisor:
     def __init__(
-        self,
-        child: Child,
-        caps: Caps,
-        registry: Registry,
-        reader: Reader,
-        discovery: Discovery | None,
+        self, child: Child, registry: Registry, reader: Reader, companions: Sequence[Companion]
     ) -> None:
         self._child = child
-        self._caps = caps
         self._registry = registry
         self._reader = reader
-        self._discovery = discovery
+        self._companions = companions
         self._spawned = anyio.Event()
         self._ended = anyio.Event()
 
@@ -70,15 +73,14 @@ class Supervisor:
             async with sidecar, anyio.create_task_group() as tasks:
                 task_status.started()
                 await self._spawned.wait()
-                if self._child.pid and self._caps:
-                    tasks.start_soon(hold_to, self._caps, self._registry, self._reader, self._child)
-                if self._child.pid and self._discovery:
-                    tasks.start_soon(self._discovery.run)
+                companions = self._companions if self._child.pid else ()
+                for companion in companions:
+                    tasks.start_soon(companion.run)
                 await self._ended.wait()
                 tasks.cancel_scope.cancel()
-                if self._discovery:
-                    with anyio.CancelScope(shield=True):
-                        await self._discovery.finish()
+                with anyio.CancelScope(shield=True):
+                    for companion in companions:
+                        await companion.finish()
         except Exception:
             if not self._spawned.is_set():
                 raise

@@ -1,0 +1,18 @@
+"""What `run` does beside the sidecar: find the child's transcripts, and hold it to its caps."""
+
+from monitor.sidecar.app import Sidecar
+from monitor.sidecar.launch.caps import CapKeeper, Caps
+from monitor.sidecar.launch.child import Child
+from monitor.sidecar.launch.discovery import Discovery
+from monitor.sidecar.launch.spool import Spool
+from monitor.sidecar.launch.supervisor import Companion
+
+
+def watchers_of(child: Child, sidecar: Sidecar, caps: Caps, spool: Spool | None) -> list[Companion]:
+    watchers: list[Companion] = []
+    if sidecar.settings.guessing:
+        on_problem = sidecar.metrics.errors.labels("watch").inc
+        watchers.append(Discovery(child, sidecar.reader, spool.path if spool else None, on_problem))
+    if caps:
+        watchers.append(CapKeeper(caps, sidecar.registry, sidecar.reader, child))
+    return watchers
