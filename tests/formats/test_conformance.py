@@ -39,7 +39,7 @@ def test_it_is_found_and_detected(case, folder):
 def test_one_run_of_four_turns(case, folder):
     (run,) = trace_file(save(case, folder), load_policy("default"))
     assert (run.turns, run.ended) == (4, "finished")
-    assert run.final.has_patch
+    assert run.reading.has_patch
 
 
 @each_case

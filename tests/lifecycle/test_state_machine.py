@@ -71,7 +71,7 @@ class World:
         self.now = 1_000_000.0
         self.run = Run(id="ab12", number=1, path="/t.jsonl", format="turnwatch", **kind)
         self.terms, self.exempt, self.reached = terms, exempt, reached
-        state = first_state(self.run, terms, exempt=exempt, forked_from=None)
+        state = first_state(self.run, terms, exempt=exempt, original=None)
         self.state = replace(state, hook="task" if task else None)
         self.task = task
         self.keys = frozenset()  # the ledger chains a key once

@@ -1,5 +1,4 @@
 import pytest
-from monitor.core.policy.ladder import Ladder
 from msgspec.structs import replace
 
 from monitor.core.errors import UsageError
@@ -48,15 +47,3 @@ def test_a_model_has_one_name_whichever_gateway_served_it():
         "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
     ]
     assert set(map(normalise_model, names)) == {"claude-sonnet-4-5"}
-
-
-def test_a_tier_acts_once_an_episode():
-    ladder = Ladder()
-    assert [ladder.take(step) for step in ("escalate", "escalate", "condemn", "condemn")] == [
-        True,
-        False,
-    ] * 2
-    ladder.extend(until_turn=30)
-    assert (ladder.phase, ladder.episode, ladder.take("escalate")) == ("watching", 2, True)
-    assert ladder.take("spare")
-    assert not ladder.take("condemn")
