@@ -53,7 +53,7 @@ def read(path: Path | str, format: str | None = None) -> Transcript:
     try:
         if str(path) != _STDIN and path.is_dir():
             return _read_folder(path, wanted)
-        return _read_stream(_chunks(path), Decoder(wanted))
+        return _read_stream(_chunks(path), Decoder(wanted, path.absolute().parts))
     except (OSError, EOFError, zlib.error) as error:
         raise UnreadableError(_cause(error)) from None
 

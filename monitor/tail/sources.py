@@ -57,7 +57,7 @@ class Lines:
         self._path = path
         self._inode = stamp[:2]
         self._transcoder = Transcoder()
-        self._decoder = LineDecoder(format)
+        self._decoder = LineDecoder(format, path.absolute().parts)
         self._head = self._seam = b""
         self._hash = hashlib.sha256()
         self._consumed = (0, self._hash.digest())  # one value, since a thread reads it
@@ -128,7 +128,7 @@ class Rewritten:
         self._known = hashlib.sha256()
         self._strays = list[Event](document.strays)
         self._unread: Sequence[Record] = document.records
-        self.translator = Translator(document.format)
+        self.translator = Translator(document.format, path.absolute().parts)
         self.position = 0
         self.unknown_records = 0
 

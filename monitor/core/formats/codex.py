@@ -37,6 +37,13 @@ def _owns(record: Record) -> bool:
     )
 
 
+def _parent(meta: Record) -> str:
+    found: object = meta
+    for key in ("source", "subagent", "thread_spawn", "parent_thread_id"):
+        found = found.get(key) if isinstance(found, dict) else None
+    return string(found or meta.get("parent_thread_id") or meta.get("forked_from_id"))
+
+
 class _Reader:
     def __init__(self) -> None:
         self._run = Progress()
@@ -89,7 +96,11 @@ class _Reader:
             "start": integer(meta.get("subagent_history_start_ordinal")),
         }
         self._calls.ends_are_recorded = meta.get("history_mode") == "paginated"
-        facts = _SOURCES.get(str(source), {"shared": True}) if source else {}
+        facts: Record = {}
+        if self._agent:  # its header does not say what kind of process runs it
+            facts["parent"] = _parent(meta)
+        elif source:
+            facts |= _SOURCES.get(str(source), {"shared": True})
         at = Origin(line, time, self._agent)
         yield from self._run.session(at, id=id, cwd=string(meta.get("cwd")), **facts)
 

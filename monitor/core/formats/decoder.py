@@ -1,5 +1,7 @@
 """Bytes to events. The events depend neither on how the bytes are cut nor on when they come."""
 
+from collections.abc import Sequence
+
 from monitor.core.events import Event, Origin, Skipped
 from monitor.core.formats.base import Format
 from monitor.core.formats.detector import Detector
@@ -15,7 +17,8 @@ class Decoder:
     Both methods raise UnreadableError if no format is found, and never after one is.
     """
 
-    def __init__(self, format: Format | None = None) -> None:
+    def __init__(self, format: Format | None = None, path: Sequence[str] = ()) -> None:
+        self._path = path
         self.format: Format | None = None
         self._transcoder = Transcoder()
         self._stage: Detector | LineDecoder = Detector(format)
@@ -32,7 +35,8 @@ class Decoder:
         events = self._take(self._transcoder.feed(b"", final=True))
         if isinstance(self._stage, Detector) and (document := self._stage.finish()):
             self.format = document.format
-            return [*document.strays, *Translator(self.format).translate_all(document.records)]
+            translator = Translator(self.format, self._path)
+            return [*document.strays, *translator.translate_all(document.records)]
         return events + self._take(b"\n")
 
     def _take(self, text: bytes) -> list[Event]:
@@ -41,7 +45,7 @@ class Decoder:
             if not detector.lines:
                 return []
             self.format = detector.lines
-            self._stage, text = LineDecoder(detector.lines), bytes(detector.held)
+            self._stage, text = LineDecoder(detector.lines, self._path), bytes(detector.held)
         assert isinstance(self._stage, LineDecoder)
         return self._stage.feed(text)
 
@@ -49,8 +53,8 @@ class Decoder:
 class LineDecoder:
     """UTF-8 JSON Lines of a known format. A line counts when its newline comes."""
 
-    def __init__(self, format: Format) -> None:
-        self.translator = Translator(format)
+    def __init__(self, format: Format, path: Sequence[str] = ()) -> None:
+        self.translator = Translator(format, path)
         self.unknown_records = 0  # since the last line that gave an event
         self.lines = 0
         self._fragments: list[bytes] = []

@@ -1,7 +1,7 @@
 """Gemini CLI's chats: lines in which a repeated id replaces a message, or one whole document."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from monitor.core.events import Call, Event, Origin
@@ -48,6 +48,11 @@ def _split(document: Any) -> list[Record] | None:
         if not message.get("content") and number < len(messages):
             records += tokens
     return records
+
+
+def _parent(path: Sequence[str]) -> str | None:
+    """A subagent's file is in chats/<its parent's id>/, and does not name the parent itself."""
+    return path[-2] if len(path) > 2 and path[-3] == "chats" else None
 
 
 def _is_settled(call: object) -> bool:
@@ -196,6 +201,7 @@ FORMAT = Format(
     reader=_Reader,
     owns_record=_owns,
     split_document=_split,
+    parent_in_path=_parent,
     folders=("$GEMINI_CLI_HOME/.gemini/tmp", "~/.gemini/tmp"),
     process="cwd",
     programs=("gemini",),

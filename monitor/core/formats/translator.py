@@ -28,10 +28,11 @@ _TEXTS: dict[type, tuple[str, ...]] = {
 class Translator:
     """One transcript's records to events. Whatever a reader raises, that record is Skipped."""
 
-    def __init__(self, format: Format) -> None:
+    def __init__(self, format: Format, path: Sequence[str] = ()) -> None:
         self.format = format
         self.opening = ""  # a digest of the first record that gave an event
         self._read = format.reader().read
+        self._parent = format.parent_in_path(path) if format.parent_in_path else None
 
     def translate(self, record: Any, line: int, events: list[Event]) -> bool:
         """Append the record's events, and say whether it gave any that was not Skipped."""
@@ -41,6 +42,8 @@ class Translator:
         known = False
         try:
             for event in self._read(record, line):
+                if self._parent and type(event) is Session and event.id and event.at.agent:
+                    event = replace(event, parent=self._parent)
                 events.append(_sound(event))
                 known = known or type(event) is not Skipped
             if known and not self.opening:
@@ -88,7 +91,7 @@ def _sound(event: Event) -> Event:
         _check_number(event.input_tokens, 0, "token count")
         _check_number(event.output_tokens, 0, "token count")
     elif type(event) is Session and not all(
-        isinstance(fact, str | None) for fact in (event.id, event.cwd, event.model)
+        isinstance(fact, str | None) for fact in (event.id, event.cwd, event.model, event.parent)
     ):
         raise TypeError("its session, folder or model is not text")
     return event
