@@ -4,18 +4,34 @@ name, format, wire        its program, turnwatch's name for its transcripts, and
 settings(project, url)    the files that it needs, by their paths in HOME
 environment(home, url)    its variables
 headless(prompt), interactive(prompt)    its arguments
-call(step)                a step of a script, as a call of its own tool
+resume(session, prompt)   its arguments to go on with a session, headless
+stream                    more arguments, to print its events as JSON
+unsaved                   more arguments, to write no session file; None if it always does
+background_agents         whether a subagent can work while its parent goes on
+call(step)                a `Shell`, as a call of its own tool
+delegate(step)            a `Delegate`, as the calls of one response
+final(text, request)      a `Say`, as a response
 """
 
 import json
 
-from tests.agents.wire import Call, chat, generate, messages, responses
+from tests.agents.wire import Call, Reply, chat, generate, messages, responses
 
 KEY = "made-up-key-for-the-scripted-model"
 
 
-class Claude:
+class Driver:
+    unsaved = None
+    background_agents = True
+
+    def final(self, text, request):
+        return Reply(text)
+
+
+class Claude(Driver):
     name, format, wire = "claude", "claude-code", messages
+    stream = ("--output-format", "stream-json", "--verbose")
+    unsaved = ("--no-session-persistence",)
 
     def settings(self, project, url):
         onboarded = {
@@ -42,9 +58,19 @@ class Claude:
     def call(self, step):
         return Call("Bash", {"command": step.command, "run_in_background": step.background})
 
+    def delegate(self, step):
+        given = {"description": "A part", "prompt": step.script.prompt}
+        given |= {"subagent_type": "general-purpose", "run_in_background": step.background}
+        return (Call("Agent", given),)
 
-class Codex:
+    def resume(self, session, prompt):
+        return [*self.headless(prompt), "--resume", session]
+
+
+class Codex(Driver):
     name, format, wire = "codex", "codex", responses
+    stream = ("--json",)
+    unsaved = ("--ephemeral",)
 
     def settings(self, project, url):
         config = {
@@ -72,9 +98,20 @@ class Codex:
         given = {"cmd": step.command, "yield_time_ms": 250 if step.background else 30_000}
         return Call("exec", f"text(await tools.exec_command({json.dumps(given)}));")
 
+    def delegate(self, step):
+        given = {"task_name": step.script.marker.replace("-", "_"), "message": step.script.prompt}
+        spawn = Call("spawn_agent", given, namespace="collaboration")
+        wait = Call("wait_agent", {"timeout_ms": 600_000}, namespace="collaboration")
+        return (spawn,) if step.background else (spawn, wait)
 
-class Gemini:
+    def resume(self, session, prompt):
+        return ["exec", "--skip-git-repo-check", "resume", session, prompt]
+
+
+class Gemini(Driver):
     name, format, wire = "gemini", "gemini", generate
+    stream = ("-o", "stream-json")
+    background_agents = False
 
     def settings(self, project, url):
         settings = {
@@ -105,9 +142,22 @@ class Gemini:
         given = {"command": step.command, "is_background": step.background}
         return Call("run_shell_command", given)
 
+    def delegate(self, step):
+        return (Call("invoke_agent", {"agent_name": "generalist", "prompt": step.script.prompt}),)
 
-class Copilot:
+    def final(self, text, request):
+        # A subagent must end by this tool, which only a subagent is offered.
+        if '"name": "complete_task"' in json.dumps(request["tools"]):
+            return Reply(calls=(Call("complete_task", {"result": {"response": text}}),))
+        return Reply(text)
+
+    def resume(self, session, prompt):
+        return [*self.headless(prompt), "--resume", session]
+
+
+class Copilot(Driver):
     name, format, wire = "copilot", "copilot", chat
+    stream = ("--output-format", "json")
 
     def settings(self, project, url):
         return {".copilot/config.json": {"trustedFolders": [str(project)]}}
@@ -128,6 +178,14 @@ class Copilot:
     def call(self, step):
         mode = "async" if step.background else "sync"
         return Call("bash", {"command": step.command, "description": "A step", "mode": mode})
+
+    def delegate(self, step):
+        given = {"name": "part", "description": "A part", "prompt": step.script.prompt}
+        mode = "background" if step.background else "sync"
+        return (Call("task", given | {"agent_type": "general-purpose", "mode": mode}),)
+
+    def resume(self, session, prompt):
+        return [*self.headless(prompt), f"--resume={session}"]
 
 
 DRIVERS = {driver.name: driver for driver in (Claude(), Codex(), Gemini(), Copilot())}

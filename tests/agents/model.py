@@ -6,7 +6,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.agents.script import Say, Script
+from tests.agents.script import Delegate, Say, Script
 from tests.agents.wire import Reply
 
 
@@ -33,7 +33,9 @@ class Model(ThreadingHTTPServer):
             return Reply("Shipping weights")
         step = max(asked, key=lambda script: said.rfind(script.marker)).answer(request)
         if isinstance(step, Say):
-            return Reply(step.text)
+            return self.driver.final(step.text, request)
+        if isinstance(step, Delegate):
+            return Reply(calls=self.driver.delegate(step))
         return Reply(step.say, calls=(self.driver.call(step),))
 
     def close(self):

@@ -100,8 +100,11 @@ class Rig:
         self._started.append(Program(command, terminal, cwd=self.project, env=self.environment))
         return self._started[-1]
 
-    def headless(self, script, **options):
-        return self.start(*self.driver.headless(script.prompt), **options)
+    def headless(self, script, *more, **options):
+        return self.start(*self.driver.headless(script.prompt), *more, **options)
+
+    def resume(self, session, script, *more, **options):
+        return self.start(*self.driver.resume(session, script.prompt), *more, **options)
 
     def interactive(self, script, **options):
         return self.start(*self.driver.interactive(script.prompt), terminal=True, **options)

@@ -20,6 +20,17 @@ class Shell:
     say: str = ""  # before the call, in the same response
 
 
+@dataclass(frozen=True)
+class Delegate:
+    """Start a subagent, which follows its own script.
+
+    Headless Codex exits with the root's turn, even if a background subagent is at work.
+    """
+
+    script: "Script"
+    background: bool = False  # only where the driver's `background_agents` is true
+
+
 class _Gate:
     def __init__(self, *steps):
         self.steps = steps

@@ -19,6 +19,7 @@ class Call:
     tool: str
     input: dict | str  # text for a tool that takes no JSON
     id: str = field(default_factory=new_id)
+    namespace: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,12 @@ PATH = r"/v1/responses$"
 
 
 def prompts(request):
-    return user_texts(request["input"])
+    # A subagent's task comes as a message from its parent.
+    for item in request["input"]:
+        if item.get("type") == "agent_message":
+            yield json.dumps(item["content"])
+        else:
+            yield from user_texts([item])
 
 
 def has_tools(request):
@@ -35,6 +40,8 @@ def _items(reply):
         yield {"type": "message", "id": f"msg_{reply.id}", "role": "assistant", "content": content}
     for call in reply.calls:
         item = {"call_id": f"call_{call.id}", "name": call.tool}
+        if call.namespace:
+            item["namespace"] = call.namespace
         if isinstance(call.input, str):
             yield item | {"type": "custom_tool_call", "input": call.input}
         else:
