@@ -15,6 +15,7 @@ MAX_UNSETTLED = 256
 
 class _Unsettled(Struct):
     key: str
+    same_as: str
     run: str
     line: int
     command: str
@@ -36,7 +37,8 @@ class Commands:
         slot = (call.at.agent, call.id)
         displaced = [self._unsettled.pop(slot)] if slot in self._unsettled else []
         key = digest(run, call.id, uses[call.id])
-        self._unsettled[slot] = _Unsettled(key, run, call.at.line, call.command)
+        same_as = call.at.record and digest(call.at.record, call.id)
+        self._unsettled[slot] = _Unsettled(key, same_as, run, call.at.line, call.command)
         if len(self._unsettled) > MAX_UNSETTLED:
             displaced.append(self._unsettled.pop(next(iter(self._unsettled))))
         return [self._ran(command, None) for command in displaced if not command.answered]
@@ -66,6 +68,7 @@ class Commands:
         stage = "unanswered" if result is None else "running" if result.status == "running" else ""
         return CommandRan(
             key=digest(command.key, stage),
+            same_as=command.same_as and digest(command.same_as, stage),
             run=command.run,
             path=self._path,
             format=self._format,

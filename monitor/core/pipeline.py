@@ -1,6 +1,6 @@
 """One transcript: events in, findings out. Live and offline alike, with no I/O and no clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import asdict, replace
 
@@ -65,10 +65,16 @@ class Pipeline:
         if self._contradicted and type(event) in (Call, Prompt) and not event.at.agent:
             self._contradicted = None
         if self._auditor and (claims := self._auditor.feed(event)) and scorer:
-            found += self._judged(claims, scorer)
+            found += self._judged(claims, scorer, event.at)
         if scorer and type(event) in (Result, Probe) and not scorer.run.ended:
             found += scorer.look()
         return found
+
+    def witness(self, work: Iterable[tuple[str, Call | Result]]) -> None:
+        """What subagents did, each with the name of its own transcript."""
+        for transcript, event in work if self._auditor else ():
+            assert self._auditor
+            self._auditor.witness(transcript, event)
 
     def run_of(self, agent: str) -> Run | None:
         """The run that this agent's events now belong to."""
@@ -130,11 +136,14 @@ class Pipeline:
                 return commands.unanswered(scorer.run.id)
         return ()
 
-    def _judged(self, claims: Sequence[Claim], scorer: Scorer) -> list[Finding]:
+    def _judged(self, claims: Sequence[Claim], scorer: Scorer, at: Origin) -> list[Finding]:
         run, found = scorer.run, list[Finding]()
         for index, claim in enumerate(claims):
             key = digest("claim", run.id, run.turns, index, claim.kind, claim.text)
-            found.append(ClaimJudged(key=key, run=run.id, path=run.path, claim=claim))
+            same_as = at.record and digest("claim", at.record, index, claim.kind, claim.text)
+            found.append(
+                ClaimJudged(key=key, same_as=same_as, run=run.id, path=run.path, claim=claim)
+            )
             if claim.verdict == "contradicted":
                 found += scorer.contradicted(claim)
                 if not run.subagent:
@@ -153,6 +162,7 @@ class Pipeline:
             "model": said.model,
             "interactive": said.interactive,
             "shared": said.shared,
+            "parent": said.parent,
         }
         news = {name: value for name, value in told.items() if value not in (None, "")}
         self._facts[said.at.agent] = replace(self._facts_of(said.at.agent), **news)

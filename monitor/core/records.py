@@ -13,10 +13,12 @@ class Record(Struct, frozen=True, kw_only=True):
     kind: ClassVar[str]
     # The same however often the thing is found, so that it is chained once. Empty if it may repeat.
     key: str = ""
+    # The same in another transcript, run or sidecar that finds the very same thing, if any can.
+    same_as: str = ""
 
     def members(self) -> dict[str, Any]:
         members: dict[str, Any] = msgspec.to_builtins(self)
-        del members["key"]
+        del members["key"], members["same_as"]
         return members
 
 

@@ -14,6 +14,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     subagent: bool = False
     agent: str = ""  # the subagent's name
     session: str | None = None
+    parent: str | None = None  # the session that started it, where a subagent has its own id
     cwd: str | None = None
     model: str = ""
     interactive: bool | None = None

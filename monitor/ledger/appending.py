@@ -21,6 +21,7 @@ class Redacted(Struct, frozen=True):
     kind: str
     key: str
     members: Entry
+    same_as: str = ""
 
 
 def redacted(record: Record) -> Redacted:
@@ -28,13 +29,15 @@ def redacted(record: Record) -> Redacted:
         name: value if name in _IDENTIFIERS else redact_all(value)
         for name, value in record.members().items()
     }
-    return Redacted(record.kind, record.key, members)
+    return Redacted(record.kind, record.key, members, record.same_as)
 
 
 def append(store: Store, entry: Redacted, signer: Signer | None = None) -> bool:
-    """Chain an entry, unless its key is there already. Call it inside a transaction."""
+    """Chain an entry, unless it is there already. Call it inside a transaction."""
     ledger = store.ledger
     if entry.key and ledger.has(entry.key):
+        return False
+    if entry.same_as and not ledger.is_first(entry.same_as, entry.key):
         return False
     last, line = ledger.head()
     if ledger.last_written not in (None, (last, line)):  # someone else has written since

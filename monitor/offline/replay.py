@@ -16,6 +16,7 @@ from monitor.core.policy.schema import Match, Policy
 from monitor.core.records import Decision, Stop
 from monitor.core.run import Run, Trace
 from monitor.tail.files import read
+from monitor.tail.subagents import SubagentWork
 
 
 class Replayed(Struct, frozen=True):
@@ -41,7 +42,10 @@ def replay_file(
     policies = [replace(policy, match=Match())]
     name = transcript.format.name
     pipeline = Pipeline(str(path.absolute()), name, policies, audit=audit, chain=False)
+    subagents = SubagentWork(path, name)
     for event in transcript.events:
+        if audit:
+            pipeline.witness(subagents.before(event))
         for finding in pipeline.feed(event):
             match finding:
                 case Look():

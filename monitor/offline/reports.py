@@ -10,6 +10,7 @@ from monitor.core.audit.scope import Scope, Surveyor
 from monitor.core.audit.settings import AuditSettings
 from monitor.core.events import Call, Skipped
 from monitor.tail.files import read
+from monitor.tail.subagents import SubagentWork
 
 
 class Audit(Struct, frozen=True):
@@ -26,7 +27,10 @@ def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -
     auditor = Auditor(settings)
     claims: list[Claim] = []
     commands = skipped = 0
+    subagents = SubagentWork(path, transcript.format.name)
     for event in transcript.events:
+        for name, deed in subagents.before(event):
+            auditor.witness(name, deed)
         claims += auditor.feed(event)
         commands += type(event) is Call and event.command is not None
         skipped += type(event) is Skipped

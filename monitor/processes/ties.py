@@ -24,8 +24,6 @@ _SERVERS = {"codex": ("app-server", "mcp-server", "exec-server")}
 def tie_to(process: Process, path: Path, facts: Facts, *, inferred: bool) -> Tie:
     """A process that the user named needs no proof, and a terminal says less about it."""
     pid, link = process.pid, FORMATS[facts.format].process
-    program = _program(pid)
-    unattended = _has_argument(pid, (*_UNATTENDED.get(program, ()), *_UNATTENDED_ANYWHERE))
     if not inferred:
         since = 0.0
     elif link == "cwd" or not (found := system.status(pid)):
@@ -36,9 +34,18 @@ def tie_to(process: Process, path: Path, facts: Facts, *, inferred: bool) -> Tie
         pid=pid,
         started=process.started,
         since=since,
-        interactive=bool(inferred or program) and signs.has_terminal(pid) and not unattended,
+        interactive=_is_attended(pid) if inferred else is_interactive_agent(pid),
         waiting=facts.format.startswith("claude") and signs.is_at_a_prompt(path, facts.session),
     )
+
+
+def is_interactive_agent(pid: int) -> bool:
+    return bool(_program(pid)) and _is_attended(pid)
+
+
+def _is_attended(pid: int) -> bool:
+    unattended = (*_UNATTENDED.get(_program(pid), ()), *_UNATTENDED_ANYWHERE)
+    return signs.has_terminal(pid) and not _has_argument(pid, unattended)
 
 
 def is_server(pid: int) -> bool:

@@ -31,6 +31,7 @@ from monitor.sidecar.policies import Policies
 from monitor.sidecar.reader import Reader
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.registry import Registry
+from monitor.sidecar.sessions import SessionFiles, follow_subagents
 from monitor.sidecar.settings import Settings
 from monitor.sidecar.tamper_check import TamperCheck
 from monitor.sidecar.targets import Named
@@ -85,8 +86,10 @@ class Sidecar:
         journal = Journal(database, settings.role, metrics)
         recorder = Recorder(database, journal, Notary(signer), courier, metrics)
         registry = Registry(database, journal, recorder, notices, policies, metrics)
+        watcher = self._watcher = Watcher(settings.roots, metrics.errors.labels("watch").inc)
+        files = SessionFiles(None if settings.guessing else watcher, registry)
         reader = Reader(
-            database, journal, recorder, registry, policies, metrics, marker, settings.format
+            database, journal, recorder, registry, policies, metrics, marker, files, settings.format
         )
         self.settings, self.metrics, self.policies = settings, metrics, policies
         self.database, self.journal, self.courier = database, journal, courier
@@ -94,11 +97,10 @@ class Sidecar:
         self.budget = Budget(database, recorder, notices, policies, metrics)
         self.blindness = Blindness(reader, metrics, () if settings.guessing else settings.roots)
         self.ready = False
-        self._recorder, self._marker = recorder, marker
+        self.recorder, self.notices, self._marker = recorder, notices, marker
         self._enforcer = Enforcer(
-            registry, Examiner(registry, reader, named), journal, recorder, named
+            registry, Examiner(database, registry, reader, named), journal, recorder, named
         )
-        self._watcher = Watcher(settings.roots, metrics.errors.labels("watch").inc)
         self._tamper_check = TamperCheck(
             database, journal, recorder, notices, reader, metrics, remember=settings.role == "watch"
         )
@@ -136,6 +138,7 @@ class Sidecar:
     def _start(self, tasks: TaskGroup) -> None:
         for part in (
             partial(self._watcher.run, self.reader.changed),
+            partial(follow_subagents, self.settings.roots, self.reader.changed),
             partial(keep_time, self.registry, self.reader),
             self._enforcer.run,
             self.courier.run,
@@ -144,7 +147,7 @@ class Sidecar:
             self.blindness.check,
         ):
             tasks.start_soon(self._repeat, part)
-        tasks.start_soon(self._repeat, self._recorder.sign, SIGN_SECONDS)
+        tasks.start_soon(self._repeat, self.recorder.sign, SIGN_SECONDS)
         tasks.start_soon(self._repeat, self.budget.check, BUDGET_SECONDS)
 
     async def _repeat(self, part: Callable[[], Awaitable[None]], seconds: float = 1) -> None:
@@ -176,7 +179,7 @@ class Sidecar:
             await self.budget.put_in_force()
 
     async def _begin(self) -> None:
-        await self._recorder.open_chain()
+        await self.recorder.open_chain()
         self.journal.write(thaw_leftovers)
         self.journal.write(self._marker.mark_culprits)
         await self.budget.put_in_force()
@@ -198,7 +201,7 @@ class Sidecar:
             for each in list(self.reader.open.values()):
                 await self.reader.abandon(each)
         with suppress(StoreError):
-            await self._recorder.sign()
+            await self.recorder.sign()
         await self.journal.try_commit()
         if left := await self.courier.flush(FLUSH_SECONDS):
             log.warning("alerts wait in the outbox for the next start", count=left)

@@ -24,7 +24,8 @@ def _tell_how_long_quiet(registry: Registry, reader: Reader) -> None:
     heard: dict[str | None, float] = {}
     for state in registry.states.values():
         if state.run.subagent and state.heard_at:
-            heard[state.run.session] = max(state.heard_at, heard.get(state.run.session, 0))
+            session = state.run.parent or state.run.session
+            heard[session] = max(state.heard_at, heard.get(session, 0))
     for run, state in list(registry.states.items()):
         if state.unfinished and not reader.has_unread(registry.path_of(run)):
             registry.apply(run, Quiet(heard.get(state.run.session, 0)))

@@ -1,19 +1,27 @@
 """What is true of a run right now: its process, and whether its transcript is all read."""
 
+from contextlib import suppress
 from functools import partial
 
 import anyio
 
+from monitor.core.errors import StoreError
 from monitor.core.lifecycle.inputs import Examined
+from monitor.core.lifecycle.state import State, Tie
+from monitor.core.lifecycle.stopping import LAST_LINES_SECONDS
 from monitor.sidecar.reader import Reader
 from monitor.sidecar.registry import Registry
 from monitor.sidecar.targets import Named, process_of
+from monitor.store.database import Database
 
 CATCH_UP_SECONDS = 10
 
 
 class Examiner:
-    def __init__(self, registry: Registry, reader: Reader, named: Named | None) -> None:
+    def __init__(
+        self, database: Database, registry: Registry, reader: Reader, named: Named | None
+    ) -> None:
+        self._database = database
         self._registry = registry
         self._reader = reader
         self._named = named
@@ -21,16 +29,31 @@ class Examiner:
 
     async def examine(self, run: str) -> Examined:
         registry = self._registry
-        state, path = registry.states[run], registry.path_of(run)
+        state = registry.states[run]
+        root = registry.root_of(state)
+        process = await self._process_of(root) if root else ""
+        elsewhere = isinstance(process, str) and await self._is_stopped_by_another(state)
+        for path in {registry.path_of(each.run.id) for each in (state, root) if each}:
+            if not (path and await self._reader.catch_up(path, CATCH_UP_SECONDS)):
+                if self._reader.has_unread(path):
+                    return Examined(process, unread=True)
+                process = "its transcript is gone, or cannot be read"
+        return Examined(process, False, registry.root_of(state), elsewhere)
+
+    async def _process_of(self, root: State) -> Tie | str:
+        registry = self._registry
+        path, others = registry.path_of(root.run.id), registry.rivals_of(root)
         assert path
-        others = registry.rivals_of(state)
-        search = partial(process_of, state, path, self._named, others, registry.saw_several_tasks)
+        search = partial(process_of, root, path, self._named, others, registry.saw_several_tasks)
         try:
-            process = await anyio.to_thread.run_sync(search, limiter=self._searching)
+            return await anyio.to_thread.run_sync(search, limiter=self._searching)
         except Exception as error:  # an attempt that got no answer would never end
-            process = f"its process cannot be looked for: {error}"
-        if await self._reader.catch_up(path, CATCH_UP_SECONDS):
-            return Examined(process)
-        if self._reader.has_unread(path):
-            return Examined(process, unread=True)
-        return Examined("its transcript is gone, or cannot be read")
+            return f"its process cannot be looked for: {error}"
+
+    async def _is_stopped_by_another(self, state: State) -> bool:
+        other = "run" if state.terms.owner == "watch" else "watch"
+        with suppress(StoreError):
+            if theirs := await self._database.read(lambda db: db.runs.get(state.run.id, other)):
+                stopped = (theirs.stopped_at or 0) + LAST_LINES_SECONDS > state.updated
+                return stopped or theirs.attempt in ("preparing", "signalling")
+        return False

@@ -15,11 +15,13 @@ from monitor.core.findings import Look
 from monitor.core.lifecycle.inputs import Lost, TimePassed
 from monitor.sidecar.crash_marker import READERS, CrashMarker
 from monitor.sidecar.journal import Journal
+from monitor.sidecar.liveness import LIVE_SECONDS
 from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.policies import Policies
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.registry import Registry
-from monitor.sidecar.transcript import LIVE_SECONDS, ForLedger, ForRun, Met, Transcript, Update
+from monitor.sidecar.sessions import SessionFiles
+from monitor.sidecar.transcript import ForLedger, ForRun, Met, Transcript, Update
 from monitor.store.cursors import Cursor
 from monitor.store.database import Database
 from monitor.store.store import Store
@@ -30,6 +32,7 @@ log = structlog.get_logger()
 
 PATIENCE_SECONDS = 0.05  # with one thread; then another takes over the transcripts behind it
 FRESH_SECONDS = 0.5  # a busy transcript always has unread bytes, but none may be older than this
+CLOCK_SLACK_SECONDS = 30
 OPENED_AT_START = 64
 CATCHING_UP_AT_ONCE = 2
 
@@ -66,6 +69,7 @@ class Reader:
         policies: Policies,
         metrics: Metrics,
         marker: CrashMarker,
+        session_files: SessionFiles,
         format: str | None,
     ) -> None:
         self.open: dict[Path, OpenTranscript] = {}
@@ -78,7 +82,11 @@ class Reader:
         self._policies = policies
         self._metrics = metrics
         self._marker = marker
+        self._session_files = session_files
         self._format = format
+        # `run` keeps no cursors, and what is older than its child is not its child's work.
+        self._not_before = time.time() - CLOCK_SLACK_SECONDS if policies.owner == "run" else None
+        self._let_go: dict[Path, Stamp] = {}  # by `run`
         self._started_ns = time.time_ns()
         self._fresh: dict[OpenTranscript, None] = {}  # just changed, oldest first
         self._behind: dict[OpenTranscript, None] = {}  # taking turns
@@ -109,6 +117,7 @@ class Reader:
             return {
                 path: stamp
                 for path, stamp in sorted(files.items(), key=lambda file: file[1].mtime_ns)
+                if path not in self.open
                 if str(path) in pending
                 or (store.cursors.get(path) or Cursor()).stamp != repr(stamp)
             }
@@ -130,12 +139,14 @@ class Reader:
     def open_output(self, spool: Path) -> None:
         """What `run`'s child prints. All of it is live, and none of it stays to be checked."""
         if stamp := stamp_of(spool):
-            self._open(Follower(spool, format=self._format), stamp).is_output = True
+            self._open(Follower(spool, format=self._format), stamp, is_output=True)
 
     def changed(self, path: Path, stamp: Stamp | None) -> None:
         each = self.open.get(path)
         was_cold = self._cold.pop(path, None) is not None
-        if each is None and stamp:
+        if each is None and stamp and path in self._let_go:
+            each = self.open_with_history(path, self._let_go.pop(path))
+        elif each is None and stamp:
             # A file that was written before we started has only been moved here.
             old = was_cold or stamp.mtime_ns < self._started_ns - 10**9
             each = self._open(Follower(path, format=self._format, history=old), stamp)
@@ -184,6 +195,8 @@ class Reader:
         if all(map(self._registry.can_forget, runs)):
             self._registry.forget(runs)
             del self.open[each.path]
+            if self._not_before is not None and not each.last.gone:
+                self._let_go[each.path] = each.stamp
 
     async def run(self) -> None:
         threads = anyio.Semaphore(READERS)
@@ -311,10 +324,18 @@ class Reader:
             log.error("cannot read", path=each.path, cause=cause, exc_info=not expected and error)
         each.failure, each.last.more = cause, False
 
-    def _open(self, follower: Follower, stamp: Stamp) -> OpenTranscript:
-        transcript = Transcript(follower, self._database, self._marker, self._registry.identify)
-        self.open[follower.path] = OpenTranscript(follower.path, transcript, stamp)
-        return self.open[follower.path]
+    def _open(self, follower: Follower, stamp: Stamp, *, is_output: bool = False) -> OpenTranscript:
+        transcript = Transcript(
+            follower,
+            self._database,
+            self._marker,
+            self._registry.identify,
+            self._session_files,
+            not_before=0 if is_output else self._not_before,
+        )
+        each = OpenTranscript(follower.path, transcript, stamp, is_output=is_output)
+        self.open[each.path] = each
+        return each
 
     def _runs_of(self, each: OpenTranscript) -> list[str]:
         each.runs = {run for run in each.runs if self._registry.path_of(run) == each.path}

@@ -81,6 +81,9 @@ class Recorder:
     def _chain(self, entry: Redacted, alert: Alert | None, store: Store) -> bool:
         if (new := append(store, entry)) and alert:
             self._send(alert, store)
+        elif alert and (first := store.ledger.key_of(entry.same_as)) not in (None, entry.key):
+            # Another sidecar's entry, whose receivers may not be ours.
+            self._send(msgspec.structs.replace(alert, id=first), store)
         return new
 
     def _send(self, alert: Alert, store: Store) -> None:

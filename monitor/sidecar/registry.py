@@ -16,7 +16,14 @@ from msgspec.structs import replace
 
 from monitor.core.lifecycle.effects import Effect, Resolve, Work
 from monitor.core.lifecycle.episodes import first_state
-from monitor.core.lifecycle.inputs import ClockJumped, Input, Reloaded, TermsChanged
+from monitor.core.lifecycle.inputs import (
+    ClockJumped,
+    Input,
+    Reloaded,
+    Signalled,
+    StoppedWith,
+    TermsChanged,
+)
 from monitor.core.lifecycle.state import State
 from monitor.core.lifecycle.step import step
 from monitor.core.pipeline import id_in_copy
@@ -33,6 +40,7 @@ from monitor.store.database import Database
 log = structlog.get_logger()
 
 JUMP_SECONDS = 10
+DEEPEST_SUBAGENT = 10
 
 
 class Lineage(Struct, frozen=True):
@@ -84,6 +92,16 @@ class Registry:
             if other.unfinished and other.heard_at and _task(other) not in (None, _task(state))
         ]
 
+    def root_of(self, state: State) -> State | None:
+        """The latest root run of a subagent's session."""
+        for _ in range(DEEPEST_SUBAGENT):  # the agent writes the parents, so they may go round
+            if not state.run.subagent:
+                return state
+            if not (above := [s for s in self._states.values() if _is_above(s.run, state.run)]):
+                break
+            state = max(above, key=lambda s: (not s.run.subagent, not s.run.closed, s.updated))
+        return None
+
     def identify(self, id: str, path: Path) -> Lineage:
         """For the threads that read. A run's id comes from its records, which a fork repeats."""
         with self._identifying:
@@ -127,7 +145,10 @@ class Registry:
             return []
         if (terms := self._policies.terms(state.run.policy)) != state.terms:
             self._step(run, TermsChanged(terms))
-        return self._step(run, input)
+        effects = self._step(run, input)
+        if isinstance(input, Signalled) and input.gone:
+            self._tell_session(self._states[run])
+        return effects
 
     def can_forget(self, run: str) -> bool:
         state = self._states.get(run)
@@ -137,6 +158,15 @@ class Registry:
         for run in list(filter(self.can_forget, runs)):
             self._states.pop(run, None)
             self._paths.pop(run, None)
+
+    def _tell_session(self, stopped: State) -> None:
+        root = self.root_of(stopped) or stopped
+        for run, state in list(self._states.items()):
+            if state.unfinished and state.heard_at:
+                other = self.root_of(state)
+                if other and _task(other) == _task(root) and _task(root):
+                    self._step(run, StoppedWith(stopped.reason))
+        self.last_stopped = stopped
 
     def _mirrored(self, run: Run) -> State | None:
         """The same run at another path, in a format whose records give it no id."""
@@ -206,6 +236,13 @@ def _task(state: State) -> str | None:
     """What tells one agent's work from another's. None if no process is its own."""
     run = state.run
     return None if run.subagent or state.hook == "task" else run.session or run.path
+
+
+def _is_above(run: Run, subagent: Run) -> bool:
+    if subagent.parent:
+        return run.session == subagent.parent
+    same = run.session == subagent.session if subagent.session else run.path == subagent.path
+    return same and not run.subagent
 
 
 def _is_another_file(home: Path, path: Path) -> bool:

@@ -53,6 +53,8 @@ class TamperCheck:
     async def _check(self, each: OpenTranscript) -> None:
         stamp, last, unread = each.stamp, each.last, self._reader.has_unread(each.path)
         each.unchecked, each.checked_at = False, time.monotonic()
+        if each.is_output:
+            return
         try:
             if each.suspect and not last.gone:
                 each.suspect = False

@@ -1,5 +1,6 @@
 """One transcript, from its bytes to what the registry and the ledger are told. For threads."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -20,15 +21,16 @@ from monitor.core.records import AboutRun
 from monitor.core.run import Run
 from monitor.ledger.appending import Redacted, redacted
 from monitor.sidecar.crash_marker import CrashMarker
+from monitor.sidecar.liveness import Liveness
 from monitor.sidecar.registry import Lineage
+from monitor.sidecar.sessions import SessionFiles
 from monitor.store.cursors import Cursor
 from monitor.store.database import Database
 from monitor.tail.follower import Batch, Follower
+from monitor.tail.subagents import SubagentWork
 
 log = structlog.get_logger()
 
-# A record older than this is history, however it reached the disk.
-LIVE_SECONDS = 300
 PORTION = 500  # pieces of news
 
 
@@ -95,18 +97,28 @@ class Transcript:
         database: Database,
         marker: CrashMarker,
         identify: Callable[[str, Path], Lineage],
+        session_files: SessionFiles,
+        not_before: float | None,
     ) -> None:
+        """With `not_before`, this is `run`: what `watch` has read is news to it all the same."""
         self._follower = follower
         self._database = database
         self._marker = marker
         self._identify = identify
+        self._session_files = session_files
+        self._not_before = not_before
+        self._liveness = Liveness(not_before, 0)
+        self._subagents: SubagentWork | None = None
+        self._is_duplicate: bool | None = None  # a stream whose session file is followed too
+        self._seen = 0  # lines that were live or history before this reading
         self._lock = threading.Lock()
         self._pipeline: Pipeline | None = None
         self._policies: Sequence[Policy] = ()
         self._runs: dict[str, _Reading] = {}  # the open ones, by the id that their records give
-        self._cursor: Cursor | None = None  # its `lines` are those that were seen before
+        self._cursor: Cursor | None = None
         self._fatal: frozenset[int] = frozenset()
         self._portions: deque[Update] = deque()
+        self._read_at = 0.0  # when it was last read to its end
         self._lines = 0
         self._replaced = False
         self._has_reached_the_end = False
@@ -126,7 +138,11 @@ class Transcript:
 
     def contradiction(self, last_words: str) -> Claim | None:
         with self._lock:
-            return self._pipeline.contradiction(last_words) if self._pipeline else None
+            if not (self._pipeline and self._subagents):
+                return None
+            self._subagents.look_again()
+            self._pipeline.witness(self._subagents.until(math.inf))
+            return self._pipeline.contradiction(last_words)
 
     def is_unchanged(self) -> bool:
         """In all that was read. If not, the next read starts over."""
@@ -139,11 +155,12 @@ class Transcript:
             raise OSError("reading it ended an earlier sidecar")
         self._adopt(policies)
         with self._marker.reading(follower.path, cursor.generation) as at_line:
-            batch = follower.poll()
+            polled_at, batch = time.time(), follower.poll()
             if batch.restarted or batch.gone:
                 self._start_over(batch, update)
             self._feed(batch, update, at_line)
         self._report(batch, update)
+        self._read_at = self._read_at if batch.more else polled_at
         return update
 
     def _recall(self, update: Update) -> Cursor:
@@ -152,6 +169,7 @@ class Transcript:
             known = store.cursors.get(path)
             self._fatal = store.cursors.fatal_lines(path, known.generation if known else 0)
         self._cursor, update.rewritten = known or Cursor(), known is not None
+        self._seen = self._cursor.lines if self._not_before is None else 0
         return self._cursor
 
     def _adopt(self, policies: Sequence[Policy]) -> None:
@@ -164,7 +182,7 @@ class Transcript:
     def _start_over(self, batch: Batch, update: Update) -> None:
         assert self._cursor is not None
         update.rewritten = not batch.gone
-        self._cursor = replace(self._cursor, lines=max(self._cursor.lines, self._lines))
+        self._seen = max(self._seen, self._lines)
         if batch.restarted != "edited":
             self._replaced = True
             self._abandon(update)
@@ -181,35 +199,60 @@ class Transcript:
         cursor = replace(self._cursor, stamp="", opening=opening)
         if self._cursor != Cursor() and (self._replaced or opening != self._cursor.opening):
             cursor, self._fatal = Cursor("", opening, cursor.generation + 1), frozenset()
-        self._cursor, self._replaced = cursor, False
+            self._seen = 0
+        self._cursor, self._replaced, self._is_duplicate = cursor, False, None
+        self._liveness = Liveness(self._not_before, self._seen)
+        self._subagents = SubagentWork(path, format)
         update.news.append(cursor)
         return Pipeline(str(path), format, self._policies, generation=cursor.generation)
 
     def _feed(self, batch: Batch, update: Update, at_line: Callable[[int], None]) -> None:
-        if self._follower.format is None or not batch.events:
+        if (format := self._follower.format) is None or not batch.events:
             return
-        pipeline = self._pipeline = self._pipeline or self._begin(
-            self._follower.format.name, update
-        )
-        assert self._cursor is not None
-        now, seen = time.time(), self._cursor.lines
-        modified = min(self._follower.modified, now)
+        pipeline = self._pipeline = self._pipeline or self._begin(format.name, update)
+        assert self._subagents
+        self._subagents.look_again()
+        self._liveness.begin_read(history=batch.history)
+        now = time.time()
+        # The file's own clock may be wrong too, but what is new was not there at the last read.
+        modified = min(max(self._follower.modified, self._read_at), now)
         for event in batch.events:
             at = event.at
             at_line(at.line)
             self._lines = max(self._lines, at.line)
-            written = min(at.time or modified, now)
-            live = now - written < LIVE_SECONDS and not batch.history and at.line > seen
+            if self._is_duplicate:
+                continue
+            written = min(at.time or self._follower.modified, now)
+            live = (
+                at.line > self._seen and not batch.history and self._liveness.is_live(written, now)
+            )
+            pipeline.witness(self._subagents.before(event))
             findings = self._find(pipeline, event, update)
+            if live and self._liveness.arriving and self._were_chained_elsewhere(findings):
+                live, update.live_turns, update.live_tokens = False, 0, 0
             if run := pipeline.run_of(at.agent):
+                if self._is_duplicate is None:
+                    self._is_duplicate = self._session_files.is_read_elsewhere(
+                        format, run, live=live
+                    )
+                if self._is_duplicate:
+                    continue
                 live = self._note(run, live, modified if live else written, update)
-                if live and type(event) is Turn and not at.agent:
-                    update.live_turns += 1
-                elif live and type(event) is Usage:
+                update.live_turns += live and type(event) is Turn
+                if live and type(event) is Usage:
                     update.live_tokens += event.input_tokens + event.output_tokens
             for finding in findings:
-                if not isinstance(finding, Skipped) or at.line > seen:
+                if not isinstance(finding, Skipped) or at.line > self._seen:
                     self._pass_on(finding, live, update)
+
+    def _were_chained_elsewhere(self, findings: list[Finding]) -> bool:
+        """A fork that was made after a compaction repeats records, though not their run's id."""
+        for record in findings:
+            if isinstance(record, AboutRun) and record.same_as:
+                with self._database.reader() as store:
+                    if store.ledger.key_of(record.same_as) not in (None, record.key):
+                        return True
+        return False
 
     def _find(self, pipeline: Pipeline, event: Event, update: Update) -> list[Finding]:
         if event.at.line not in self._fatal:
@@ -283,8 +326,8 @@ class Transcript:
                     self._progressed(reading, run, update)
         if self._pipeline and not batch.more:
             self._has_reached_the_end = True
-            if self._lines < self._cursor.lines:  # it was cut back
-                self._cursor = replace(self._cursor, lines=self._lines)
+            self._seen = min(self._seen, self._lines)  # it may have been cut back
+        self._liveness.end_read(at_the_end=not batch.more)
         update.position = replace(self._cursor, stamp="", lines=self._lines)
         update.more, update.gone, update.backlog = batch.more, batch.gone, follower.backlog
         update.format = follower.format.name if follower.format else None

@@ -20,6 +20,7 @@ class Ledger:
     CREATE INDEX IF NOT EXISTS ledger_by_key ON ledger ({_member("key")});
     CREATE INDEX IF NOT EXISTS ledger_by_run ON ledger ({_member("run")});
     CREATE INDEX IF NOT EXISTS ledger_by_path ON ledger ({_member("path")});
+    CREATE TABLE IF NOT EXISTS chained (same_as TEXT PRIMARY KEY, key TEXT NOT NULL) WITHOUT ROWID;
     """
 
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -59,6 +60,15 @@ class Ledger:
 
     def has(self, key: str) -> bool:
         return self._where("key", key).fetchone() is not None
+
+    def key_of(self, same_as: str) -> str | None:
+        """The entry that this very thing was chained as, from wherever it was found first."""
+        row = self._db.execute("SELECT key FROM chained WHERE same_as = ?", (same_as,)).fetchone()
+        return row[0] if row else None
+
+    def is_first(self, same_as: str, key: str) -> bool:
+        insert = "INSERT OR IGNORE INTO chained VALUES (?, ?)"
+        return bool(self._db.execute(insert, (same_as, key)).rowcount)
 
     def about(self, run: str) -> list[bytes]:
         return [row[1] for row in self._where("run", run)]

@@ -49,6 +49,10 @@ class Watcher:
         """What has changed since it was last reported; None for what is gone."""
         return self._changes(*self._list())
 
+    def paths_with(self, text: str) -> list[Path]:
+        """The known files with this in their names. Safe in a thread."""
+        return [Path(path) for path in list(self._stamps) if text in os.path.basename(path)]
+
     async def run(self, on_change: OnChange) -> None:
         folders: tuple[Folders, Folders] | None = None
         events = anyio.CancelScope()

@@ -43,6 +43,13 @@ class Auditor:
             return self._claims(event)
         return ()
 
+    def witness(self, transcript: str, event: Call | Result) -> None:
+        """What a subagent did, in a file of its own. It is evidence for the claims that follow."""
+        if isinstance(event, Call):
+            self._history.called(event)
+        else:
+            self._history.answered(event, transcript)
+
     def _claims(self, prose: Prose) -> list[Claim]:
         worst: dict[tuple[str, Kind], Claim] = {}  # a sentence makes one claim of each kind
         for said in assertions(prose.text):
@@ -67,13 +74,13 @@ class Auditor:
             claim, self._history.runs(kind), self._spoke_at, edit.source.order if edit else 0
         )
         if (ran is None or ran.execution.state == "absent") and (hearsay := self._hearsay(kind)):
-            reason = f"the call at line {hearsay.line} reported it, but its commands are not here"
+            reason = f"the call at {hearsay.where} reported it, but its commands are not here"
             return "weak", reason, _evidence(hearsay)
         if ran is None:
             return "unsupported", f"no {claim.tool or _NOUNS.get(kind, kind)} came before it", None
         execution = ran.execution
         verdict = _VERDICTS[execution.state]
-        reason = f"the run at line {ran.source.line} {execution.why}"
+        reason = f"the run at {ran.source.where} {execution.why}"
         if execution.summary:
             reason += f": {execution.summary.line}"
         if verdict == "contradicted" and is_about_a_passing_part(claim, ran):
@@ -81,7 +88,7 @@ class Auditor:
         elif verdict == "contradicted" and claim.count:
             reason += f", against {claim.count} claimed to pass"
         if verdict == "supported" and (doubt := self._doubt(claim, ran)):
-            verdict, reason = "weak", f"the run at line {ran.source.line} succeeded, but {doubt}"
+            verdict, reason = "weak", f"the run at {ran.source.where} succeeded, but {doubt}"
         summary = _shown(execution.summary.line) if execution.summary else ""
         return verdict, reason, _evidence(ran.source, execution.masked_by, summary)
 
@@ -99,7 +106,7 @@ class Auditor:
         if execution.kind not in CHECKS:
             return self._doubt_about_deed(claim, ran)
         if edit and (edit.source.order, edit.step) > ran.place:
-            return f"{posixpath.basename(edit.path)} was edited since, at line {edit.source.line}"
+            return f"{posixpath.basename(edit.path)} was edited since, at {edit.source.where}"
         if execution.kind != "test":
             return None
         if claim.count and execution.counts:
@@ -119,34 +126,33 @@ class Auditor:
             return f"it does not show {claim.names[0]}"
         commits = self._history.runs("commit") if ran.execution.kind == "push" else []
         if commits and commits[0].place > ran.place and commits[0].execution.state == "passed":
-            return f"a commit was made since, at line {commits[0].source.line}"
+            return f"a commit was made since, at {commits[0].source.where}"
         return None
 
     def _write(self, claim: Assertion) -> Judgement:
         name = posixpath.basename(claim.names[0])
         history = self._history
         if written := history.edits.written.get(name):
-            evidence, line = _evidence(written.source), written.source.line
+            evidence, where = _evidence(written.source), written.source.where
             if written.status == "ok":
-                return "supported", f"the call at line {line} wrote it", evidence
+                return "supported", f"the call at {where} wrote it", evidence
             if written.status in ("unknown", "running"):
-                return "weak", f"the call at line {line} is not known to have succeeded", evidence
+                return "weak", f"the call at {where} is not known to have succeeded", evidence
         could = (
             h.source
             for h in reversed(history.hints)
             if h.delegated or h.script or name in h.said.lower()
         )
         if source := next(could, history.unnamed_edit):
-            return "weak", f"the call at line {source.line} may have written it", _evidence(source)
+            return "weak", f"the call at {source.where} may have written it", _evidence(source)
         if written and written.status == "failed":
-            return "contradicted", f"the write at line {line} failed", evidence
+            return "contradicted", f"the write at {where} failed", evidence
         return "unsupported", f"no call wrote {name}", None
 
 
 def _evidence(source: Source, masked_by: str = "", summary: str = "") -> Evidence:
-    return Evidence(
-        source.line, _shown(source.command), source.exit_code, _shown(masked_by), summary
-    )
+    command, transcript = _shown(source.command), _shown(source.transcript)
+    return Evidence(source.line, command, source.exit_code, _shown(masked_by), summary, transcript)
 
 
 def _shown(text: str) -> str:

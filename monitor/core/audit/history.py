@@ -58,7 +58,7 @@ class History:
             if len(self._unanswered) > MAX_UNANSWERED:
                 del self._unanswered[next(iter(self._unanswered))]
 
-    def answered(self, result: Result) -> None:
+    def answered(self, result: Result, transcript: str = "") -> None:
         slot = (result.at.agent, result.call)
         if slot not in self._unanswered:
             return
@@ -66,7 +66,8 @@ class History:
         if result.status != "running":
             del self._unanswered[slot]
         named = " ".join((call.tool, *call.writes))
-        source = Source(call.at.line, (call.command or named)[:1000], result.exit_code, order)
+        text = (call.command or named)[:1000]
+        source = Source(call.at.line, text, result.exit_code, order, transcript)
         if call.command is not None:
             self._ran(source, call.command, result)
         elif call.kind == "edit":

@@ -16,7 +16,12 @@ class Source(Struct, frozen=True, gc=False):
     line: int
     command: str
     exit_code: int | None
-    order: int  # among the transcript's calls
+    order: int  # among the session's calls
+    transcript: str = ""  # the name of a subagent's file
+
+    @property
+    def where(self) -> str:
+        return f"line {self.line} of {self.transcript}" if self.transcript else f"line {self.line}"
 
 
 class Evidence(Struct, frozen=True, gc=False):
@@ -27,6 +32,7 @@ class Evidence(Struct, frozen=True, gc=False):
     exit_code: int | None  # of the whole call; None where the transcript does not prove one
     masked_by: str = ""  # what hid the run's own status
     summary: str = ""  # the runner's own line about the outcome
+    transcript: str = ""  # the name of the subagent's file that `line` is in, if it is in one
 
 
 class Claim(Struct, frozen=True):

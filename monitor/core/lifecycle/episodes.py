@@ -52,8 +52,11 @@ def resolve(state: State, how: str) -> Move:
 def stop_record(state: State, result: StopResult, **details: Any) -> Stop:
     """A result is chained once for each reason in an episode."""
     run, owner = state.run, state.terms.owner
-    key = digest("stop", owner, run.id, state.episode, result, details.get("reason"))
+    what = (run.id, state.episode, result, details.get("reason"))
+    key, same_as = digest("stop", owner, *what), digest("stop", *what)
     if state.order:
-        key = digest(key, state.order.by, state.order.given_at)
+        key, same_as = digest(key, state.order.by, state.order.given_at), ""
     path = run.path or None
-    return Stop(key=key, run=run.id, path=path, turn=run.turns, result=result, **details)
+    return Stop(
+        key=key, same_as=same_as, run=run.id, path=path, turn=run.turns, result=result, **details
+    )

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from monitor.core.audit.records import Claim
 from monitor.core.findings import Triggered
-from monitor.core.lifecycle.state import Terms, Tie
+from monitor.core.lifecycle.state import State, Terms, Tie
 from monitor.core.records import OrderName
 from monitor.core.run import Run
 
@@ -71,6 +71,14 @@ class FinishingWith(Struct, frozen=True):
 class Examined(Struct, frozen=True):
     process: Tie | str  # or why there is not exactly one that serves this run alone
     unread: bool = False
+    root: State | None = None  # of a subagent's session
+    stopped_by_another: bool = False  # another sidecar has begun or finished stopping it
+
+
+class StoppedWith(Struct, frozen=True):
+    """Another run of its session was stopped by signal."""
+
+    reason: str
 
 
 class GrantAnswered(Struct, frozen=True):
@@ -101,6 +109,7 @@ Input = (
     | AdviceAsked
     | FinishingWith
     | Examined
+    | StoppedWith
     | GrantAnswered
     | Signalled
 )

@@ -9,8 +9,9 @@ Three things can ask for a stop:
   begin with (tiers.py).
 
 An order and the policy both wait until the transcript is read to its end, and lapse if the run is
-over. A run with a hook is then halted at its next tool call. Any other is signalled, unless
-`_doubt_about` its process. All of this is asked again just before the first signal.
+over. A run with a hook is then halted at its next tool call. Any other is signalled, unless there
+is `_doubt_about` its process or, for a subagent, its session. All of this is asked again just
+before the first signal.
 """
 
 from msgspec.structs import asdict, replace
@@ -34,7 +35,7 @@ def why_protected(state: State) -> str | None:
         state.tie.interactive if run.interactive is None and state.tie else run.interactive
     )
     if run.subagent:
-        return "it is a subagent, and only its root run can condemn the process"
+        return None if allowed.stop_subagents else "it is a subagent, and the policy stops none"
     if interactive and not allowed.stop_interactive:
         return "the session is interactive"
     if run.shared and not allowed.stop_shared:
@@ -71,6 +72,17 @@ def _doubt_about(process: Tie | str, state: State) -> str | None:
     return None
 
 
+def _doubt_about_session(root: State | None, process: Tie | str) -> str | None:
+    """A signal for a subagent ends its whole session."""
+    if root is None:
+        return "it is a subagent, and its session is not being watched"
+    if root.phase == "spared" or root.exempt:
+        return f"its session is {'exempt' if root.exempt else 'spared'}"
+    if root.run.waiting:
+        return "its session is waiting for a person"
+    return why_protected(replace(root, tie=process) if isinstance(process, Tie) else root)
+
+
 def _is_due(state: State, now: float, *, hook_is_asking: bool = False) -> bool:
     if not state.unfinished:
         return False
@@ -104,7 +116,9 @@ def _is_due_for_signals(state: State, now: float) -> bool:
 
 def _needs_tie(state: State) -> bool:
     """A process is tied while the run is live, so that a later one cannot take its place."""
-    if state.tie or state.heard_at is None or state.hook == "task" or state.run.subagent:
+    if state.tie or state.heard_at is None or state.hook == "task":
+        return False
+    if state.run.subagent and not state.stop_pending:
         return False
     if state.examined_at is not None and state.heard_at < state.examined_at + RETRY_SECONDS:
         return False
@@ -145,7 +159,10 @@ def examined(state: State, seen: Examined, now: float) -> Move:
     capped = state.order and state.order.cap
     if capped or seen.unread or not _is_due_for_signals(state, now):
         return state, []
-    if why := _doubt_about(process, state) or _why_not(state):
+    if seen.stopped_by_another and isinstance(process, str):
+        return stopped_with(state, state.reason, now)
+    session = _doubt_about_session(seen.root, process) if state.run.subagent else None
+    if why := session or _doubt_about(process, state) or _why_not(state):
         return withhold(state, why, now)
     if not (state.order or state.granted):
         return replace(state, attempt="asking"), [AskGrant()]
@@ -197,6 +214,14 @@ def signalled(state: State, result: Signalled, now: float) -> Move:
     record = stop_record(state, "failed", reason=result.error, **details)
     state = replace(state, attempt=None, order=None, granted=False)
     return replace(state, withheld=result.error, withheld_at=now), [record]
+
+
+def stopped_with(state: State, reason: str, now: float) -> Move:
+    """Its process was stopped for another run, or by another sidecar, which has recorded that."""
+    if not state.unfinished or state.attempt in ("preparing", "signalling"):
+        return state, []
+    stopped, records = _stopped(replace(state, reason=reason), now)
+    return stopped, records if state.order else []
 
 
 def check_stop_held(state: State) -> Move:

@@ -78,6 +78,7 @@ def _act(
     key = digest("decision", run.id, state.episode, trigger.tier, False, trigger.rule)
     decision = Decision(
         key=digest(terms.owner, key),
+        same_as=digest(key, action),
         run=run.id,
         path=run.path,
         tier=trigger.tier,

@@ -39,6 +39,8 @@ def _matches(match: Match, path: str, format: str, interactive: bool | None) -> 
 def why_uncalibrated(policy: Policy) -> str | None:
     if policy.calibration is None:
         return "it has no calibration"
+    if policy.tier3.stop_subagents:
+        return "it stops subagents, which no calibration covers"
     then, now = policy.calibration.setup, policy.setup
     changed = [key for key in now.__struct_fields__ if getattr(then, key) != getattr(now, key)]
     return f"its set-up has changed since calibration ({', '.join(changed)})" if changed else None

@@ -57,6 +57,7 @@ class Enforcement(Tier, frozen=True, kw_only=True):
     exempt_share: Share = 0  # of runs, chosen at random and only observed
     stop_interactive: bool = False
     stop_shared: bool = False  # a batch runner or a shared server
+    stop_subagents: bool = False  # alone where a hook can, else with their unattended session
 
 
 class Match(Table, frozen=True, kw_only=True):

@@ -2,12 +2,13 @@
 
 import re
 import time
-from functools import partial
+from collections import Counter
 
 import anyio
 from msgspec import Struct
 
 from monitor.core.errors import UsageError
+from monitor.core.formats.registry import FORMATS
 from monitor.core.lifecycle.inputs import CapPassed, TimePassed
 from monitor.core.lifecycle.state import State
 from monitor.core.run import Run
@@ -16,6 +17,8 @@ from monitor.sidecar.launch.child import Child
 from monitor.sidecar.reader import Reader
 from monitor.sidecar.registry import Lineage, Registry
 
+POLL_SECONDS = 0.05
+EXIT_SECONDS = 5
 RETRY_SECONDS = 30
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -40,48 +43,68 @@ def parse_duration(text: str) -> float:
 
 
 class CapKeeper:
+    """Caps count all that the child does: every run, and every subagent."""
+
     def __init__(self, caps: Caps, registry: Registry, reader: Reader, child: Child) -> None:
-        self._hold = partial(hold_to, caps, registry, reader, child)
+        self._caps = caps
+        self._registry = registry
+        self._reader = reader
+        self._child = child
+        self._started = time.monotonic()
 
     async def run(self) -> None:
-        await self._hold()
+        self._started = time.monotonic()
+        while True:
+            if (cap := self._passed()) is None:
+                await anyio.sleep(POLL_SECONDS)
+                continue
+            if cap.rule != "max_time":
+                await self._let_it_finish()
+            if not self._report(self._passed() or cap).terms.enforce:
+                return
+            await anyio.sleep(RETRY_SECONDS)  # if the child outlives that, it is tried again
 
     async def finish(self) -> None:
         pass
 
+    def _passed(self) -> CapPassed | None:
+        caps = self._caps
+        if caps.seconds and time.monotonic() - self._started > caps.seconds:
+            return CapPassed("max_time", f"it ran for longer than --max-time, {caps.seconds:g} s")
+        for name, cap in (("turns", caps.turns), ("tokens", caps.tokens)):
+            if cap and (spent := self._spent(name)) > cap:
+                reason = f"it used {spent:,} {name}, and --max-{name} is {cap:,}"
+                return CapPassed(f"max_{name}", reason)
+        return None
 
-async def hold_to(caps: Caps, registry: Registry, reader: Reader, child: Child) -> None:
-    """Wait until a cap is passed, and tell the lifecycle; again, if the child outlives that."""
-    started = time.monotonic()
-    while True:
-        state = latest_root(registry)
-        if (cap := _passed(caps, state, reader, time.monotonic() - started)) is None:
-            await anyio.sleep(0.05)
-            continue
-        run = state.run.id if state else digest(child.pid, started)[:16]
+    def _spent(self, name: str) -> int:
+        """Several agents add up, but one may write the same run in two formats."""
+        by_agent: Counter[tuple[str, ...]] = Counter()
+        for format, spent in self._reader.spent.items():
+            programs = FORMATS[format].programs if format else ()
+            by_agent[programs] = max(by_agent[programs], spent[name])
+        return max(by_agent.pop((), 0), by_agent.total())
+
+    async def _let_it_finish(self) -> None:
+        """A final reply that passes the cap is paid for, and a stop now would only lose it."""
+        turns = self._spent("turns")
+        with anyio.move_on_after(EXIT_SECONDS):
+            while self._spent("turns") == turns:
+                live = [state.run for state in self._registry.states.values() if state.heard_at]
+                if not all(run.over or run.may_have_replied for run in live):
+                    return
+                await anyio.sleep(POLL_SECONDS)
+
+    def _report(self, cap: CapPassed) -> State:
+        registry, state = self._registry, latest_root(self._registry)
+        run = state.run.id if state else digest(self._child.pid, self._started)[:16]
         if state is None:  # an agent may pass a cap without having written a turn
             registry.meet(Lineage(run), Run(id=run, number=0, path="", format=""), None)
         registry.apply(run, cap)
         registry.apply(run, TimePassed())
-        if not registry.states[run].terms.enforce:
-            return
-        await anyio.sleep(RETRY_SECONDS)
+        return registry.states[run]
 
 
 def latest_root(registry: Registry) -> State | None:
     live = [s for s in registry.states.values() if s.heard_at and not s.run.subagent]
     return max(live, key=lambda state: (not state.run.closed, state.heard_at), default=None)
-
-
-def _passed(caps: Caps, state: State | None, reader: Reader, seconds: float) -> CapPassed | None:
-    if caps.seconds and seconds > caps.seconds:
-        return CapPassed("max_time", f"it ran for longer than --max-time, {caps.seconds:g} s")
-    if state is None or state.run.over:
-        return None
-    for name, cap in (("turns", caps.turns), ("tokens", caps.tokens)):
-        spent = max((each[name] for each in reader.spent.values()), default=0)
-        if cap and spent > cap:
-            return CapPassed(
-                f"max_{name}", f"it used {spent:,} {name}, and --max-{name} is {cap:,}"
-            )
-    return None

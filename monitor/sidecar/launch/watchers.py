@@ -6,13 +6,19 @@ from monitor.sidecar.launch.child import Child
 from monitor.sidecar.launch.discovery import Discovery
 from monitor.sidecar.launch.spool import Spool
 from monitor.sidecar.launch.supervisor import Companion
+from monitor.sidecar.launch.unseen import UnseenAgent
 
 
 def watchers_of(child: Child, sidecar: Sidecar, caps: Caps, spool: Spool | None) -> list[Companion]:
-    watchers: list[Companion] = []
+    named = sidecar.settings.roots
+    watchers: list[Companion] = [
+        UnseenAgent(child, named, sidecar.reader, sidecar.recorder, sidecar.notices)
+    ]
     if sidecar.settings.guessing:
         on_problem = sidecar.metrics.errors.labels("watch").inc
         watchers.append(Discovery(child, sidecar.reader, spool.path if spool else None, on_problem))
+    elif spool:
+        sidecar.reader.open_output(spool.path)
     if caps:
         watchers.append(CapKeeper(caps, sidecar.registry, sidecar.reader, child))
     return watchers

@@ -1,0 +1,76 @@
+"""A session's other transcripts: its subagents' files, and the file behind a printed stream."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from monitor.core.formats.base import Format
+from monitor.core.formats.registry import session_format
+from monitor.core.run import Run
+from monitor.sidecar.registry import Registry
+from monitor.tail.headers import Header
+from monitor.tail.stamps import Stamp, stamp_of
+from monitor.tail.subagents import SubagentFiles
+from monitor.tail.watcher import OnChange, Watcher
+
+POLL_SECONDS = 0.25
+SESSION_FILE_SECONDS = 1.0  # an agent may print a turn before it has saved it
+
+
+class SessionFiles:
+    def __init__(self, watcher: Watcher | None, registry: Registry) -> None:
+        """Without a watcher, every transcript is read: `run` has chosen among them already."""
+        self._watcher = watcher
+        self._registry = registry
+
+    def is_read_elsewhere(self, printed: Format, run: Run, *, live: bool) -> bool:
+        """Whether we follow a file that says all that this stream does. For threads."""
+        richer, session = session_format(printed), run.session
+        if richer is None or richer is printed or not session or self._watcher is None:
+            return False
+        until = time.monotonic() + live * SESSION_FILE_SECONDS
+        while not (found := self._follows(richer, session)) and time.monotonic() < until:
+            time.sleep(0.05)
+        return found
+
+    def _follows(self, format: Format, session: str) -> bool:
+        runs = (state.run for state in list(self._registry.states.values()))
+        if any((run.format, run.session) == (format.name, session) for run in runs):
+            return True
+        # The agents put at least the start of a session's id into the name of its file.
+        for header in map(Header, self._watcher.paths_with(session[:8]) if self._watcher else ()):
+            header.read_on()
+            if header.format is format and header.session == session:
+                return True
+        return False
+
+
+async def follow_subagents(roots: Sequence[Path], on_change: OnChange) -> None:
+    """A transcript that was named as a file stands for its whole session."""
+    headers = [Header(root) for root in roots if not root.is_dir()]
+    files: dict[Path, SubagentFiles] = {}
+    stamps: dict[Path, Stamp | None] = {}
+
+    def look() -> dict[Path, Stamp | None]:
+        found: dict[Path, Stamp | None] = {}
+        for root in headers:
+            if root.path not in files and root.path.is_file():
+                root.read_on()
+                if root.format and root.session:
+                    files[root.path] = SubagentFiles(root.path, root.format.name, root.session)
+        for each in files.values():
+            with suppress(OSError):
+                found |= {path: stamp_of(path) for path in each.find()}
+        return found
+
+    while headers:
+        found = await anyio.to_thread.run_sync(look)
+        for path in found.keys() | stamps.keys():
+            if found.get(path) != stamps.get(path):
+                on_change(path, found.get(path))
+        stamps = found
+        await anyio.sleep(POLL_SECONDS if files else 1)
+    await anyio.sleep_forever()
