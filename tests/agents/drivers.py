@@ -5,6 +5,7 @@ settings(project, url)    the files that it needs, by their paths in HOME
 environment(home, url)    its variables
 headless(prompt), interactive(prompt)    its arguments
 resume(session, prompt)   its arguments to go on with a session, headless
+sessions                  the folder of its transcripts, in HOME
 stream                    more arguments, to print its events as JSON
 unsaved                   more arguments, to write no session file; None if it always does
 background_agents         whether a subagent can work while its parent goes on
@@ -30,6 +31,7 @@ class Driver:
 
 class Claude(Driver):
     name, format, wire = "claude", "claude-code", messages
+    sessions = ".claude/projects"
     stream = ("--output-format", "stream-json", "--verbose")
     unsaved = ("--no-session-persistence",)
 
@@ -69,6 +71,7 @@ class Claude(Driver):
 
 class Codex(Driver):
     name, format, wire = "codex", "codex", responses
+    sessions = ".codex/sessions"
     stream = ("--json",)
     unsaved = ("--ephemeral",)
 
@@ -110,6 +113,7 @@ class Codex(Driver):
 
 class Gemini(Driver):
     name, format, wire = "gemini", "gemini", generate
+    sessions = ".gemini/tmp"
     stream = ("-o", "stream-json")
     background_agents = False
 
@@ -157,6 +161,7 @@ class Gemini(Driver):
 
 class Copilot(Driver):
     name, format, wire = "copilot", "copilot", chat
+    sessions = ".copilot/session-state"
     stream = ("--output-format", "json")
 
     def settings(self, project, url):

@@ -36,7 +36,7 @@ class Model(ThreadingHTTPServer):
             return self.driver.final(step.text, request)
         if isinstance(step, Delegate):
             return Reply(calls=self.driver.delegate(step))
-        return Reply(step.say, calls=(self.driver.call(step),))
+        return Reply(step.say, (self.driver.call(step),), step.input_tokens)
 
     def close(self):
         for script in self._scripts:

@@ -24,7 +24,7 @@ _ANSWERS = {b"\x1b[6n": b"\x1b[1;1R", b"\x1b[c": b"\x1b[?62c"}
 
 
 class Program:
-    """A command in a session of its own, with a terminal or with no input at all."""
+    """A command in a session of its own, with a terminal or without."""
 
     def __init__(self, command, terminal, **options):
         self._printed = b""
@@ -35,7 +35,7 @@ class Program:
             options |= {"stdin": theirs}
         else:
             self._ours, theirs = os.pipe()
-            options |= {"stdin": subprocess.DEVNULL, "start_new_session": True}
+            options |= {"start_new_session": True}
         self.process = subprocess.Popen(command, stdout=theirs, stderr=theirs, **options)
         os.close(theirs)
         threading.Thread(target=self._read, args=(terminal,), daemon=True).start()
@@ -93,11 +93,17 @@ class Rig:
         variables = (f"{name}={value}" for name, value in self.environment.items())
         return self._watch(*options, prefix=["env", "-i", *variables])
 
-    def start(self, *arguments, terminal=False, run=None):
-        """The agent with these arguments; under `turnwatch run` if `run` lists its options."""
+    def start(self, *arguments, terminal=False, run=None, stdin=subprocess.DEVNULL, tee=None):
+        """The agent with these arguments; under `turnwatch run` if `run` lists its options.
+
+        `tee` is a file to save what it prints in.
+        """
         wrapper = [] if run is None else [*TURNWATCH, "run", "--state", self.state, *run, "--"]
         command = list(map(str, [*wrapper, self._program, *arguments]))
-        self._started.append(Program(command, terminal, cwd=self.project, env=self.environment))
+        if tee:
+            command = ["bash", "-o", "pipefail", "-c", '"$@" | tee "$0"', str(tee), *command]
+        options = {"stdin": stdin, "cwd": self.project, "env": self.environment}
+        self._started.append(Program(command, terminal, **options))
         return self._started[-1]
 
     def headless(self, script, *more, **options):
@@ -134,5 +140,7 @@ class Rig:
         for program in self._started:
             program.process.kill()
             program.wait()
+            if program.process.stdin:
+                program.process.stdin.close()
             print(program.process.args, program.output[-3000:], sep="\n")  # shown on a failure
         self.model.close()

@@ -18,6 +18,7 @@ class Shell:
     command: str
     background: bool = False  # by the agent's own means, not the shell's `&`
     say: str = ""  # before the call, in the same response
+    input_tokens: int = 1000
 
 
 @dataclass(frozen=True)
