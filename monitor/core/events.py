@@ -121,6 +121,7 @@ Ending = Literal["finished", "budget", "error", "interrupted"]
 class End(Struct, frozen=True):
     at: Origin
     reason: Ending
+    presumed: bool = False  # the format marks no end, so a call in the same turn takes it back
 
 
 class Skipped(Struct, frozen=True):

@@ -29,6 +29,7 @@ class Run(Facts, frozen=True, kw_only=True):
 
     ended: Ending | None = None
     has_ever_ended: bool = False  # a notification or a hook can make it go on
+    end_is_presumed: bool = False  # from words that a call may yet follow
     closed: bool = False  # a later run has begun, so this one cannot go on
     waiting: bool = False  # for a person
     calling: bool = False  # this turn has made a call, so it is not the final reply

@@ -41,10 +41,13 @@ class Scorer:
                     calling=False,
                     waiting=False,
                     ended=None,
+                    end_is_presumed=False,
                 )
             case Result() if run.waiting:
                 self.run = replace(run, waiting=False)
             case Call():
+                if run.end_is_presumed:
+                    run = replace(run, ended=None, end_is_presumed=False)
                 self.run = replace(run, calling=True, waiting=run.waiting or event.kind == "ask")
             case Usage():
                 spent = event.input_tokens + event.output_tokens
@@ -52,7 +55,13 @@ class Scorer:
             case Waiting():
                 self.run = replace(run, waiting=True)
             case End():
-                self.run = replace(run, ended=event.reason, has_ever_ended=True, waiting=False)
+                self.run = replace(
+                    run,
+                    ended=event.reason,
+                    end_is_presumed=event.presumed,
+                    has_ever_ended=True,
+                    waiting=False,
+                )
         self.changed_since_look |= type(event) in (Turn, Result, Call, Prose, Probe)
 
     def look(self) -> list[Finding]:

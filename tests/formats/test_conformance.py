@@ -18,7 +18,14 @@ from tests.chained import commands_in
 from tests.formats.writers import ONE_FILE, SCENARIO, WRITERS, save, text_of
 from tests.transcripts import FAILED, Say, Shell, append, objects
 
-NO_EXIT_CODES = {"cursor", "atif", "swe-agent", "openai-messages", "anthropic-messages"}
+NO_EXIT_CODES = {
+    "cursor",
+    "gemini-stream",
+    "atif",
+    "swe-agent",
+    "openai-messages",
+    "anthropic-messages",
+}
 
 each_case = pytest.mark.parametrize("case", WRITERS)
 

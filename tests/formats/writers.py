@@ -199,6 +199,26 @@ def gemini(steps):
     return jsonl(records)
 
 
+def gemini_stream(steps):
+    records = [
+        {"type": "init", "session_id": SESSION, "model": "gemini-test"},
+        {"type": "message", "role": "user", "content": PROMPT},
+    ]
+    for n, step in enumerate(steps):
+        for piece in filter(None, (words(step)[:6], words(step)[6:])):
+            records.append(
+                {"type": "message", "role": "assistant", "content": piece, "delta": True}
+            )
+        if not isinstance(step, Say):
+            name, given = call_of(step, "run_shell_command", "replace", "file_path")
+            result = {"status": "success", "output": getattr(step, "output", "")}
+            call = {"tool_name": name, "parameters": given}
+            records.append({"type": "tool_use", "tool_id": f"c{n}", **call})
+            records.append({"type": "tool_result", "tool_id": f"c{n}", **result})
+    records += [{"type": "result", "status": "success"}] * is_over(steps)
+    return jsonl(record | {"timestamp": TIME} for record in records)
+
+
 def atif(steps):
     rows = [{"source": "user", "message": PROMPT}]
     for n, step in enumerate(steps):
@@ -345,6 +365,7 @@ WRITERS = {
     "copilot": ("copilot", copilot),
     "gemini": ("gemini", gemini),
     "gemini-document": ("gemini", gemini_document),
+    "gemini-stream": ("gemini-stream", gemini_stream),
     "atif": ("atif", atif),
     "swe-agent": ("swe-agent", swe_agent),
     "mini-swe-agent-1": ("mini-swe-agent", lambda steps: mini_swe(steps, 1)),

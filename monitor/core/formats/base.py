@@ -34,6 +34,8 @@ class Format(Struct, frozen=True, kw_only=True):
     # The records of a whole JSON document, or None if it is in another format. They are only the
     # settled ones: as the agent works on, the earlier list stays a prefix of the later.
     split_document: Callable[[Any], Sequence[Record] | None] | None = None
+    # Whether a record that gave no event is known to hold none, and so is no sign of blindness.
+    is_bookkeeping: Callable[[Record], bool] | None = None
     # The session that started a subagent, from the parts of its file's path, if only they tell.
     parent_in_path: Callable[[Sequence[str]], str | None] | None = None
     folders: tuple[str, ...] = ()  # where the agent usually writes: "~/…" or "$VARIABLE/…"

@@ -23,7 +23,7 @@ from monitor.core.formats.content import Recent, between, seconds, text_of
 from monitor.core.formats.tools import make_call
 
 # Records that can open a session file, each with a key that no other format gives it.
-_BOOKKEEPING = {
+_OPENERS = {
     "summary": "leafUuid",
     "file-history-snapshot": "snapshot",
     "permission-mode": "permissionMode",
@@ -31,6 +31,19 @@ _BOOKKEEPING = {
     "ai-title": "sessionId",
     "custom-title": "sessionId",
     "last-prompt": "sessionId",
+}
+_BOOKKEEPING = {
+    *_OPENERS,
+    "attachment",
+    "system",
+    "agent-name",
+    "cost-state",
+    "worktree-state",
+    "rate_limit_event",
+    "stream_event",
+    "tool_progress",
+    "control_request",
+    "control_response",
 }
 _INTERACTIVE = {
     "cli": True,
@@ -50,6 +63,7 @@ _NOT_PROMPTS = (
     "This session is being continued from",
 )
 _ENDINGS: dict[str, Ending] = {"error_max_turns": "budget", "error_max_budget_usd": "budget"}
+_CUT_SHORT = ("hook_stopped", "aborted_streaming", "aborted_tools")
 _INPUT_TOKENS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
@@ -65,6 +79,14 @@ class _Agent(Struct, gc=False):
     counted: tuple[int, int] = (0, 0)  # tokens of that response
     total: tuple[int, int] = (0, 0)  # tokens since the last `result` record
     slash_command: str = ""  # a prompt only if the model answers it
+    replied: bool = False  # its latest response ends in words
+    awaited: tuple[str, ...] = ()  # the calls of that response that have no result yet
+    halted: bool = False  # by a hook, which takes effect when those calls are over
+    # A stream does not echo prompts. An `init` after a `result` stands for one, unless a
+    # notification is what woke the agent.
+    idle: bool = False
+    notified: bool = False
+    prompted: bool = False
 
 
 class ClaudeReader:
@@ -90,14 +112,17 @@ class ClaudeReader:
         message = record["message"]
         if message.get("model") == "<synthetic>":
             failed = record.get("isApiErrorMessage") or record.get("error")
-            yield from _end(at, agent, "error" if failed else "finished")
+            # Resuming puts such a reply at the end of a run that was killed.
+            ending: Ending = "finished" if agent.replied else "interrupted"
+            yield from _end(at, agent, "error" if failed else ending)
             return
         yield from _facts(record, at, agent, message.get("model"))
-        if agent.slash_command:
+        if agent.slash_command or agent.prompted:
             yield from _prompt(at, agent, agent.slash_command)
         id = message.get("id")
         if id is None or id != agent.message:
             agent.message, agent.counted, agent.working = id, (0, 0), True
+            agent.awaited, agent.halted, agent.idle, agent.notified = (), False, False, False
             yield Turn(at)
         if usage := message.get("usage"):
             spent = _beyond(usage, agent.counted)  # each line of a response repeats its usage
@@ -111,11 +136,15 @@ class ClaudeReader:
             if kind == "tool_use":
                 call = make_call(at, block["id"], block["name"], block.get("input"))
                 self._results.expect(call)
+                agent.awaited += (call.id,)
                 yield call
                 if call.kind == "ask":
                     yield Waiting(at)
             elif kind in ("text", "thinking") and block[kind]:
                 yield Prose(at, block[kind], kind == "thinking")
+        agent.replied = (
+            kind == "text" and not agent.awaited and message.get("stop_reason") != "tool_use"
+        )
         # The stop reason is also stamped on the thinking that comes before the reply.
         if kind == "text" and message.get("stop_reason") in ("end_turn", "stop_sequence"):
             yield from _end(at, agent, "finished")
@@ -130,6 +159,9 @@ class ClaudeReader:
                 yield from self._results.results(at, block, details if len(results) == 1 else None)
                 if not (isinstance(details, dict) and details.get("isAsync")):
                     yield from self._end_subagent(at, block["tool_use_id"], block.get("is_error"))
+            answered = [block["tool_use_id"] for block in results]
+            agent.awaited = tuple(id for id in agent.awaited if id not in answered)
+            yield from _halt(at, agent)
             return
         text = text_of(content)
         if text.startswith("[Request interrupted by user"):
@@ -149,10 +181,12 @@ class ClaudeReader:
     def _system(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
         match record.get("subtype"):
             case "init":
+                agent.prompted = agent.idle and not agent.notified
                 yield from _facts(record, at, agent, record.get("model"))
             case "turn_duration" | "stop_hook_summary":
                 yield from _end(at, agent, "finished")
             case "task_notification":
+                agent.notified = True
                 status = record.get("status")
                 job, summary = record.get("task_id"), record.get("summary")
                 yield from self._results.notified(at, job, status, summary)
@@ -161,9 +195,11 @@ class ClaudeReader:
     def _result(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
         # A stream's messages undercount their output; only this record has the true sum.
         spent = _beyond(record.get("usage") or {}, agent.total)
-        agent.total = (0, 0)
+        agent.total, agent.idle, agent.prompted = (0, 0), True, False
         if any(spent):
             yield Usage(at, *spent)
+        if record.get("terminal_reason") in _CUT_SHORT:
+            yield from _end(at, agent, "interrupted")
         subtype = record.get("subtype") or "success"
         failed = record.get("is_error") or subtype != "success"
         yield from _end(at, agent, _ENDINGS.get(subtype, "error" if failed else "finished"))
@@ -178,7 +214,10 @@ class ClaudeReader:
 
     def _attachment(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
         attachment = record["attachment"]
-        if attachment.get("type") == "queued_command":
+        if attachment.get("type") == "hook_stopped_continuation":
+            agent.halted = not agent.replied  # after a reply, there is nothing left to halt
+            yield from _halt(at, agent)
+        elif attachment.get("type") == "queued_command":
             text = text_of(attachment.get("prompt"))
             if text.startswith("<task-notification>"):
                 yield from self._notification(at, text)
@@ -229,7 +268,13 @@ def _facts(record: Record, at: Origin, agent: _Agent, model: Any = None) -> tupl
 
 def _prompt(at: Origin, agent: _Agent, text: str) -> Iterator[Event]:
     agent.working, agent.slash_command = True, ""
+    agent.replied = agent.halted = agent.idle = agent.prompted = False
     yield Prompt(at, text)
+
+
+def _halt(at: Origin, agent: _Agent) -> Iterator[Event]:
+    if agent.halted and not agent.awaited:
+        yield from _end(at, agent, "interrupted")
 
 
 def _end(at: Origin, agent: _Agent, reason: Ending) -> Iterator[Event]:
@@ -247,6 +292,10 @@ def _plus(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
     return a[0] + b[0], a[1] + b[1]
 
 
+def _is_bookkeeping(record: Record) -> bool:
+    return record.get("type") in _BOOKKEEPING
+
+
 def _is_message(record: Record) -> bool:
     return record.get("type") in ("user", "assistant") and "content" in record["message"]
 
@@ -254,7 +303,7 @@ def _is_message(record: Record) -> bool:
 def _in_session_file(record: Record) -> bool:
     if "session_id" in record and "sessionId" not in record:
         return False
-    if "parentUuid" in record or _BOOKKEEPING.get(record["type"]) in record:
+    if "parentUuid" in record or _OPENERS.get(record["type"]) in record:
         return True
     return _is_message(record) and "model_call_id" not in record
 
@@ -271,6 +320,7 @@ SESSION = Format(
     name="claude-code",
     reader=ClaudeReader,
     owns_record=_in_session_file,
+    is_bookkeeping=_is_bookkeeping,
     folders=("~/.claude/projects", "$CLAUDE_CONFIG_DIR/projects"),
     process="pid-file",
     programs=("claude",),
@@ -280,6 +330,7 @@ STREAM = Format(
     name="claude-stream",
     reader=ClaudeReader,
     owns_record=_in_stream,
+    is_bookkeeping=_is_bookkeeping,
     process="pid-file",
     programs=("claude",),
     resume="claude --resume {session}",

@@ -26,6 +26,15 @@ _TRIGGERS = {
     "exec": {"interactive": False, "shared": False},
     "user": {"interactive": True, "shared": True},
 }
+_BOOKKEEPING = (
+    "session_meta",
+    "turn_context",
+    "world_state",
+    "compacted",
+    "context_compacted",
+    "task_started",
+    "token_count",
+)
 _ABORTS: dict[str, Ending] = {"budget_limited": "budget"}
 
 
@@ -35,6 +44,11 @@ def _owns(record: Record) -> bool:
     return record.get("record_type") == "state" or (
         {"id", "timestamp", "instructions"} <= record.keys() and "type" not in record
     )
+
+
+def _is_bookkeeping(record: Record) -> bool:
+    kind = record.get("type")
+    return (record["payload"]["type"] if kind == "event_msg" else kind) in _BOOKKEEPING
 
 
 def _parent(meta: Record) -> str:
@@ -217,6 +231,7 @@ FORMAT = Format(
     name="codex",
     reader=_Reader,
     owns_record=_owns,
+    is_bookkeeping=_is_bookkeeping,
     folders=("$CODEX_HOME/sessions", "~/.codex/sessions"),
     programs=("codex",),
     resume="codex resume {session}",

@@ -120,6 +120,7 @@ FORMAT = Format(
     name="codex-exec",
     reader=_Reader,
     owns_record=_owns,
+    is_bookkeeping=lambda record: record.get("type") in ("turn.started", "item.updated"),
     programs=("codex",),
     resume="codex exec resume {session}",
 )

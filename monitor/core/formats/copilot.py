@@ -12,6 +12,18 @@ from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 
 _FAMILIES = ("session.", "user.", "assistant.", "tool.", "subagent.", "system.")
+_BOOKKEEPING = (
+    "hook.",
+    "session.compaction_",
+    "session.usage_",
+    "session.mode_changed",
+    "session.permissions_changed",
+    "assistant.turn_",
+    "subagent.started",
+    "subagent.configured",
+    "system.message",
+    "tool.execution_start",  # its request has told of the call
+)
 _NOT_A_PERSON = ("skill", "system", "autopilot", "instruction", "hook")
 # Only in the first line, since the project's own instructions are quoted further down.
 _MODE = re.compile(r".*?You are (?:running in non-interactive mode|(?P<attended>an interactive ))")
@@ -34,12 +46,18 @@ def _owns(record: Record) -> bool:
     )
 
 
+def _is_bookkeeping(record: Record) -> bool:
+    return record.get("ephemeral") is True or record["type"].startswith(_BOOKKEEPING)
+
+
 class _Reader:
     def __init__(self) -> None:
         self._root = Progress()
         self._subagents: Recent[Progress] = Recent()
         self._jobs = Jobs()
         self._open: Recent[Call] = Recent()
+        self._unspent: Recent[tuple[int, int]] = Recent()  # by agent, until its response begins
+        self._records_usage = False
         self._has_replied = False  # the root's latest response asked for no tools
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
@@ -68,7 +86,10 @@ class _Reader:
                 run.close_turn()
             case "assistant.message":
                 yield from self._message(at, run, data)
+            case "session.usage_record":
+                self._note_usage(agent, table(data.get("usage")))
             case "assistant.turn_end":
+                yield from self._spend(at)
                 run.close_turn()
                 if self._has_replied and not agent:
                     self._has_replied = False
@@ -98,6 +119,20 @@ class _Reader:
                 yield from run.end(at, "interrupted")
             case "session.shutdown":
                 yield from self._shutdown(at, data)
+            case "result":  # the last line of `--output-format json`, and the first to name it
+                yield from run.session(at, id=string(record.get("sessionId")))
+                yield from run.end(at, "error" if record.get("exitCode") else "interrupted")
+
+    def _note_usage(self, agent: str, usage: Record) -> None:
+        read, written = self._unspent.get(agent, (0, 0))
+        spent = read + count(usage, "inputTokens"), written + count(usage, "outputTokens")
+        self._unspent.put(agent, spent)
+        self._records_usage = True
+
+    def _spend(self, at: Origin, output_tokens: int = 0) -> Iterator[Event]:
+        """The root keeps the one account, since the totals at shutdown include subagents."""
+        otherwise = (0, 0 if self._records_usage else output_tokens)
+        return self._root.spend(at, *self._unspent.pop(at.agent, otherwise))
 
     def _message(self, at: Origin, run: Progress, data: Record) -> Iterator[Event]:
         requests = tables(data.get("toolRequests"))
@@ -105,8 +140,7 @@ class _Reader:
         yield from run.turn(at)
         yield from run.prose(at, string(data.get("reasoningText")), reasoning=True)
         yield from run.prose(at, string(data.get("content")))
-        # The root keeps the one account, since the totals at shutdown include subagents.
-        yield from self._root.spend(at, 0, count(data, "outputTokens"))
+        yield from self._spend(at, count(data, "outputTokens"))
         for request in requests:
             yield from self._call(at, run, request, string(request["name"]))
         if not at.agent:
@@ -142,6 +176,7 @@ class _Reader:
         usages = [table(model.get("usage")) for model in table(data.get("modelMetrics")).values()]
         read = sum(count(usage, "inputTokens") for usage in usages)
         written = sum(count(usage, "outputTokens") for usage in usages)
+        self._unspent.clear()
         yield from self._root.spend_up_to(at, read, written)
         crashed = data.get("shutdownType") == "error"
         yield from self._root.end(at, "error" if crashed else "interrupted")
@@ -178,6 +213,7 @@ FORMAT = Format(
     name="copilot",
     reader=_Reader,
     owns_record=_owns,
+    is_bookkeeping=_is_bookkeeping,
     folders=("$COPILOT_HOME/session-state", "~/.copilot/session-state"),
     process="lock-file",
     programs=("copilot",),

@@ -69,9 +69,10 @@ class LineDecoder:
             if self._unfinished:
                 line = b"".join((*self._fragments, line))
                 self._fragments, self._unfinished = [], 0
-            if self._read(line, size, events):
+            known = self._read(line, size, events)
+            if known:
                 self.unknown_records = 0
-            elif size > 1:
+            elif known is not None and size > 1:
                 self.unknown_records += 1
         if rest:
             self._unfinished += len(rest)
@@ -80,7 +81,8 @@ class LineDecoder:
                 self._fragments.clear()
         return events
 
-    def _read(self, line: bytes, size: int, events: list[Event]) -> bool:
+    def _read(self, line: bytes, size: int, events: list[Event]) -> bool | None:
+        """Whether the line gave an event. None for bookkeeping, which tells nothing either way."""
         if size > MAX_LINE:
             events.append(Skipped(Origin(self.lines), f"longer than {MAX_LINE // 2**20} MB"))
             return False
@@ -92,4 +94,6 @@ class LineDecoder:
             if not line.isspace():
                 events.append(Skipped(Origin(self.lines), str(error)))
             return False
-        return self.translator.translate(record, self.lines, events)
+        if self.translator.translate(record, self.lines, events):
+            return True
+        return None if self.translator.is_bookkeeping(record) else False

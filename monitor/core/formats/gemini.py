@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from monitor.core.events import Call, Event, Origin
+from monitor.core.events import Call, Event, Origin, Status
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
 from monitor.core.formats.fields import count, integer, joined, string, table, tables, unique
@@ -25,6 +25,12 @@ _REFUSAL = re.compile(r"denied|did not allow|not allowed|rejected|blocked|not fo
 
 def _owns(record: Record) -> bool:
     return "sessionId" in record and "projectHash" in record and "messages" not in record
+
+
+def _is_bookkeeping(record: Record) -> bool:
+    if "$set" in record:
+        return "messages" not in record["$set"]
+    return "$rewindTo" in record or record.get("type") in ("info", "warning")
 
 
 def _split(document: Any) -> list[Record] | None:
@@ -63,6 +69,7 @@ class _Reader:
     def __init__(self) -> None:
         self._run = Progress()
         self._agent = ""
+        self._is_prompted = False
         self._told: Recent[None] = Recent()  # messages, and parts of them
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
@@ -92,9 +99,11 @@ class _Reader:
         for message in tables(patch.get("messages")):
             if message.get("type") == "gemini":
                 id = string(message.get("id"))
-                calls = [f"{id}/{call.get('id')}" for call in tables(message.get("toolCalls"))]
-                for key in (id, f"{id}/prose", f"{id}/tokens", *calls):
+                for key in (id, f"{id}/prose", f"{id}/tokens"):
                     self._told.put(key, None)
+                for call in filter(_is_settled, tables(message.get("toolCalls"))):
+                    self._told.put(f"{id}/{call.get('id')}", None)
+                    self._told.put(f"{id}/{call.get('id')}/result", None)
             else:
                 yield from self._workspace(at, joined(message.get("content")))
 
@@ -109,7 +118,9 @@ class _Reader:
             is_result = isinstance(content, list) and any(
                 isinstance(part, dict) and "functionResponse" in part for part in content
             )
-            if not (is_result or text.startswith(_INJECTED)):
+            is_reminder = self._agent and self._is_prompted  # no person talks to a subagent
+            if not (is_result or is_reminder or text.startswith(_INJECTED)):
+                self._is_prompted = True
                 yield from self._run.prompt(at, text)
         elif kind == "info" and text.startswith("Request cancelled"):
             yield from self._run.end(at, "interrupted")
@@ -134,20 +145,25 @@ class _Reader:
             yield from self._run.spend(at, *spent)
         for call in calls:
             key = f"{id}/{call.get('id')}"
-            if _is_settled(call) and self._is_new(key):
-                time = seconds(call.get("timestamp")) or at.time
-                yield from self._call(Origin(at.line, time, at.agent, at.record and key), call)
+            time = seconds(call.get("timestamp")) or at.time
+            yield from self._call(Origin(at.line, time, at.agent, at.record and key), key, call)
         if is_new_prose and not calls:
-            # There is no end marker, and calls are recorded only once they have finished.
-            yield from self._run.end(at, "finished")
+            # There is no end marker, and a response is written first without its calls.
+            yield from self._run.end(at, "finished", presumed=True)
 
-    def _call(self, at: Origin, recorded: Record) -> Iterator[Event]:
+    def _call(self, at: Origin, key: str, recorded: Record) -> Iterator[Event]:
         id = string(recorded["id"])
         call = make_call(at, id, string(recorded["name"]), recorded.get("args"))
-        yield from self._run.call(call)
-        yield _outcome(call, recorded).result(at, id)
-        if call.kind == "finish":
-            yield from self._run.end(at, "finished")
+        if self._is_new(key):
+            yield from self._run.call(call)
+        if _is_settled(recorded) and self._is_new(f"{key}/result"):
+            yield _outcome(call, recorded).result(at, id)
+            if call.kind == "finish":
+                yield from self._run.end(at, "finished")
+
+
+def failure(error: str) -> Status:
+    return "refused" if _REFUSAL.search(error[:300]) and "EACCES" not in error else "failed"
 
 
 def _outcome(call: Call, recorded: Record) -> Reported:
@@ -163,8 +179,7 @@ def _outcome(call: Call, recorded: Record) -> Reported:
         shell = _shell_outcome(text or error, call.command) if call.command else None
         if shell and shell.exit_code:
             return shell
-        was_refused = _REFUSAL.search(error[:300]) and "EACCES" not in error
-        return Reported("refused" if was_refused else "failed", error or text)
+        return Reported(failure(error), error or text)
     if call.command is None:
         return Reported("ok", text)
     outcome = _shell_outcome(text, call.command)
@@ -201,6 +216,7 @@ FORMAT = Format(
     reader=_Reader,
     owns_record=_owns,
     split_document=_split,
+    is_bookkeeping=_is_bookkeeping,
     parent_in_path=_parent,
     folders=("$GEMINI_CLI_HOME/.gemini/tmp", "~/.gemini/tmp"),
     process="cwd",

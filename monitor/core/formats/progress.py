@@ -23,7 +23,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.running = False
-        self._responding = False
+        self.responding = False
         self._response = ""
         self._facts: dict[str, object] = {}
         self._tokens = (0, 0)
@@ -35,22 +35,22 @@ class Progress:
             yield Session(at, **new)
 
     def prompt(self, at: Origin, text: str) -> Iterator[Event]:
-        self.running, self._responding, self._response = True, False, ""
+        self.running, self.responding, self._response = True, False, ""
         yield Prompt(at, text)
 
     def turn(self, at: Origin, response: str = "") -> Iterator[Event]:
         """Note a part of a model response. Its id tells if it is new; failing that, the order."""
         has_ids = response and self._response
-        is_new = response != self._response if has_ids else not self._responding
+        is_new = response != self._response if has_ids else not self.responding
         if is_new or response:
             self._response = response
-        self._responding = True
+        self.responding = True
         if is_new:
             self.running = True
             yield Turn(at)
 
     def close_turn(self) -> None:
-        self._responding = False
+        self.responding = False
 
     def prose(self, at: Origin, text: str, reasoning: bool = False) -> Iterator[Event]:
         if text and not text.isspace():
@@ -71,7 +71,7 @@ class Progress:
         spent_in, spent_out = self._tokens
         return self.spend(at, max(input_total - spent_in, 0), max(output_total - spent_out, 0))
 
-    def end(self, at: Origin, reason: Ending) -> Iterator[Event]:
+    def end(self, at: Origin, reason: Ending, presumed: bool = False) -> Iterator[Event]:
         if self.running:
             self.running = False
-            yield End(at, reason)
+            yield End(at, reason, presumed)

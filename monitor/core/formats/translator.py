@@ -8,7 +8,18 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from monitor.core.events import Call, Event, Origin, Prompt, Prose, Result, Session, Skipped, Usage
+from monitor.core.events import (
+    Call,
+    Event,
+    Origin,
+    Prompt,
+    Prose,
+    Result,
+    Session,
+    Skipped,
+    Turn,
+    Usage,
+)
 from monitor.core.formats.base import Format
 from monitor.core.formats.parsing import scrub
 from monitor.core.text import one_line
@@ -16,6 +27,7 @@ from monitor.core.text import one_line
 MAX_DEPTH = 100  # of a call's arguments, the only nested value that an event keeps
 _MAX_NUMBER = 2**40  # so that sums stay within SQLite's integers
 _MAX_TIME = 253_402_300_800  # the year 10000
+_HAND_BACK = "turnwatch:"  # how a hook's words begin, which some agents record as the user's
 
 _TEXTS: dict[type, tuple[str, ...]] = {
     Prompt: ("text",),
@@ -32,6 +44,7 @@ class Translator:
         self.format = format
         self.opening = ""  # a digest of the first record that gave an event
         self._read = format.reader().read
+        self._has_turn = False
         self._parent = format.parent_in_path(path) if format.parent_in_path else None
 
     def translate(self, record: Any, line: int, events: list[Event]) -> bool:
@@ -44,7 +57,10 @@ class Translator:
             for event in self._read(record, line):
                 if self._parent and type(event) is Session and event.id and event.at.agent:
                     event = replace(event, parent=self._parent)
-                events.append(_sound(event))
+                event = _sound(event)
+                self._has_turn = self._has_turn or type(event) is Turn
+                if not (self._has_turn and _is_hand_back(event)):
+                    events.append(event)
                 known = known or type(event) is not Skipped
             if known and not self.opening:
                 self.opening = digest(record)
@@ -53,6 +69,13 @@ class Translator:
             reason = f"not a valid {self.format.name} record: {cause or type(error).__name__}"
             events.append(Skipped(Origin(line), one_line(reason)))
         return known
+
+    def is_bookkeeping(self, record: Any) -> bool:
+        test = self.format.is_bookkeeping
+        try:
+            return bool(test and test(record))
+        except Exception:  # a shape that the format did not expect
+            return False
 
     def translate_all(self, records: Sequence[Any], first: int = 1) -> list[Event]:
         events: list[Event] = []
@@ -68,6 +91,10 @@ def digest(value: Any) -> str:
     except (ValueError, TypeError, RecursionError, OverflowError):
         data = b"unencodable"
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def _is_hand_back(event: Event) -> bool:
+    return type(event) is Prompt and event.text.lstrip().startswith(_HAND_BACK)
 
 
 def _sound(event: Event) -> Event:
