@@ -67,7 +67,8 @@ def _progressed(state: State, news: inputs.Progressed, now: float) -> Move:
         updated=max(state.updated, news.written),
         heard_at=now if news.live else state.heard_at,
     )
-    if state.run.ended == "finished" and state.phase != "stopped":
+    in_doubt = state.run.end_is_presumed and state.stop_pending
+    if state.run.ended == "finished" and state.phase != "stopped" and not in_doubt:
         return resolve(state, "finished")
     return stopping.check_stop_held(state) if news.live else (state, [])
 

@@ -18,13 +18,14 @@ from msgspec.structs import asdict, replace
 
 from monitor.core.formats.registry import FORMATS
 from monitor.core.lifecycle.effects import AskGrant, Effect, Examine, Halt, Move, Signal, Sweep
-from monitor.core.lifecycle.episodes import new_episode, stop_record
+from monitor.core.lifecycle.episodes import new_episode, resolve, stop_record
 from monitor.core.lifecycle.inputs import Examined, Signalled
 from monitor.core.lifecycle.state import State, Tie
 
 HOOK_SECONDS = 10  # for a hook to come and fetch its halt, before signals are used
 RETRY_SECONDS = 5  # before a stop that was withheld is tried again, if the run goes on
 NEXT_LINE_SECONDS = 15  # for a doubt that the next record would settle, before it is reported
+CALL_SECONDS = 2  # for a call to follow the words that were presumed to be the end
 LAST_LINES_SECONDS = 5  # for a stopped agent to write its last lines
 
 
@@ -135,7 +136,8 @@ def advance(state: State, now: float, *, unread: bool) -> Move:
         return replace(state, attempt="signalling"), [Signal(None)]
     if not unread and _finished_in_time(state, now):
         record = stop_record(state, "finished")
-        return replace(new_episode(state, state.run.turns), order=None), [record]
+        state, effects = resolve(state, "finished") if state.run.end_is_presumed else (state, [])
+        return replace(new_episode(state, state.run.turns), order=None), [*effects, record]
     if not unread and _fell_silent_after_words(state, now):
         return withhold(state, "its last turn may be its final reply", now)
     due = not unread and _is_due_for_signals(state, now)
@@ -243,6 +245,8 @@ def withhold(state: State, why: str, now: float) -> Move:
 
 
 def _finished_in_time(state: State, now: float) -> bool:
+    if state.run.end_is_presumed and now < (state.heard_at or 0) + CALL_SECONDS:
+        return False
     if state.order:
         return state.run.over
     # Until its grace is over, a run that has ended may still go on.

@@ -1,0 +1,27 @@
+"""Where a format marks no end, words pass for one until a call follows them."""
+
+from msgspec.structs import replace
+
+from monitor.core.lifecycle.inputs import Progressed, TimePassed
+from monitor.core.lifecycle.state import State, Terms
+from monitor.core.lifecycle.step import step
+from monitor.core.run import Run
+
+RUN = Run(id="r", number=1, path="a.jsonl", format="gemini", turns=30)
+WORDS = replace(RUN, ended="finished", end_is_presumed=True)
+CONDEMNED = State(run=RUN, terms=Terms(), phase="condemned", deadline=100, alert_open=True)
+
+
+def after_words():
+    state, _ = step(CONDEMNED, Progressed(run=WORDS, written=100, live=True), 100)
+    return state
+
+
+def test_words_at_the_deadline_do_not_lift_it():
+    state, _ = step(after_words(), TimePassed(), 100.1)
+    assert (state.phase, state.deadline, state.alert_open) == ("condemned", 100, True)
+
+
+def test_words_that_nothing_follows_are_the_end():
+    state, _ = step(after_words(), TimePassed(), 110)
+    assert (state.deadline, state.alert_open) == (None, False)
