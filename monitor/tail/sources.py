@@ -17,6 +17,7 @@ from monitor.core.formats.base import Format, Record
 from monitor.core.formats.decoder import LineDecoder
 from monitor.core.formats.detector import Detector, Document, NotATranscriptError
 from monitor.core.formats.parsing import Transcoder
+from monitor.core.formats.totals import settled
 from monitor.core.formats.translator import Translator, digest
 from monitor.tail.event_folder import EventFolder, content
 from monitor.tail.layout import could_be_transcript, event_files
@@ -148,7 +149,7 @@ class Rewritten:
         records, self._unread = self._unread[:count], self._unread[count:]
         events = self.translator.translate_all(records, self.position + 1)
         for record in records:
-            self._known.update(digest(record).encode())
+            self._known.update(digest(settled(record)).encode())
         self.position += len(records)
         strays, self._strays = self._strays, []
         return strays + events
@@ -162,7 +163,7 @@ class Rewritten:
             or found.format.reader is not self.translator.format.reader
         ):
             raise RewrittenError
-        start = "".join(map(digest, found.records[: self.position]))
+        start = "".join(digest(settled(record)) for record in found.records[: self.position])
         if hashlib.sha256(start.encode()).digest() != self._known.digest():
             raise RewrittenError
         self._unread, self.unknown_records = found.records[self.position :], 0

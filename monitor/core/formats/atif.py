@@ -6,20 +6,24 @@ from typing import Any
 
 import msgspec
 
-from monitor.core.events import Call, Event, Origin, Result
-from monitor.core.formats import codex_output
+from monitor.core.events import Call, Ending, Event, Origin
+from monitor.core.formats.atif_codex import Codex
+from monitor.core.formats.atif_tools import ClaudeCode, MiniSwe, OpenClaw, Terminus, Tools
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
 from monitor.core.formats.fields import count, joined, string, table, tables
-from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.progress import Progress
-from monitor.core.formats.tools import make_call
-from monitor.core.formats.trailers import command_outcome, tool_status
+from monitor.core.formats.totals import TOTALS
 
-# ATIF has no field for an exit code, but some agents write one around the output.
-_DEVIN_HEADER = re.compile(r"Output from command in shell (\S+):\n")
-_DEVIN_TRAILER = re.compile(r"Exit code: (-?\d{1,10})")
-_ONLY_JOB = "terminal"  # of an agent whose polls name none
+# By a part of the agent's name.
+_TOOLS: dict[str, type[Tools]] = {
+    "claude": ClaudeCode,
+    "codex": Codex,
+    "mini-swe": MiniSwe,
+    "openclaw": OpenClaw,
+    "terminus": Terminus,
+}
+_ENDINGS: dict[str, Ending] = {"error": "error", "aborted": "interrupted"}
 _TERMINUS_KEYSTROKES = re.compile(r"<keystrokes[^<>]*>((?:[^<]|<(?!/?keystrokes))*+)</keystrokes>")
 _TERMINUS_DOUBT = "Are you sure you want to mark the task as complete?"
 
@@ -27,8 +31,17 @@ _TERMINUS_DOUBT = "Are you sure you want to mark the task as complete?"
 def _split(document: Any) -> list[Record] | None:
     match document:
         case {"schema_version": str(version), "steps": list()} if version.startswith("ATIF"):
-            return list(_records(document, ""))
+            return _with_totals(list(_records(document, "")), document.get("final_metrics"))
     return None
+
+
+def _with_totals(records: list[Record], totals: object) -> list[Record]:
+    """The totals count only where no step has tokens of its own."""
+    steps = [record for record in records if isinstance(record.get("step"), dict)]
+    turns = [record for record in steps if record["step"].get("source") == "agent"]
+    if totals and turns and not any(record["step"].get("metrics") for record in turns):
+        turns[-1][TOTALS] = totals
+    return records
 
 
 def _records(trajectory: Record, agent: str) -> Iterator[Record]:
@@ -43,13 +56,22 @@ def _records(trajectory: Record, agent: str) -> Iterator[Record]:
     for step in steps if isinstance(steps, list) else ():
         if not isinstance(step, dict):
             yield {"of": agent, "step": [step]}  # which the reader refuses, so it is counted
-        elif not step.get("is_copied_context"):
+        elif step.get("is_copied_context"):
+            continue
+        elif isinstance(extra := step.get("extra"), dict) and _is_answer(extra):
+            yield {"of": agent, "answer": step}
+        else:
             yield {"of": agent, "step": {k: v for k, v in step.items() if k != "observation"}}
             if observation := step.get("observation"):
                 for id in _referred(observation):
                     if id in subagents:
                         yield from _records(subagents.pop(id), id)
                 yield {"of": agent, "observation": observation}
+
+
+def _is_answer(extra: Record) -> bool:
+    """OpenClaw gives each result a step, in the agent's name."""
+    return extra.get("openclaw_role") == "toolResult"
 
 
 def _referred(observation: Any) -> list[str]:
@@ -77,108 +99,108 @@ class _Agent:
         self._agent = agent
         self._program = ""
         self._run = Progress()
-        self._jobs = Jobs()
+        self._tools = Tools()
+        self._owes_calls = False  # the latest step was a response's words without its calls
         self._has_begun = False
         self._open: dict[str, Call] = {}  # the latest step's calls
         self._time: float | None = None
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
-        step = table(record.get("step"))
+        step = table(record.get("step", record.get("answer")))
         if step:
             self._time = seconds(step.get("timestamp"))
         at = Origin(line, self._time, self._agent)
         if "agent" in record:
             about = table(record["agent"])
             self._program = string(about.get("name")).lower()
-            yield from self._run.session(at, model=string(about.get("model_name")))
+            self._tools = next((_TOOLS[name] for name in _TOOLS if name in self._program), Tools)()
+            model, cwd = string(about.get("model_name")), table(about.get("extra")).get("cwd")
+            yield from self._run.session(at, model=model, cwd=string(cwd))
+        elif "answer" in record:
+            extra = table(step["extra"])
+            if call := self._open.pop(string(extra.get("tool_call_id")), None):
+                yield from self._tools.results(at, call, joined(step.get("message")), extra)
         elif "observation" in record:
             yield from self._observe(at, tables(table(record["observation"]).get("results")))
         else:
             yield from self._close_step(at)
-            yield from self._step(at, step)
+            if step.get("source") == "user":
+                yield from self._user(at, joined(step.get("message")))
+            elif step.get("source") == "agent":
+                yield from self._step(at, step, table(record.get(TOTALS)))
 
-    def _step(self, at: Origin, step: Record) -> Iterator[Event]:
-        message = joined(step.get("message"))
+    def _user(self, at: Origin, message: str) -> Iterator[Event]:
+        yield from self._tools.told(at, message)
         # A benchmark is one run, whatever its scaffold says later. Devin talks to a person.
-        if step.get("source") == "user" and (not self._has_begun or "devin" in self._program):
+        if (not self._has_begun or "devin" in self._program) and self._tools.is_prompt(message):
             self._has_begun = True
             yield from self._run.prompt(at, message)
-        if step.get("source") != "agent":
-            return
+
+    def _step(self, at: Origin, step: Record, totals: Record) -> Iterator[Event]:
         self._has_begun = True
-        requests = tables(step.get("tool_calls"))
+        message, requests = joined(step.get("message")), tables(step.get("tool_calls"))
+        metrics, reason = table(step.get("metrics")), table(step.get("extra")).get("stop_reason")
         if not requests and self._program.startswith("terminus"):
             message, requests = _terminus_reply(message)
         yield from self._run.session(at, model=string(step.get("model_name")))
-        yield from self._run.turn(at, str(at.line))
+        if metrics or not self._owes_calls:
+            yield from self._run.turn(at, str(at.line))
+        self._owes_calls = reason == "tool_use" and not requests
         yield from self._run.prose(at, string(step.get("reasoning_content")), reasoning=True)
         yield from self._run.prose(at, message)
-        metrics = table(step.get("metrics"))
-        spent = count(metrics, "prompt_tokens"), count(metrics, "completion_tokens")
-        yield from self._run.spend(at, *spent)
+        yield from self._spend(at, metrics, totals)
         for number, request in enumerate(requests):
             id = string(request.get("tool_call_id")) or f"record-{at.line}/{number}"
-            call = make_call(at, id, string(request["function_name"]), request.get("arguments"))
-            self._open[id] = call
+            tool = string(request["function_name"])
+            calls = self._tools.calls(at, id, tool, request.get("arguments"))
+            call = self._open[id] = calls[0]
             if call.kind == "finish" and (summary := string(call.input.get("message"))) != message:
                 yield from self._run.prose(at, summary)
-            yield from self._run.call(call)
+            for call in calls:
+                yield from self._run.call(call)
         # Terminus asks again before it stops, so only its observation tells.
         is_last = not requests or any(call.kind == "finish" for call in self._open.values())
-        if is_last and not self._program.startswith("terminus"):
-            yield from self._run.end(at, "finished")
+        if is_last and not self._owes_calls and not self._program.startswith("terminus"):
+            yield from self._run.end(at, _ENDINGS.get(str(reason), "finished"))
+
+    def _spend(self, at: Origin, metrics: Record, totals: Record) -> Iterator[Event]:
+        # The format counts cached tokens within the prompt's. OpenClaw does not.
+        cached = count(metrics, "cached_tokens") if "openclaw" in self._program else 0
+        read, written = count(metrics, "prompt_tokens"), count(metrics, "completion_tokens")
+        yield from self._run.spend(at, read + cached, written)
+        so_far = count(totals, "total_prompt_tokens"), count(totals, "total_completion_tokens")
+        yield from self._run.spend_up_to(at, *so_far)
 
     def _observe(self, at: Origin, results: list[Record]) -> Iterator[Event]:
-        is_finishing = any(call.kind == "finish" for call in self._open.values())
+        asked = list(self._open.values())
+        texts: dict[str, str] = {}
         unpaired = []
         for result in results:
-            text = joined(result.get("content"))
-            if call := self._open.pop(string(result.get("source_call_id")), None):
-                yield from self._result(at, call, text)
+            id, text = string(result.get("source_call_id")), joined(result.get("content"))
+            if id in self._open and id not in texts:
+                texts[id] = text
             else:
                 unpaired.append(text)
-            is_finishing = is_finishing and _TERMINUS_DOUBT not in text
+        is_doubted = any(_TERMINUS_DOUBT in text for text in (*texts.values(), *unpaired))
         # Results without ids come one for each call, or as one screen for the whole step.
-        calls = list(self._open.values())
+        calls = [call for call in asked if call.id not in texts]
         if len(unpaired) != len(calls):
             calls = [call for call in calls if call.kind != "finish"][-1:] if unpaired else []
             unpaired = ["\n".join(unpaired)]
-        yield from self._close_step(at, but=calls)
-        for call, text in zip(calls, unpaired, strict=False):
-            yield from self._result(at, call, text)
-        if is_finishing:
+        texts |= {call.id: text for call, text in zip(calls, unpaired, strict=False)}
+        self._open = {}
+        for call in asked:
+            if call.id in texts:
+                yield from self._tools.results(at, call, texts[call.id], {})
+            else:
+                yield from self._tools.unanswered(at, call)
+        if not is_doubted and any(self._tools.finishes(c, texts.get(c.id, "")) for c in asked):
             yield from self._run.end(at, "finished")
 
-    def _close_step(self, at: Origin, but: list[Call] | None = None) -> Iterator[Event]:
+    def _close_step(self, at: Origin) -> Iterator[Event]:
         unanswered, self._open = self._open, {}
-        for call in but or ():
-            del unanswered[call.id]
-        return (Result(at, id, "unknown") for id in unanswered)
-
-    def _result(self, at: Origin, call: Call, text: str) -> Iterator[Event]:
-        if call.kind not in ("shell", "wait"):
-            yield Result(at, call.id, tool_status(text), text)
-            return
-        outcome = _outcome(text, self._program)
-        if call.kind == "wait":
-            job = str(call.input.get("shell_id", call.input.get("session_id", _ONLY_JOB)))
-            yield from self._jobs.polled(at, call.id, job, outcome)
-        else:
-            yield from self._jobs.started(at, call.id, outcome)
-
-
-def _outcome(text: str, program: str) -> Reported:
-    output, _, last = text.rstrip().rpartition("\n")
-    if header := _DEVIN_HEADER.match(text):
-        if trailer := _DEVIN_TRAILER.fullmatch(last):
-            return exited(int(trailer[1]), output[header.end() :].rstrip("\n"), header[1])
-        return Reported("running", text[header.end() :], job=header[1])
-    if "codex" in program:
-        return codex_output.outcome_of(text)
-    if program.startswith("terminus"):  # its results are a screen, all written by the commands
-        return Reported("unknown", text)
-    status, output, code = command_outcome(text)
-    return Reported(status, output, code, _ONLY_JOB)
+        for call in unanswered.values():
+            yield from self._tools.unanswered(at, call)
 
 
 def _terminus_reply(message: str) -> tuple[str, list[Record]]:

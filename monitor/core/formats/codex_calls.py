@@ -16,6 +16,17 @@ class _Few(Recent[T]):
     LIMIT = 256  # entries hold whole arguments and outputs, and are searched
 
 
+def script_calls(at: Origin, id: str, script: str) -> list[Call]:
+    """The calls that a script makes. One whose arguments are computed is opaque."""
+    calls = []
+    for number, (name, given) in enumerate(list(tool_calls(script)) or [("exec", None)]):
+        call = make_call(at, f"{id}/{number}" if number else id, name, given)
+        if call.kind != "inert" and (not given or call.kind == "unknown"):
+            call = Call(at, call.id, name, "unknown", {"input": script})
+        calls.append(call)
+    return calls
+
+
 class Calls:
     """In code mode one call is a script, which stands here for the calls that it makes."""
 
@@ -34,13 +45,9 @@ class Calls:
             self._open.put(id, call)
             return [call]
         self._in_code_mode = True
-        calls = []
-        for number, (name, given) in enumerate(list(tool_calls(arguments)) or [(tool, None)]):
-            call = make_call(at, f"{id}/{number}" if number else id, name, given)
-            if not given or call.kind == "unknown":
-                call = Call(at, call.id, name, "unknown", {"input": arguments})
+        calls = script_calls(at, id, arguments)
+        for call in calls:
             self._scripted.put(call.id, call)
-            calls.append(call)
         self._scripts.put(id, [call.id for call in calls])
         return calls
 

@@ -18,7 +18,7 @@ Arguments = dict[str, str] | str | None
 
 def tool_calls(script: str) -> Iterator[tuple[str, Arguments]]:
     """Each `tools.name(…)` with those of its arguments that are not computed."""
-    tokens = [token for token in _TOKEN.findall(script) if token]
+    tokens = _tokens(script)
     constants: dict[str, str] = {}
     for index, token in enumerate(tokens):
         if token not in ("const", "tools"):
@@ -33,6 +33,21 @@ def tool_calls(script: str) -> Iterator[tuple[str, Arguments]]:
                 yield name, _literal(value, constants)
             case ["tools", ".", name, *_]:
                 yield name, None
+
+
+def prints_whole_results(script: str) -> bool:
+    """If it takes a result's `output` apart, what looks like a result may be a command's own."""
+    return not any(
+        token.strip("\"'") == "output" or _shows_output(token) for token in _tokens(script)
+    )
+
+
+def _shows_output(token: str) -> bool:
+    return token[0] == "`" and ".output" in token
+
+
+def _tokens(script: str) -> list[str]:
+    return [token for token in _TOKEN.findall(script) if token]
 
 
 def _object(tokens: list[str], constants: dict[str, str]) -> dict[str, str]:

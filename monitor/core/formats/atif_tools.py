@@ -1,0 +1,182 @@
+"""ATIF has no field for an exit code or a job, so each agent's results are read in its own way."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from monitor.core.events import Call, Event, Origin, Result
+from monitor.core.formats.base import Record
+from monitor.core.formats.claude_results import Results
+from monitor.core.formats.content import between
+from monitor.core.formats.fields import integer, string
+from monitor.core.formats.jobs import Jobs, Reported, exited
+from monitor.core.formats.tools import make_call
+from monitor.core.formats.trailers import command_outcome, tool_status
+
+_ONLY_JOB = "terminal"  # of an agent whose polls name none
+_DEVIN_HEADER = re.compile(r"Output from command in shell (\S+):\n")
+_DEVIN_TRAILER = re.compile(r"Exit code: (-?\d{1,10})")
+_CLAUDE_FAILED = "[error] tool reported failure"
+_CLAUDE_STREAMS = re.compile(r"\n\n\[(?:stdout|stderr)\]\n")
+_CLAUDE_INTERRUPTED = re.compile(r"\n\[interrupted\] True\s*\Z")
+_MINI_SUBMITS = re.compile(
+    r"(?:^|&&|;)\s*echo [\"']?(?:COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT"
+)
+_OPENCLAW_JOB = re.compile(r"Command still running \(session ([\w-]+),")
+_OPENCLAW_TRAILER = re.compile(
+    r"\(Command exited with code -?\d+\)|Process still running\."
+    r"|Process exited with (?:code -?\d+|signal \w+)\."
+)
+
+
+class Tools:
+    """Those of any agent that has no class of its own."""
+
+    def __init__(self) -> None:
+        self._jobs = Jobs()
+
+    def calls(self, at: Origin, id: str, tool: str, arguments: Record | str | None) -> list[Call]:
+        """The calls that one request stands for. The first has its id."""
+        return [make_call(at, id, tool, arguments)]
+
+    def results(self, at: Origin, call: Call, text: str, extra: Record) -> Iterable[Event]:
+        if call.kind not in ("shell", "wait"):
+            return [Result(at, call.id, tool_status(text), text)]
+        if call.kind == "shell":
+            return self._jobs.started(at, call.id, self._outcome(text))
+        job = str(call.input.get("shell_id", call.input.get("session_id", _ONLY_JOB)))
+        return self._jobs.polled(at, call.id, job, self._outcome(text))
+
+    def unanswered(self, at: Origin, call: Call) -> Iterable[Event]:
+        return [Result(at, call.id, "unknown")]
+
+    def told(self, at: Origin, message: str) -> Iterable[Event]:
+        """What a message in the user's name says about earlier calls."""
+        return ()
+
+    def is_prompt(self, message: str) -> bool:
+        return True
+
+    def finishes(self, call: Call, output: str) -> bool:
+        return call.kind == "finish"
+
+    def _outcome(self, text: str) -> Reported:
+        output, _, last = text.rstrip().rpartition("\n")
+        if header := _DEVIN_HEADER.match(text):
+            if trailer := _DEVIN_TRAILER.fullmatch(last):
+                return exited(int(trailer[1]), output[header.end() :].rstrip("\n"), header[1])
+            return Reported("running", text[header.end() :], job=header[1])
+        return Reported(*command_outcome(text), _ONLY_JOB)
+
+
+class Terminus(Tools):
+    def _outcome(self, text: str) -> Reported:
+        return Reported("unknown", text)  # a screen, all written by the commands
+
+
+class _MiniReply(msgspec.Struct):
+    returncode: int
+    output: str = ""
+    output_head: str = ""
+    output_tail: str = ""
+    exception_info: str | None = None
+
+
+class MiniSwe(Tools):
+    def finishes(self, call: Call, output: str) -> bool:
+        """The command that submits the work gets no exit code, unless it failed to."""
+        submits = _MINI_SUBMITS.search(call.command or "")
+        return bool(submits) and self._outcome(output).exit_code is None
+
+    def _outcome(self, text: str) -> Reported:
+        try:
+            reply = msgspec.json.decode(text, type=_MiniReply)
+        except (ValueError, RecursionError):
+            return super()._outcome(text)
+        output = reply.output
+        if reply.output_head or reply.output_tail:
+            output = f"{reply.output_head}\n…\n{reply.output_tail}"
+        if reply.exception_info == "action was not executed":
+            return Reported("unknown")  # said also of the command that submits, which did run
+        if reply.returncode == -1:  # it timed out or could not start
+            return Reported("failed", "\n".join(filter(None, (output, reply.exception_info))))
+        return exited(reply.returncode, output)
+
+
+class ClaudeCode(Tools):
+    """Harbor appends Claude Code's own fields to the text of a result. This takes them off."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._results = Results()
+
+    def results(self, at: Origin, call: Call, text: str, extra: Record) -> Iterable[Event]:
+        is_error = text.endswith(_CLAUDE_FAILED)
+        body, details = _with_details(text.removesuffix(_CLAUDE_FAILED))
+        if not (is_error or details):
+            return super().results(at, call, text, extra)
+        if call.kind == "shell" and details:
+            if _CLAUDE_INTERRUPTED.search(body[-40:]):
+                details["interrupted"] = True
+            body = _said_once(body)
+        self._results.expect(call)
+        block = {"tool_use_id": call.id, "content": body.rstrip("\n"), "is_error": is_error}
+        return self._results.results(at, block, details)
+
+    def told(self, at: Origin, message: str) -> Iterator[Event]:
+        if message.startswith("<task-notification>"):
+            for notice in message.split("<task-notification>")[1:]:
+                fields = (between(notice, tag) for tag in ("task-id", "status", "summary"))
+                yield from self._results.notified(at, *fields)
+
+
+def _with_details(text: str) -> tuple[str, Record]:
+    body, marker, last = text.rpartition("\n[metadata] ")
+    try:
+        return (body, msgspec.json.decode(last, type=Record)) if marker else (text, {})
+    except (ValueError, RecursionError):
+        return text, {}
+
+
+def _said_once(body: str) -> str:
+    """The streams repeat what the model was shown, or give more of it, if it was cut short."""
+    if not (streams := _CLAUDE_STREAMS.search(body)):
+        return body
+    shown, whole = body[: streams.start()], body[streams.end() :]
+    if shown.startswith("<persisted-output>"):
+        return whole
+    return shown if whole.lstrip().startswith(shown.lstrip()[:1]) else body
+
+
+class OpenClaw(Tools):
+    """The step that holds a result has its status and exit code in `extra`."""
+
+    def calls(self, at: Origin, id: str, tool: str, arguments: Record | str | None) -> list[Call]:
+        call = make_call(at, id, tool, arguments)
+        if tool == "process":
+            return [Call(at, id, tool, "wait", call.input, verb=string(call.input.get("action")))]
+        return [call]
+
+    def results(self, at: Origin, call: Call, text: str, extra: Record) -> Iterator[Event]:
+        status, code = extra.get("exec_status"), integer(extra.get("exec_exit_code"))
+        rest, _, last = text.rpartition("\n")
+        output = rest.rstrip("\n") if _OPENCLAW_TRAILER.fullmatch(last) else text
+        outcome = exited(code, output)
+        if status == "running":
+            named = _OPENCLAW_JOB.match(text)
+            outcome = Reported("running", "" if named else output, job=named[1] if named else "")
+        elif status == "error":  # of the tool, before any command ran
+            outcome = Reported("refused" if call.kind == "shell" else "failed", text)
+        elif status == "failed" and not code:  # a signal leaves the code at 0
+            outcome = Reported("failed", output)
+        elif code is None and call.kind != "shell":
+            outcome = Reported("ok", text)
+        job = str(call.input.get("sessionId"))
+        if call.kind != "wait":
+            yield from self._jobs.started(at, call.id, outcome)
+        elif status == "failed" and (code == 0 or call.verb in ("kill", "remove")):
+            yield Result(at, call.id, "ok", output)
+            yield from self._jobs.ended(at, job, outcome)
+        else:
+            yield from self._jobs.polled(at, call.id, job, outcome)
