@@ -126,8 +126,9 @@ def test_a_looping_subagent_stops_its_session_if_the_policy_says_so(rig, tmp_pat
 
 def test_a_looping_subagent_is_otherwise_only_escalated(rig, tmp_path):
     helper, agent = delegate_a_loop(rig, ["--policy", policy_file(tmp_path), *ENFORCE], "watch")
-    (decision,) = rig.until(lambda: rig.entries("decision", tier=3))
-    assert "subagent" in decision["held"]
+    (stop,) = rig.until(lambda: rig.entries("stop"))
+    assert (stop["result"], "subagent" in stop["reason"]) == ("withheld", True)
+    assert [entry["action"] for entry in rig.entries("decision", tier=2)] == ["escalate"]
     asked = len(helper.requests)
     rig.until(lambda: len(helper.requests) > asked + 2)
     assert agent.alive
