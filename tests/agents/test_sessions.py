@@ -1,6 +1,7 @@
 """A session is one thing: its root, its subagents and its printed stream."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def assert_stopped(rig, agent, by):
 
 def assert_capped(rig, agent, rule, gate, last):
     """The cap holds its fire up to the step `last`, and acts on the turns behind the gate."""
-    rig.until(lambda: gate.reached and last.command in ran(rig))
+    rig.until(lambda: not agent.alive or (gate.reached and last.command in ran(rig)))
     assert not rig.entries("decision", rule=rule)
     gate.release()
     assert_stopped(rig, agent, rule)
@@ -105,6 +106,25 @@ def test_a_token_cap_acts_on_time_beside_a_printed_stream(rig):
     assert len(ran(rig)) == len(set(ran(rig)))
 
 
+@pytest.mark.parametrize(
+    ("rig", "more"),
+    [*((name, ()) for name in DRIVERS), ("claude", ("--fork-session",))],
+    ids=[*DRIVERS, "claude-fork"],
+    indirect=["rig"],
+)
+def test_a_cap_leaves_out_what_was_spent_before_a_resume(rig, more):
+    helper = rig.script(*work("helper", 6), Say("Over to you."))
+    first = rig.script(*work("root", 6), Delegate(helper), Say("That is all."))
+    earlier = rig.headless(first, *rig.driver.stream)
+    assert earlier.wait() == 0
+    session = re.search(r'"(?:session_id|sessionId|thread_id)":"([-\w]+)"', earlier.output)[1]
+
+    early, gate = work("early", 3), Hold(*work("late", 4), Hold())
+    options = ["--enforce", "--max-turns=5"]
+    agent = rig.resume(session, rig.script(*early, gate), *more, run=options)
+    assert_capped(rig, agent, "max_turns", gate, early[-1])
+
+
 # A subagent that loops
 
 
@@ -114,7 +134,9 @@ def delegate_a_loop(rig, options, how):
     root = rig.script(Delegate(helper, background), Say("It is under way."))
     if how == "watch":
         rig.watch(*options)
-    return helper, rig.headless(root, run=options if how == "run" else None)
+    agent = rig.headless(root, run=options if how == "run" else None)
+    rig.until(lambda: helper.requests)
+    return helper, agent
 
 
 @pytest.mark.parametrize("how", ["watch", "run"])
