@@ -6,11 +6,12 @@
         task.step(text, command=command, output=output, exit_code=code)
     task.finish()
 
-If the sidecar is down, the task carries on, and its steps are sent when the sidecar is back.
+If the sidecar is down, the task warns once and carries on. Its steps are sent when it is back.
 Only the standard library is imported.
 """
 
 import json
+import logging
 import os
 import secrets
 import time
@@ -54,6 +55,7 @@ class Channel:
         self._sent = 0
         self._unsent: list[str] = []
         self._retry_at = 0.0
+        self._warned = False
 
     def take_advice(self) -> str | None:
         """What the agent is repeating, to be told to it once."""
@@ -81,7 +83,8 @@ class Channel:
         try:
             answer = json.loads(post_to_hook(self._url, body.encode()))
             stop, self.run = answer["stop"] is True, answer["run"]
-        except (OSError, HTTPException, ValueError, KeyError, TypeError):
+        except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:
+            self._warn(error)
             if time.monotonic() - started > TIMEOUT_SECONDS / 2:
                 self._retry_at = time.monotonic() + RETRY_SECONDS
             return False
@@ -90,6 +93,16 @@ class Channel:
         if stop:
             self.should_stop, self.reason = True, answer.get("reason")
         return True
+
+    def _warn(self, error: Exception) -> None:
+        # Logged, since a runner that makes errors of warnings would lose its task.
+        if not self._warned:
+            self._warned = True
+            logging.getLogger("turnwatch").warning(
+                "turnwatch: no sidecar answers at %s (%s), so this task goes unwatched for now",
+                self._url,
+                error,
+            )
 
 
 class Task(Channel):

@@ -15,7 +15,7 @@ COMMANDS = {
     "extend": "Give a run more turns.",
     "stop": "Stop a run now.",
     "outcome": "Report whether a run solved its task.",
-    "hooks": "Print or install the Claude Code hooks.",
+    "hooks": "Print or install the agents' hooks.",
     "test-alert": "Send a test alert to each receiver.",
     "replay": "Score finished transcripts as the sidecar would have.",
     "audit": "Check what an agent claimed against what it ran.",

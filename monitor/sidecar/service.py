@@ -13,8 +13,9 @@ from prometheus_client import generate_latest
 from monitor.core.lifecycle.inputs import Ordered
 from monitor.core.lifecycle.state import Phase, State
 from monitor.sidecar.app import Sidecar
-from monitor.sidecar.hooks import claude
+from monitor.sidecar.hooks import agents
 from monitor.sidecar.hooks.answers import Answers
+from monitor.sidecar.hooks.payload import Payload
 from monitor.sidecar.hooks.tasks import Report, Tasks
 from monitor.sidecar.orders import Orders
 from monitor.store.runs import find_run
@@ -86,7 +87,7 @@ class Service:
 
     async def answer_hook(self, body: object) -> dict[str, Any]:
         if not (isinstance(body, dict) and "records" in body):
-            return await claude.answer(msgspec.convert(body, claude.Payload), self._answers)
+            return await agents.answer(msgspec.convert(body, Payload), self._answers)
         path = await anyio.to_thread.run_sync(self._tasks.append, msgspec.convert(body, Report))
         if (run := await self._answers.run_in(path)) is None:
             return {"run": None, "stop": False}

@@ -34,7 +34,7 @@ def test_a_looping_task_is_advised_and_stopped_alone(watch, folder, tmp_path, st
     assert not [path for path in (state / "tasks").iterdir() if "hunter2222" in path.read_text()]
 
 
-def test_a_task_carries_on_while_the_sidecar_is_down_and_loses_no_step(watch, folder):
+def test_a_task_warns_once_while_the_sidecar_is_down_and_loses_no_step(watch, folder, caplog):
     address = f"127.0.0.1:{free_port()}"
     task = Task(url=f"http://{address}")
     assert not any(task.step(**FAILING) for _ in range(3))
@@ -46,6 +46,9 @@ def test_a_task_carries_on_while_the_sidecar_is_down_and_loses_no_step(watch, fo
     task.finish()
     assert [(run["turns"], run["ended"]) for run in second.runs()] == [(5, "finished")]
     assert len(second.entries("command")) == 5
+    Task(url=second.url).finish()
+    (warning,) = [record for record in caplog.records if record.name == "turnwatch"]
+    assert f"no sidecar answers at http://{address}" in warning.getMessage()
 
 
 @pytest.fixture

@@ -1,11 +1,18 @@
 """Claude Code's hooks, run as Claude Code runs them: the installed command, with JSON on its input."""
 
 import json
+import socket
+import ssl
 import subprocess
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from monitor.cli.hook_settings import CLAUDE
+from monitor.cli.json_edits import Document
+from tests import needs
 from tests.live import ENFORCE, eventually, policy_file
 from tests.transcripts import FAILED, Claude, Say, Shell, append, looping
 
@@ -47,9 +54,9 @@ def hooked(watch, folder, tmp_path, turnwatch):
 def test_at_tier_2_the_agent_is_told_once_what_it_repeats(hooked):
     sidecar, write, fire = hooked()
     write(*looping(20))
-    assert fire("PostToolUseFailure", session_id="another session") == {}
-    told = fire("PostToolUseFailure")["hookSpecificOutput"]
-    assert told["hookEventName"] == "PostToolUseFailure"
+    assert fire("PreToolUse", session_id="another session") == {}
+    told = fire("PreToolUse")["hookSpecificOutput"]
+    assert told["hookEventName"] == "PreToolUse"
     assert "`pytest -q` failed in the same way" in told["additionalContext"]
     assert fire("PreToolUse") == {}  # past Tier 3 too, but without --enforce
     assert len(sidecar.entries("nudge")) == 1
@@ -58,7 +65,7 @@ def test_at_tier_2_the_agent_is_told_once_what_it_repeats(hooked):
 def test_a_policy_can_turn_the_nudge_off(hooked):
     _, write, fire = hooked(tier2="nudge = false")
     write(*looping(12))
-    assert fire("PostToolUseFailure") == {}
+    assert fire("PreToolUse") == {}
 
 
 def test_at_tier_3_it_is_halted_where_no_signal_can_be_sent(hooked):
@@ -124,7 +131,7 @@ def test_installing_keeps_what_is_there_and_can_be_repeated_and_undone(turnwatch
         "naïve",
         theirs["hooks"]["Stop"][0],
     )
-    assert [len(groups) for groups in installed["hooks"].values()] == [2, 1, 1, 1]
+    assert [len(groups) for groups in installed["hooks"].values()] == [2, 1, 1]
     turnwatch("hooks", "--remove")
     assert json.loads(path.read_text()) == theirs
     assert path.stat().st_mode & 0o777 == 0o600
@@ -132,3 +139,119 @@ def test_installing_keeps_what_is_there_and_can_be_repeated_and_undone(turnwatch
     path.write_text("{torn")
     assert turnwatch("hooks", "--install").returncode == 64
     assert path.read_text() == "{torn"
+
+
+COMMENTED = """\
+// My settings
+{
+\t"ui": {"theme": "https://example.org/*"}, /* dark */
+\t"hooks": {
+\t\t"AfterTool": [
+\t\t\t// Keep the code tidy
+\t\t\t{"hooks": [{"type": "command", "command": "make fmt"}]}
+\t\t]
+\t} // the last
+}
+"""
+
+
+@pytest.fixture
+def no_programs(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+
+@pytest.mark.usefixtures("no_programs")
+def test_it_sets_up_the_agents_that_it_finds_or_else_claude_code(turnwatch, home):
+    assert "Found no agent" in turnwatch("hooks", "--remove").stdout
+    assert not (home / ".claude").exists()
+    turnwatch("hooks", "--install")
+    assert "PreToolUse" in (home / ".claude/settings.json").read_text()
+
+    append(home / ".gemini/settings.json", "{torn")
+    (home / ".copilot").mkdir()
+    done = turnwatch("hooks", "--install")
+    assert "Found Claude Code, Gemini CLI, Copilot CLI." in done.stdout
+    assert (done.returncode, ".gemini" in done.stderr) == (64, True)
+    assert "agentStop" in (home / ".copilot/hooks/turnwatch.json").read_text()
+    assert not (home / ".codex").exists()
+    assert turnwatch("hooks", "--install", "--agent", "clippy").returncode == 64
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_comments_layout_and_links_are_kept(turnwatch, home, newline):
+    saved = COMMENTED.replace("\n", newline).encode()
+    path = append(home / "dotfiles/gemini.json", saved)
+    (home / ".gemini").mkdir()
+    (home / ".gemini/settings.json").symlink_to(path)
+    for _ in range(2):
+        turnwatch("hooks", "--install", "--agent", "gemini")
+    assert path.read_text().count("hook.py") == 2
+    turnwatch("hooks", "--remove", "--agent", "gemini")
+    assert path.read_bytes() == saved
+
+
+@pytest.mark.parametrize("text", ["{}", '{"a":1}', '{"a": [1,], // b\n}', '{"hooks":{"Stop":[ ]}}'])
+def test_any_layout_takes_the_hooks(turnwatch, tmp_path, text):
+    path = append(tmp_path / "settings.json", text)
+    turnwatch("hooks", "--install", "--settings", path)
+    fresh = json.loads(turnwatch("hooks").stdout)
+    assert Document(path.read_text()).value() == Document(text).value() | fresh
+
+
+def test_codex_trusts_our_hooks_and_keeps_the_places_of_others(turnwatch, home):
+    theirs = '# Mine\nmodel = "o3"\n\n[hooks.state."theirs"]\ntrusted_hash = "sha256:0"\n'
+    config, path = append(home / ".codex/config.toml", theirs), home / ".codex/hooks.json"
+    turnwatch("hooks", "--install", "--agent", "codex")
+    settings, later = json.loads(path.read_text()), {"hooks": [{"command": "say hi"}]}
+    settings["hooks"]["Stop"].append(later)
+    path.write_text(json.dumps(settings))
+    done = turnwatch("hooks", "--install", "--agent", "codex", "--url", "http://127.0.0.1:1")
+    assert "marked as trusted" in done.stdout
+    assert config.read_text().count(f"{path}:stop:") == 1
+    turnwatch("hooks", "--remove", "--agent", "codex")
+    assert config.read_text() == theirs
+    assert json.loads(path.read_text()) == {"hooks": {"Stop": [{"hooks": []}, later]}}
+
+    config.write_text("hooks = { state = {} }\n")
+    assert "type /hooks" in turnwatch("hooks", "--install", "--agent", "codex").stdout
+    assert config.read_text() == "hooks = { state = {} }\n"
+
+
+def fired(command):
+    payload = json.dumps({"session_id": "s", "tool_input": {"command": "private", "n": [1.5]}})
+    done = subprocess.run(command, shell=True, input=payload, capture_output=True, text=True)
+    return done.returncode, done.stdout
+
+
+def test_a_sidecar_that_hangs_or_a_script_that_is_gone_fails_no_agent():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        command = CLAUDE.entry("PreToolUse", url)["hooks"][0]["command"]
+        assert fired(command) == (0, "")
+        with silent.accept()[0] as asked:
+            sent = json.loads(asked.recv(9999).partition(b"\r\n\r\n")[2])
+    assert sent == {"agent": "claude", "hook_event_name": "PreToolUse", "session_id": "s"}
+    assert fired(command.replace("hook.py", "gone.py")) == (0, "")
+
+
+def test_over_https_only_a_trusted_sidecar_is_heard(tmp_path, monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n{"path":"%b"}' % self.path.encode())
+
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
+    needs.succeeds("openssl", *request.split(), "-keyout", key, "-out", certificate)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("TURNWATCH_URL", f"https://127.0.0.1:{server.server_port}/behind/")
+        command = CLAUDE.entry("Stop", "http://127.0.0.1:1")["hooks"][0]["command"]
+        untrusted = fired(command)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        trusted = fired(command)
+        server.shutdown()
+    assert (untrusted, trusted) == ((0, ""), (0, '{"path":"/behind/hook"}\n'))

@@ -9,11 +9,13 @@ from monitor.core.lifecycle.effects import Halt
 from monitor.core.lifecycle.inputs import AdviceAsked, FinishingWith, HookAsked, Input
 from monitor.core.records import Told
 from monitor.core.redact import redact
+from monitor.sidecar.hooks.payload import Payload
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.reader import Reader
 from monitor.sidecar.registry import Registry
 
 WAIT_SECONDS = 1.0  # for each thing that the agent is kept waiting for
+FINISH_SECONDS = 2.0  # for a transcript to show its reply; the hook gives up at three
 MAX_WORDS = 100_000  # characters
 
 
@@ -51,15 +53,29 @@ class Answers:
     async def nudge(self, run: str) -> str | None:
         return await self._ask(run, AdviceAsked())
 
-    async def hand_back(self, run: str, last_words: str) -> str | None:
+    async def hand_back(self, payload: Payload) -> str | None:
         """The last words may not have reached the disk, and they are the ones with the claims."""
-        path = self._registry.path_of(run)
-        if not path or not (each := self._reader.open.get(path)):
+        if payload.stop_hook_active or payload.agent_id:
             return None
+        run = await self._run_that_replied(payload.session_id)
+        path = self._registry.path_of(run) if run else None
+        if not (run and path and (each := self._reader.open.get(path))):
+            return None
+        last_words = payload.last_assistant_message or ""
         claim = await anyio.to_thread.run_sync(
             each.transcript.contradiction, last_words[:MAX_WORDS]
         )
         return await self._ask(run, FinishingWith(claim)) if claim else None
+
+    async def _run_that_replied(self, session: str) -> str | None:
+        """This hook comes only once, and may be ahead of the file, or of our finding it."""
+        with anyio.move_on_after(FINISH_SECONDS):
+            while True:
+                state = self._registry.states.get(await self.run_of(session) or "")
+                if state and (state.run.over or not state.run.calling):
+                    break
+                await anyio.sleep(0.02)
+        return self._find(session, "")
 
     async def _ask(self, run: str, question: Input) -> str | None:
         for effect in self._registry.apply(run, question):
@@ -71,7 +87,7 @@ class Answers:
         fitting = (
             state
             for state in self._registry.states.values()
-            if state.run.session == session and state.run.agent == agent
+            if state.run.agent == agent and session in (state.run.session, agent)
             if not state.run.closed and state.hook != "task"
         )
         # Of one session's two transcripts, the one that is condemned answers.

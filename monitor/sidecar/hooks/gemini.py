@@ -1,0 +1,20 @@
+"""Gemini CLI's hooks."""
+
+from typing import Any
+
+from monitor.sidecar.hooks.answers import Answers
+from monitor.sidecar.hooks.payload import Payload
+
+
+async def answer(payload: Payload, answers: Answers) -> dict[str, Any]:
+    event = payload.hook_event_name
+    if event == "AfterAgent":
+        text = await answers.hand_back(payload)
+        return {"decision": "deny", "reason": text} if text else {}
+    if event != "AfterTool" or not (root := await answers.run_of(payload.session_id)):
+        return {}
+    if reason := await answers.halt(root):
+        return {"continue": False, "stopReason": reason}
+    if advice := await answers.nudge(root):
+        return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": advice}}
+    return {}
