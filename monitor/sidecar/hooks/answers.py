@@ -38,6 +38,18 @@ class Answers:
             await self._reader.catch_up(path, WAIT_SECONDS)
         return self._find(session, agent)
 
+    def delegates_of(self, root: str) -> list[str]:
+        """The subagents that have been at work since this run last wrote."""
+        states = self._registry.states
+        if (above := states.get(root)) is None:
+            return []
+        return [
+            state.run.id
+            for state in states.values()
+            if state.run.subagent and state.run.parent == above.run.session
+            if state.unfinished and state.updated >= above.updated
+        ]
+
     async def halt(self, run: str) -> str | None:
         registry, until = self._registry, time.monotonic() + WAIT_SECONDS
         while True:

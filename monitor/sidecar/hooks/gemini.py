@@ -1,4 +1,4 @@
-"""Gemini CLI's hooks."""
+"""Gemini CLI's hooks. A subagent's call looks like its parent's, and a subagent ignores a halt."""
 
 from typing import Any
 
@@ -13,8 +13,9 @@ async def answer(payload: Payload, answers: Answers) -> dict[str, Any]:
         return {"decision": "deny", "reason": text} if text else {}
     if event != "AfterTool" or not (root := await answers.run_of(payload.session_id)):
         return {}
-    if reason := await answers.halt(root):
+    callers = answers.delegates_of(root) or [root]
+    if callers == [root] and (reason := await answers.halt(root)):
         return {"continue": False, "stopReason": reason}
-    if advice := await answers.nudge(root):
+    if len(callers) == 1 and (advice := await answers.nudge(callers[0])):
         return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": advice}}
     return {}
