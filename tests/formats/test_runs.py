@@ -141,6 +141,8 @@ def test_a_claude_run_that_a_hook_halted_was_interrupted(runs, folder):
         ("claude-code", {"type": "attachment", "attachment": {"type": "skill_listing"}}),
         ("claude-code", {"type": "system", "subtype": "compact_boundary"}),
         ("claude-code", {"type": "last-prompt"}),
+        ("claude-code", {"type": "api-request-blob"}),
+        ("codex", {"type": "response_item", "payload": {"type": "message", "role": "developer"}}),
         ("claude-stream", {"type": "stream_event"}),
         ("codex", {"type": "event_msg", "payload": {"type": "context_compacted"}}),
         ("codex-exec", {"type": "item.updated", "item": {}}),

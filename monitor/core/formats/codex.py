@@ -33,7 +33,9 @@ _BOOKKEEPING = (
     "compacted",
     "context_compacted",
     "task_started",
+    "thread_settings_applied",
     "token_count",
+    "token_usage_record",
 )
 _ABORTS: dict[str, Ending] = {"budget_limited": "budget"}
 
@@ -47,8 +49,12 @@ def _owns(record: Record) -> bool:
 
 
 def _is_bookkeeping(record: Record) -> bool:
-    kind = record.get("type")
-    return (record["payload"]["type"] if kind == "event_msg" else kind) in _BOOKKEEPING
+    kind, payload = record.get("type"), table(record.get("payload"))
+    if kind == "response_item":
+        return payload.get("role") == "developer"
+    if kind is None:
+        return record.get("record_type") == "state"
+    return (payload.get("type") if kind == "event_msg" else kind) in _BOOKKEEPING
 
 
 def _parent(meta: Record) -> str:
