@@ -7,6 +7,7 @@ import queue
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -50,7 +51,11 @@ class Stderr:
     def __init__(self) -> None:
         self._waiting: queue.Queue[str] = queue.Queue(MOST_WAITING)
         self._dropped = 0
+        self._is_held: Callable[[], bool] = lambda: False
         threading.Thread(target=self._write_all, daemon=True).start()
+
+    def hold_while(self, condition: Callable[[], bool]) -> None:
+        self._is_held = condition
 
     def flush(self) -> None:
         until = time.monotonic() + FLUSH_SECONDS
@@ -68,6 +73,8 @@ class Stderr:
     def _write_all(self) -> None:
         while True:
             data = f"{self._waiting.get()}\n".encode(errors="backslashreplace")
+            while self._is_held():
+                time.sleep(0.05)
             with suppress(OSError):  # a full disk or a closed pipe must not end the watch
                 while data:
                     data = data[os.write(2, data) :]

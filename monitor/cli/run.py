@@ -19,7 +19,7 @@ from monitor.core.redact import redact
 from monitor.sidecar.app import Sidecar, opened
 from monitor.sidecar.launch.caps import Caps, parse_duration
 from monitor.sidecar.launch.child import Child
-from monitor.sidecar.launch.spool import Spool, prints_json
+from monitor.sidecar.launch.spool import Spool, SpoolKeeper, prints_json
 from monitor.sidecar.launch.supervisor import Supervisor
 from monitor.sidecar.launch.watchers import watchers_of
 from monitor.sidecar.service import Service
@@ -90,7 +90,9 @@ def run(
             key_file=key,
             export=export,
         )
-        code, last_words = anyio.run(_run, settings, command, caps, spool, listen)
+        child = Child(command, spool)
+        logs.hold_while(child.has_the_screen)
+        code, last_words = anyio.run(_run, settings, child, caps, spool, listen)
     logs.flush()
     for line in last_words:
         warn(redact(line))
@@ -98,12 +100,14 @@ def run(
 
 
 async def _run(
-    settings: Settings, command: list[str], caps: Caps, spool: Spool | None, address: str
+    settings: Settings, child: Child, caps: Caps, spool: Spool | None, address: str
 ) -> tuple[int, list[str]]:
     with opened(settings) as parts, listen_on(address) as listener:
-        site, child = Site(listener), Child(command, spool.descriptor if spool else None)
+        site = Site(listener)
         sidecar = Sidecar(parts, site.url, child)
         companions = watchers_of(child, sidecar, caps, spool)
+        if spool:
+            companions.append(SpoolKeeper(spool, sidecar.reader))
         supervisor = Supervisor(child, sidecar.registry, sidecar.reader, companions)
         ended = await supervisor.run(_watching(sidecar, site), site.url)
     return ended.exit_code, [ended.complaint] if ended.complaint else supervisor.last_words()

@@ -86,7 +86,21 @@ class Stop(AboutRun, frozen=True, kw_only=True):
     signalled: int | UnsetType = UNSET
     killed: int | UnsetType = UNSET
     survivors: tuple[int, ...] | UnsetType = UNSET
+    untied: tuple[int, ...] | UnsetType = UNSET
     error: str | UnsetType = UNSET
+
+
+class Swept(AboutRun, frozen=True, kw_only=True):
+    """What came of ending the processes that an agent left when its hook halted it."""
+
+    kind = "sweep"
+    result: Literal["swept", "failed", "withheld"]
+    reason: str | None = None  # why it is not swept
+    pid: int | None = None  # the agent's
+    signalled: int = 0
+    killed: int = 0
+    survivors: tuple[int, ...] = ()
+    untied: tuple[int, ...] = ()
 
 
 OrderName = Literal["spare", "extend", "stop"]

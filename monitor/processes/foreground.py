@@ -3,11 +3,13 @@
 import os
 import signal
 import sys
+import termios
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
 
+from monitor.processes import system
 from monitor.processes.environment import environment_without_secrets
 
 _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
@@ -57,6 +59,20 @@ def was_typed(number: int) -> bool:
             return number in _FROM_KEYBOARD and os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     except OSError:
         return False
+
+
+def is_a_screen(descriptor: int) -> bool:
+    """Whether this is a terminal that our child, or one of its own, reads key by key."""
+    try:
+        if termios.tcgetattr(descriptor)[3] & termios.ICANON:
+            return False
+        front = os.tcgetpgrp(descriptor)
+    except termios.error:
+        return False
+    except OSError:  # it is not our controlling terminal, so nothing says whose the mode is
+        return True
+    # While we are in the background, the mode is the shell's.
+    return front == os.getpgrp() or os.getpid() in system.ancestors(front)
 
 
 @contextmanager

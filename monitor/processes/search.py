@@ -13,6 +13,7 @@ from monitor.processes.system import Process
 _RELAYS = (
     *("tee", "cat", "tail", "dd", "pv", "ts", "sponge", "jq", "sed", "awk", "grep"),
     *("cp", "rsync", "scp", "ssh", "sftp-server", "docker", "podman", "kubectl"),
+    "output_relay",  # `turnwatch run`'s own
 )
 
 

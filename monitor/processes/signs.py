@@ -158,6 +158,21 @@ def arguments(pid: int) -> list[str]:
         return []
 
 
+def environment(pid: int) -> dict[str, str]:
+    """As it was when the program started."""
+    try:
+        return psutil.Process(pid).environ()
+    except _UNKNOWABLE:
+        return {}
+
+
+def folder_of(pid: int) -> str | None:
+    try:
+        return psutil.Process(pid).cwd()
+    except _UNKNOWABLE:
+        return None
+
+
 def has_terminal(pid: int) -> bool:
     with contextlib.suppress(*_UNKNOWABLE):
         if system.has_controlling_terminal(pid):

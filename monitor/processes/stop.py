@@ -14,6 +14,7 @@ from anyio import to_thread
 
 from monitor.core.lifecycle.inputs import Signalled
 from monitor.processes import system
+from monitor.processes.strays import Strays
 from monitor.processes.system import Process, Status
 
 Identity = tuple[int, str]  # a pid, and its `started`
@@ -30,24 +31,16 @@ async def stop_tree(
     record: Callable[[Sequence[Identity]], Awaitable[None]],
     term_seconds: float = 5.0,
     adopted: Callable[[], Iterable[int]] = lambda: (),
+    strays: Strays | None = None,
 ) -> Signalled:
-    """End `root`, the `adopted` processes, and all their descendants. Nothing is reaped.
+    """End `root`, the `adopted` processes, the `strays`, and their descendants. Nothing is reaped.
 
     `record` gets each process once, before it is frozen. If it raises, the stop is given up, and
     the result says why. However this ends, nothing is left frozen.
     """
     if refusal := _refusal(root):
         return Signalled(pid=root.pid, gone=False, survivors=(root.pid,), error=refusal)
-    tree = _Tree(root, record, adopted)
-    error = ""
-    try:
-        await tree.terminate(term_seconds)
-        await tree.kill()
-    except Exception as fault:
-        error = f"the stop was given up: {str(fault) or type(fault).__name__}"
-    finally:
-        thaw(tree.frozen)
-    return tree.result(error)
+    return await Tree((root.pid, root.started), record, adopted, strays).end(term_seconds)
 
 
 def thaw(frozen: Iterable[Identity]) -> int:
@@ -81,42 +74,58 @@ def _send(identity: Identity, number: int) -> bool:
     return False
 
 
-class _Tree:
+class Tree:
+    """It remembers what each `look` found, so its root may die before it is ended."""
+
     def __init__(
         self,
-        root: Process,
+        root: Identity,
         record: Callable[[Sequence[Identity]], Awaitable[None]],
         adopted: Callable[[], Iterable[int]],
+        strays: Strays | None,
     ) -> None:
-        self._root = root.pid
+        self._root = root[0]
+        self._strays = strays
+        self._untied: set[int] = set()
         self._record = record
         self._adopted = adopted
         self._spared = {1, os.getpid(), *system.ancestors(os.getpid())}
-        self._living: list[Identity] = [(root.pid, root.started)]  # parents first
+        self._living: list[Identity] = [root]  # parents first
         self._sessions: set[int] = set()
         self._groups: set[int] = set()
         self._recorded: set[Identity] = set()
         self._denied: set[Identity] = set()
         self._signalled: set[Identity] = set()
         self._killed: set[Identity] = set()
-        self.frozen: set[Identity] = set()
+        self._frozen: set[Identity] = set()
 
-    async def terminate(self, seconds: float) -> None:
+    async def end(self, term_seconds: float = 5.0) -> Signalled:
+        error = ""
+        try:
+            await self._terminate(term_seconds)
+            await self._kill()
+        except Exception as fault:
+            error = f"the stop was given up: {str(fault) or type(fault).__name__}"
+        finally:
+            thaw(self._frozen)
+        return self._result(error)
+
+    async def _terminate(self, seconds: float) -> None:
         await self._freeze()
         await self._signal(self._targets(), SIGTERM, self._signalled)
         # A frozen process holds TERM back until it runs again.
-        await self._signal(list(self.frozen), SIGCONT, set())
-        self.frozen.clear()
+        await self._signal(list(self._frozen), SIGCONT, set())
+        self._frozen.clear()
         await self._wait(seconds)
 
-    async def kill(self) -> None:
+    async def _kill(self) -> None:
         deadline = anyio.current_time() + KILL_SECONDS
         while self._targets() and anyio.current_time() < deadline:
             await self._freeze()
             await self._signal(self._targets(), SIGKILL, self._killed)
             await self._wait(POLL_SECONDS)
 
-    def result(self, error: str) -> Signalled:
+    def _result(self, error: str) -> Signalled:
         living = [
             (pid, started)
             for pid, started in self._living
@@ -132,6 +141,7 @@ class _Tree:
             signalled=len(self._signalled | self._killed),
             killed=len(self._killed),
             survivors=tuple(sorted(pid for pid, _ in living)),
+            untied=tuple(sorted(self._untied)),
             error=error,
         )
 
@@ -142,16 +152,16 @@ class _Tree:
         """Until a look that was taken with everything still finds nothing new."""
         deadline = anyio.current_time() + FREEZE_SECONDS
         while anyio.current_time() < deadline:
-            await self._look()
-            running = [each for each in self._targets() if each not in self.frozen]
+            await self.look()
+            running = [each for each in self._targets() if each not in self._frozen]
             if not running:
                 return
             if new := [each for each in running if each not in self._recorded]:
                 await self._record(new)
                 self._recorded.update(new)
-            await self._signal(running, SIGSTOP, self.frozen)
+            await self._signal(running, SIGSTOP, self._frozen)
             with anyio.move_on_after(STILL_SECONDS):
-                for pid, _ in self.frozen.intersection(running):
+                for pid, _ in self._frozen.intersection(running):
                     await anyio.lowlevel.checkpoint()
                     while not system.is_still(pid):  # noqa: ASYNC110 (there is no event)
                         await anyio.sleep(0.002)
@@ -159,12 +169,12 @@ class _Tree:
     async def _wait(self, seconds: float) -> None:
         """Keeps looking, since a child is easier to find while its parent lives."""
         deadline = anyio.current_time() + seconds
-        await self._look()
+        await self.look()
         while self._targets() and anyio.current_time() < deadline:
             await anyio.sleep(POLL_SECONDS)
-            await self._look()
+            await self.look()
         if not self._targets():
-            await self._look()  # the last may have forked as it went, behind the listing
+            await self.look()  # the last may have forked as it went, behind the listing
 
     async def _signal(self, targets: list[Identity], number: int, sent: set[Identity]) -> None:
         for count, identity in enumerate(targets, 1):
@@ -176,9 +186,13 @@ class _Tree:
             if count % 64 == 0:
                 await anyio.lowlevel.checkpoint()
 
-    async def _look(self) -> None:
+    async def look(self) -> None:
         table = await to_thread.run_sync(system.snapshot)
         roots = [pid for pid, at in self._living if pid in table and table[pid].started == at]
+        untied: list[int] = []
+        if self._strays:
+            tied, untied = await to_thread.run_sync(self._strays.find, table)
+            roots += tied
         for pid in self._adopted():
             if found := system.status(pid):
                 table[pid] = found
@@ -189,11 +203,12 @@ class _Tree:
         self._sessions &= {each.session for each in table.values()}
         self._groups &= {each.group for each in table.values()}
         members = system.family(roots, table)
-        while strays := self._strays(set(members), table):
-            members = system.family(members + strays, table)
+        while orphans := self._orphans(set(members), table):
+            members = system.family(members + orphans, table)
         self._living = [(pid, table[pid].started) for pid in members]
+        self._untied = set(untied) - set(members)
 
-    def _strays(self, members: set[int], table: dict[int, Status]) -> list[int]:
+    def _orphans(self, members: set[int], table: dict[int, Status]) -> list[int]:
         """Orphans, known by a session or a group that a member began.
 
         The root's own group does not count: a shell puts the rest of its pipeline there.

@@ -44,8 +44,12 @@ def is_interactive_agent(pid: int) -> bool:
 
 
 def _is_attended(pid: int) -> bool:
-    unattended = (*_UNATTENDED.get(_program(pid), ()), *_UNATTENDED_ANYWHERE)
-    return signs.has_terminal(pid) and not _has_argument(pid, unattended)
+    return signs.has_terminal(pid) and not is_unattended(pid)
+
+
+def is_unattended(pid: int) -> bool:
+    """Whether its arguments say that it needs no person, even in a terminal."""
+    return _has_argument(pid, (*_UNATTENDED.get(_program(pid), ()), *_UNATTENDED_ANYWHERE))
 
 
 def is_server(pid: int) -> bool:

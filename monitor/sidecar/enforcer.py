@@ -7,15 +7,17 @@ from collections.abc import Sequence
 import anyio
 import structlog
 
-from monitor.core.lifecycle.effects import AskGrant, Examine, Signal, Work
+from monitor.core.lifecycle.effects import AskGrant, Examine, Signal, Sweep, Work
 from monitor.core.lifecycle.inputs import Examined, GrantAnswered, Signalled
 from monitor.core.lifecycle.state import Tie
 from monitor.processes.stop import stop_tree, thaw
+from monitor.processes.strays import Strays
 from monitor.processes.system import Process, status
 from monitor.sidecar.examiner import Examiner
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.registry import Registry
+from monitor.sidecar.sweeper import Sweeper
 from monitor.sidecar.targets import Named
 from monitor.store.freezes import Identity
 from monitor.store.grants import Pool
@@ -44,6 +46,7 @@ class Enforcer:
         self._named = named
         with Process.hold(os.getpid()) as us:
             self._us = (us.pid, us.started)
+        self._sweeper = Sweeper(registry, examiner, named, self._record_freeze)
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -63,6 +66,18 @@ class Enforcer:
                         await self._signal(run, work.process)
                     except Exception as error:  # an attempt that got no answer would never end
                         self._registry.apply(run, Signalled(pid=0, gone=False, error=str(error)))
+            case Sweep():
+                await self._sweep(run)
+
+    async def _sweep(self, run: str) -> None:
+        swept = await self._sweeper.sweep(run)
+        if swept.result != "withheld":
+            self._journal.write(lambda store: store.freezes.clear(run, self._us))
+        self._recorder.record(swept)
+
+    async def _record_freeze(self, run: str, processes: Sequence[Identity]) -> None:
+        self._journal.write(lambda store: store.freezes.add(run, self._us, processes))
+        await self._journal.commit()
 
     def _ask_grant(self, run: str) -> None:
         state = self._registry.states[run]
@@ -90,8 +105,7 @@ class Enforcer:
 
         async def record(processes: Sequence[Identity]) -> None:
             nonlocal withdrawn
-            self._journal.write(lambda store: store.freezes.add(run, self._us, processes))
-            await self._journal.commit()
+            await self._record_freeze(run, processes)
             if registry.states[run].attempt == "preparing":
                 registry.apply(run, await self._examiner.examine(run))
                 if withdrawn := registry.states[run].attempt != "signalling":
@@ -100,7 +114,9 @@ class Enforcer:
         is_named = isinstance(given, Process) and given.pid == process.pid
         with process:
             adopted = named.orphans if named and is_named else tuple
-            result = await stop_tree(process, record=record, adopted=adopted)
+            facts = registry.states[run].run
+            strays = Strays.of(process, facts.parent or facts.session, facts.cwd)
+            result = await stop_tree(process, record=record, adopted=adopted, strays=strays)
         self._journal.write(lambda store: store.freezes.clear(run, self._us))
         if not withdrawn:
             registry.apply(run, result)

@@ -30,6 +30,11 @@ _STOP_RESULTS = {
     "withheld": "run not stopped",
     "finished": "run finished in its grace period",
 }
+_SWEEP_RESULTS = {
+    "swept": "ended what the halted agent left running",
+    "failed": "could not end what the halted agent left running",
+    "withheld": "did not end what the halted agent started",
+}
 
 
 class Recorder:
@@ -123,6 +128,8 @@ class Recorder:
             case records.Stop():
                 metrics.stops.labels(record.result).inc()
                 log.warning(_STOP_RESULTS[record.result], **record.members())
+            case records.Swept():
+                log.warning(_SWEEP_RESULTS[record.result], **record.members())
             case records.OrderGiven():
                 metrics.orders.labels(record.order).inc()
                 log.warning("order", **record.members())

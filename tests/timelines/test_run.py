@@ -1,5 +1,6 @@
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import psutil
 import pytest
 
+from tests import needs
 from tests.live import ENFORCE, TURNWATCH, entries, eventually, policy_file
 from tests.transcripts import Claude, Own, append, healthy, looping
 
@@ -164,7 +166,83 @@ def test_the_agent_outlives_the_monitor_and_never_blocks_on_it(start, tmp_path):
     process = start(*python(code, tmp_path / "done"), env=os.environ | {"TMPDIR": str(tmp_path)})
     process.stdout.readline()
     process.kill()
+    assert process.stdout.read() == b"x" * 10**6 + b"\n"
     eventually((tmp_path / "done").exists)
+    assert not list(tmp_path.glob("turnwatch-*"))
+
+
+def test_it_gets_sigpipe_when_its_reader_has_gone(state):
+    run = shlex.join([*TURNWATCH, "run", "--state", str(state), "--enforce", "--max-time=20", "--"])
+    script = f"set -o pipefail; {run} sh -c 'while echo y; do sleep 0.01; done' | head -1"
+    done = subprocess.run(["bash", "-c", script], capture_output=True)
+    assert (done.returncode, done.stdout) == (128 + signal.SIGPIPE, b"y\n")
+
+
+def test_it_does_not_wait_for_a_daemon_that_holds_the_output(start):
+    process = start("--", "sh", "-c", "exec 3<&0; cat <&3 & echo early", stdin=subprocess.PIPE)
+    assert process.wait(30) == 0
+    assert process.communicate(b"late\n")[0] == b"early\nlate\n"
+
+
+@pytest.fixture
+def cramped(tmp_path, state):
+    """Runs turnwatch with a temporary folder of 2 MB."""
+    small = tmp_path / "small"
+    small.mkdir()
+    mount = f'mount -t tmpfs -o size=2m tmpfs {small} && TMPDIR={small} exec "$@"'
+    inside = [needs.program("unshare"), "--mount", "sh", "-c", mount, "sh"]
+    if subprocess.run([*inside, "true"]).returncode:
+        needs.unmet("cannot mount a tmpfs in a mount namespace")
+    run = [*inside, *TURNWATCH, "run", "--state", str(state)]
+    return lambda *arguments: subprocess.run([*run, *arguments], capture_output=True, text=True)
+
+
+def test_output_that_does_not_fit_arrives_whole_and_turnwatch_says_it_is_blind(cramped):
+    code = (
+        "import os; print('x' * 10**7, flush=True)\n"
+        "with open(os.environ['TMPDIR'] + '/own', 'w') as own: own.write('x' * 10**6)"
+    )
+    done = cramped(*python(code))
+    assert (done.returncode, len(done.stdout)) == (0, 10**7 + 1)
+    assert "blind" in done.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--transcript", "-"]], ids=["found", "named"])
+def test_the_space_of_what_was_read_is_given_back(cramped, tmp_path, state, options):
+    lines = Own()(*healthy(100)).splitlines()
+    script = append(tmp_path / "script", "".join(f"{line}{' ' * 40_000}\n" for line in lines))
+    assert script.stat().st_size > 3 * 2**20
+    code = (
+        "import os, shutil, sys, time\n"
+        "for line in open(sys.argv[1]):\n"
+        "    print(line, end='', flush=True)\n"
+        "    for _ in range(50):\n"
+        "        if shutil.disk_usage(os.environ['TMPDIR']).used > 400_000: time.sleep(0.02)"
+    )
+    done = cramped(*options, "--enforce", "--max-time=40", *python(code, script))
+    assert (done.returncode, done.stdout == script.read_text()) == (0, True)
+    assert "blind" not in done.stderr
+    assert len(entries(state, "command")) == Own()(*healthy(100)).count('"command"')
+    assert not entries(state, "tamper")
+
+
+@pytest.mark.parametrize("screen", [False, True])
+def test_logs_wait_while_the_terminal_is_a_screen(start, state, screen):
+    code = f"import os, tty; {screen} and tty.setcbreak(0); os.read(0, 1); print('closed')"
+    ours, theirs = pty.openpty()
+    arguments = ("--max-time=2", *python(code))
+    process = start(*arguments, stdout=None, preexec_fn=lambda: os.login_tty(theirs))
+    with open(ours, "r+b", buffering=0) as terminal:
+        if screen:
+            eventually(lambda: (state / "turnwatch.db").exists() and entries(state, "decision"))
+            terminal.write(b"\n")
+        first = next(line for line in terminal if b"closed" in line or b"max_time" in line)
+        assert (b"closed" in first) == screen
+        if screen:
+            assert any(b"max_time" in line for line in terminal)
+        terminal.write(b"\n")
+        assert process.wait(30) == 0
+    os.close(theirs)
 
 
 def test_it_works_beside_a_running_watch(watch, turnwatch, folder, tmp_path, state):

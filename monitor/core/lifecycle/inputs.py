@@ -91,6 +91,7 @@ class Signalled(Struct, frozen=True, kw_only=True):
     signalled: int = 0  # processes that were sent TERM or KILL
     killed: int = 0  # those of them that needed KILL
     survivors: tuple[int, ...] = ()
+    untied: tuple[int, ...] = ()  # left running: they may be its commands, but nothing proves it
     error: str = ""  # why it is not gone
 
 

@@ -5,20 +5,23 @@ import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
+import anyio
 import psutil
 
 from monitor.alerts.receivers.command import RUNNING
-from monitor.processes.foreground import Exit, collect, spawn, was_typed
+from monitor.processes.foreground import Exit, collect, is_a_screen, spawn, was_typed
 from monitor.processes.system import Process, become_subreaper
+from monitor.processes.ties import is_unattended
+from monitor.sidecar.launch.spool import Spool
 
 
 class Child:
     wholly_watched = True
 
-    def __init__(self, command: Sequence[str], stdout: int | None) -> None:
+    def __init__(self, command: Sequence[str], spool: Spool | None) -> None:
         self.command = command
         self.pid = 0
-        self._stdout = stdout
+        self._spool = spool
         self._process: Process | None = None
 
     def process(self) -> Process | str:
@@ -26,13 +29,20 @@ class Child:
         return self._process if self._process and alive else f"process {self.pid} has ended"
 
     def orphans(self) -> list[int]:
-        ours = RUNNING | {self.pid}
+        ours = RUNNING | {self.pid, self._spool and self._spool.relay.pid}
         return [child.pid for child in psutil.Process().children() if child.pid not in ours]
+
+    def has_the_screen(self) -> bool:
+        """Whether a line on standard error would be drawn over its display."""
+        running = self._process and self._process.alive()
+        # An unattended agent may read keys too, if only to hear Ctrl-C.
+        return bool(running and is_a_screen(2) and not is_unattended(self.pid))
 
     def start(self, url: str) -> Exit | None:
         """How it failed to start, if it did."""
         become_subreaper()
-        pid = spawn(self.command, stdout=self._stdout, variables={"TURNWATCH_URL": url})
+        stdout = self._spool.descriptor if self._spool else None
+        pid = spawn(self.command, stdout=stdout, variables={"TURNWATCH_URL": url})
         if isinstance(pid, Exit):
             return pid
         self.pid = pid
@@ -49,4 +59,20 @@ class Child:
                         collect(orphan)
             elif not was_typed(number):
                 os.kill(self.pid, number)
+        await self._flush(signals)
         return ended
+
+    async def _flush(self, signals: AsyncIterator[signal.Signals]) -> None:
+        """Its last words may wait for a slow reader, unless a signal tells us not to."""
+        if self._spool is None:
+            return
+        async with anyio.create_task_group() as tasks:
+
+            async def give_up_on_a_signal() -> None:
+                while await anext(signals) == signal.SIGCHLD:
+                    pass
+                tasks.cancel_scope.cancel()
+
+            tasks.start_soon(give_up_on_a_signal)
+            await self._spool.flush()
+            tasks.cancel_scope.cancel()

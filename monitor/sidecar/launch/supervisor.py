@@ -16,8 +16,11 @@ from monitor.sidecar.launch.caps import latest_root
 from monitor.sidecar.launch.child import Child
 from monitor.sidecar.reader import Reader
 from monitor.sidecar.registry import Registry
+from monitor.sidecar.sweeper import has_moved_on
 
 log = structlog.get_logger()
+
+STOPPED = 128 + signal.SIGTERM
 
 
 class Companion(Protocol):
@@ -50,7 +53,15 @@ class Supervisor:
                 self._spawned.set()
                 ended = failure or await self._child.wait(signals)
                 self._ended.set()
-        return ended
+        # An agent that is halted by its hook, or handles TERM, reports success.
+        return Exit(STOPPED) if ended.exit_code == 0 and self._was_stopped() else ended
+
+    def _was_stopped(self) -> bool:
+        """The child as a whole, and not one of its tasks or subagents."""
+        registry, stopped = self._registry, self._registry.last_stopped
+        if stopped is None or stopped.run.subagent or stopped.hook == "task":
+            return False
+        return not (registry.saw_several_tasks or has_moved_on(stopped, registry))
 
     def last_words(self) -> list[str]:
         """What the user is told after the child has ended."""
