@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench.common import on_one_core, report
+from bench.common import report
 from bench.live import sidecar_on
 from monitor.cli.hook_settings import AGENTS, Agent
 from tests.transcripts import Claude, append, healthy
@@ -28,12 +28,12 @@ def main(folder: Path) -> None:
             before = _children_seconds() + sum(process.cpu_times()[:2])
             for event, command in list(commands.items()) * CALLS:
                 payload = {"session_id": writer.session, "hook_event_name": event}
+                # With no `preexec_fn`, which would charge the hook for a fork of this process.
                 subprocess.run(
                     ["/bin/bash", "-c", command],
                     input=json.dumps(payload | {"tool_response": "parcel\n" * 3000}).encode(),
                     env={},
                     check=True,
-                    preexec_fn=on_one_core,
                 )
             return (_children_seconds() + sum(process.cpu_times()[:2]) - before) / CALLS * 1000
 

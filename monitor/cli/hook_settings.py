@@ -84,7 +84,7 @@ COPILOT = Agent(
     "COPILOT_HOME",
     "~/.copilot",
     "hooks/turnwatch.json",
-    {"postToolUse": None, "postToolUseFailure": None, "agentStop": None},
+    {"preToolUse": None, "agentStop": None},
     timeout={"timeoutSec": 10},
     grouped=False,
 )
