@@ -51,6 +51,12 @@ def test_a_gemini_call_counts_from_when_it_is_scheduled(runs, folder):
     assert [ran.exit_code for ran in commands_in(path)] == [0]
 
 
+def test_resuming_gemini_does_not_finish_a_killed_run(runs):
+    text = "[The previous response was interrupted before it completed.]"
+    filler = {"id": "f", "type": "gemini", "content": [{"text": text}], "tokens": None}
+    assert runs([*objects(gemini(WORK[:1])), filler]) == [(1, "interrupted")]
+
+
 def test_nobody_prompts_a_gemini_subagent_twice(runs):
     header, *messages = objects(gemini(WORK))
     assert runs([header | {"kind": "subagent"}, *messages, *renamed(messages, "id")]) == [

@@ -14,6 +14,7 @@ from monitor.core.formats.tools import make_call
 
 _SETTLED = ("success", "error", "cancelled")
 _INJECTED = ("<session_context>", "<state_snapshot>", "<hook_context>", "System: ")
+_FILLER = "[The previous response was interrupted"  # put in the model's mouth on resuming
 _WORKSPACE = re.compile(r"(?:Workspace Directories:\*\*\n +- |working in the directory: )(.+)")
 _TRAILER_KEYS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code")  # last first
 _NOTHING = (None, "(none)", "0")
@@ -30,7 +31,7 @@ def _owns(record: Record) -> bool:
 def _is_bookkeeping(record: Record) -> bool:
     if "$set" in record:
         return "messages" not in record["$set"]
-    return "$rewindTo" in record or record.get("type") in ("info", "warning")
+    return "$rewindTo" in record or "$patch" in record or record.get("type") in ("info", "warning")
 
 
 def _split(document: Any) -> list[Record] | None:
@@ -132,6 +133,10 @@ class _Reader:
         if isinstance(content, list):
             content = [p for p in content if not (isinstance(p, dict) and p.get("thought"))]
         text = joined(content)
+        if text.startswith(_FILLER) and not message.get("model"):
+            if self._is_new(id):
+                yield from self._run.end(at, "interrupted")
+            return
         if self._is_new(id):
             yield from self._run.session(at, model=string(message.get("model")))
             yield from self._run.turn(at, id)
