@@ -69,7 +69,7 @@ def test_logs_wait_for_an_interactive_agent_alone(rig, interactive):
     script = rig.script(Shell("true"), Shell("ls"), Shell("pwd"), work, reply)
     arguments = (rig.driver.interactive if interactive else rig.driver.headless)(script.prompt)
     agent = rig.start(*arguments, terminal=True, run=["--max-turns", "1"])
-    rig.until(lambda: rig.entries("decision", rule="max_turns"))
+    rig.until(lambda: work.reached and rig.entries("decision", rule="max_turns"))
     if interactive:
         work.release()
         rig.until(lambda: reply.reached)

@@ -228,13 +228,15 @@ def test_the_space_of_what_was_read_is_given_back(cramped, tmp_path, state, opti
 
 @pytest.mark.parametrize("screen", [False, True])
 def test_logs_wait_while_the_terminal_is_a_screen(start, state, screen):
-    code = f"import os, tty; {screen} and tty.setcbreak(0); os.read(0, 1); print('closed')"
+    code = f"import os, tty; {screen} and tty.setcbreak(0); print('open')"
+    code += "; os.read(0, 1); print('closed')"
     ours, theirs = pty.openpty()
     arguments = ("--max-time=2", *python(code))
     process = start(*arguments, stdout=None, preexec_fn=lambda: os.login_tty(theirs))
     with open(ours, "r+b", buffering=0) as terminal:
         if screen:
-            eventually(lambda: (state / "turnwatch.db").exists() and entries(state, "decision"))
+            assert any(b"open" in line for line in terminal)
+            eventually(lambda: entries(state, "decision"))
             terminal.write(b"\n")
         first = next(line for line in terminal if b"closed" in line or b"max_time" in line)
         assert (b"closed" in first) == screen
