@@ -63,6 +63,7 @@ def test_a_sweep_spares_a_halted_agent_that_waits_for_its_background_task(rig, o
     assert rig.processes("sleep", "600")
 
 
+@pytest.mark.parametrize("rig", ["claude"], indirect=True)
 @pytest.mark.parametrize("interactive", [False, True], ids=["headless", "interactive"])
 def test_logs_wait_for_an_interactive_agent_alone(rig, interactive):
     work, reply = Hold(Shell("date")), Hold(Say("It is done."))
