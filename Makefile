@@ -3,6 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0 \
   @github/copilot@1.0.102
+OPENHANDS := openhands-sdk==1.58.2 openhands-tools==1.58.2
 
 .PHONY: run install demo agents test lint faults bench pin
 
@@ -14,7 +15,7 @@ install: .venv/installed
 demo: install
 	$(BIN)/turnwatch demo
 
-agents: .venv/agents/installed  ## the real coding agents, without which their tests are skipped
+agents: .venv/agents/installed .venv/agents/openhands/installed  ## the real agents, for their tests
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 3 $(ARGS)
@@ -58,4 +59,17 @@ $(BIN)/python:
 .venv/agents/installed: Makefile | .venv/agents/bin/node
 	PATH="$(CURDIR)/$(@D)/bin:$$PATH" npm install --silent --no-save --no-package-lock --no-audit \
 	  --prefix $(@D) $(AGENTS)
+	@touch $@
+
+# The OpenHands SDK needs Python 3.12. Node.js comes first, since micromamba wants an empty folder.
+.venv/agents/openhands/bin/python: | .venv/agents/bin/node
+	if $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))'; then \
+	  $(PYTHON) -m venv .venv/agents/openhands; \
+	else \
+	  micromamba create --quiet --yes --prefix "$(CURDIR)/.venv/agents/openhands" \
+	    --channel conda-forge python=3.12 pip; \
+	fi
+
+.venv/agents/openhands/installed: Makefile | .venv/agents/openhands/bin/python
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(OPENHANDS)
 	@touch $@

@@ -2,15 +2,18 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from monitor.core.events import Event, Origin, Skipped
+from monitor.core.formats import openhands, openhands_state
 from monitor.core.formats.base import Format
 from monitor.core.formats.decoder import MAX_LINE
 from monitor.core.formats.detector import owner_of
 from monitor.core.formats.parsing import Transcoder, parse
 from monitor.core.formats.translator import Translator
+from monitor.tail.layout import state_beside
 
 
 class EventFolder:
@@ -22,6 +25,7 @@ class EventFolder:
         self.count = 0  # files consumed
         self.size = 0  # their bytes
         self.unknown_records = 0
+        self._state: tuple[int, int] | None = None  # the time and size of the one last read
 
     @property
     def format(self) -> Format | None:
@@ -31,6 +35,7 @@ class EventFolder:
         """Writes are not atomic, so unless `final`, a broken last file is left for later."""
         events: list[Event] = []
         limit = self.size + budget
+        self._read_state(events)
         for name in names:
             data = b""
             try:
@@ -58,9 +63,21 @@ class EventFolder:
         self.count += 1
         self.size += len(data)
 
+    def _read_state(self, events: list[Event]) -> None:
+        if not self.translator or self.format is not openhands.SDK:
+            return
+        file = state_beside(self.path)
+        with suppress(OSError, ValueError):  # missing, or half-written and so read again
+            status = file.stat()
+            if (version := (status.st_mtime_ns, status.st_size)) != self._state:
+                record = {openhands_state.KEY: parse(content(file))}
+                self._state = version
+                self.translator.translate(record, max(self.count, 1), events)
+
     def _translate(self, record: Any, events: list[Event]) -> bool:
         if not self.translator and (format := owner_of(record)):
             self.translator = Translator(format)
+            self._read_state(events)
         if not self.translator:
             return False
         return self.translator.translate(record, self.count + 1, events)

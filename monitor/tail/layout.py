@@ -3,6 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from monitor.core.formats import openhands_state
 
 _SUFFIXES = (".jsonl", ".json", ".traj", ".ndjson", ".log")
 _EVENT_FILE = re.compile(r"(\d{1,12})\.json|event-(\d{1,12})-[\w-]+\.json")
@@ -35,6 +38,10 @@ def event_files(folder: str | os.PathLike[str]) -> list[str]:
     """The names of the folder's one-event files, in order."""
     numbered = ((event_number(name), name) for name in os.listdir(folder))
     return [name for _, name in sorted(pair for pair in numbered if pair[0] is not None)]
+
+
+def state_beside(events: Path) -> Path:
+    return Path(os.path.abspath(events)).parent / openhands_state.FILE
 
 
 def is_event_folder(folder: str, names: Iterable[str]) -> bool:

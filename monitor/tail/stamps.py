@@ -2,10 +2,11 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from monitor.tail.layout import event_files
+from monitor.tail.layout import event_files, state_beside
 
 
 class Stamp(NamedTuple):
@@ -35,6 +36,8 @@ def _with_last_event(folder: Path, own: Stamp) -> Stamp:
     if not (names := event_files(folder)):
         return own
     last = (folder / names[-1]).lstat()
+    with suppress(OSError):  # a turn's tokens are saved there after its events
+        own = own._replace(ctime_ns=max(own.ctime_ns, state_beside(folder).stat().st_ctime_ns))
     return own._replace(
         size=last.st_size,
         mtime_ns=max(own.mtime_ns, last.st_mtime_ns),

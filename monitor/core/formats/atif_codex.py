@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from monitor.core.events import Call, Event, Origin, Result
+from monitor.core.events import Call, Event, Origin, Result, Status
 from monitor.core.formats.atif_tools import Tools
 from monitor.core.formats.base import Record
 from monitor.core.formats.codex_calls import script_calls
@@ -60,7 +60,7 @@ class Codex(Tools):
             if _CELL.match(text):
                 yield from (Result(at, each.id, "running") for each in script.calls)
         elif script := self._cells.pop(str(call.input.get("cell_id")), None):
-            status = "running" if _CELL.match(text) else "ok"
+            status: Status = "running" if _CELL.match(text) else "ok"
             yield Result(at, call.id, status, outcome_of(text).output)
             yield from self._script_printed(at, script, text)
         else:

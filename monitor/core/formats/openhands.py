@@ -10,6 +10,7 @@ from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent
 from monitor.core.formats.fields import count, integer, joined, string, table, tables, unique
 from monitor.core.formats.jobs import Jobs, Reported, exited
+from monitor.core.formats.openhands_state import KEY, State, main_user, total_tokens
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 
@@ -182,9 +183,17 @@ def _requested(response: Record, call_id: object) -> Any:
 
 
 class _SdkReader(_Conversation):
+    def __init__(self) -> None:
+        super().__init__()
+        self._saved = State({})
+        self._response: str | None = None
+
     def read(self, record: Record, line: int) -> Iterator[Event]:
         at = Origin(line, _local_seconds(record.get("timestamp")), record=unique(record.get("id")))
         id = string(record.get("tool_call_id"))
+        if KEY in record:
+            self._saved = State(table(record[KEY]))
+            yield from self._spend(at)
         match record.get("kind"):
             case "MessageEvent":
                 yield from self._message(at, record, table(record["llm_message"]))
@@ -209,6 +218,7 @@ class _SdkReader(_Conversation):
     def _message(self, at: Origin, record: Record, message: Record) -> Iterator[Event]:
         text = joined(message.get("content"))
         if record.get("source") == "user":
+            yield from self._run.session(at, model=self._saved.model)
             yield from self._user(at, text)
         elif record.get("source") == "agent":
             yield from self._speak(at, record, text, string(message.get("reasoning_content")))
@@ -229,7 +239,10 @@ class _SdkReader(_Conversation):
         if text.lstrip().startswith("<think>"):  # some models repeat their reasoning there
             inline, _, text = text.partition("</think>")
             reasoning = reasoning or inline.lstrip().removeprefix("<think>")
-        yield from self._run.turn(at, string(record.get("llm_response_id")))
+        self._response = string(record.get("llm_response_id"))
+        yield from self._run.session(at, model=self._saved.model)
+        yield from self._run.turn(at, self._response)
+        yield from self._spend(at)
         yield from self._run.prose(at, reasoning, reasoning=True)
         yield from self._run.prose(at, text)
 
@@ -244,12 +257,12 @@ class _SdkReader(_Conversation):
             yield from self._command(at, id, output, seen["exit_code"], table(seen.get("metadata")))
 
     def _stats(self, at: Origin, users: Record) -> Iterator[Event]:
-        main = table(users.get("agent") or users.get("default") or next(iter(users.values()), None))
-        yield from self._run.session(at, model=string(main.get("model_name")))
-        usages = [table(user.get("accumulated_token_usage")) for user in users.values()]
-        read = sum(count(usage, "prompt_tokens") for usage in usages)
-        written = sum(count(usage, "completion_tokens") for usage in usages)
-        yield from self._run.spend_up_to(at, read, written)
+        yield from self._run.session(at, model=string(main_user(users).get("model_name")))
+        yield from self._run.spend_up_to(at, *total_tokens(users))
+
+    def _spend(self, at: Origin) -> Iterator[Event]:
+        if self._response is not None:
+            yield from self._run.spend_up_to(at, *self._saved.spent_through(self._response))
 
 
 def _owns_v0(record: Record) -> bool:

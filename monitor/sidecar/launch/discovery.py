@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import anyio
 
 from monitor.core.formats.registry import session_format
 from monitor.processes import signs, system
+from monitor.processes.conversations import Conversations
 from monitor.processes.search import find_process
 from monitor.sidecar.launch.child import Child
 from monitor.sidecar.reader import Reader
@@ -16,6 +18,7 @@ from monitor.tail.stamps import Stamp, stamp_of
 from monitor.tail.watcher import Watcher, usual_folders
 
 TRY_SECONDS = 0.3
+CONVERSATION_SECONDS = 0.5
 SESSION_FILE_SECONDS = 2  # after the first printed turn, for the session file to turn up
 
 
@@ -34,19 +37,45 @@ class Discovery:
         self._ours: dict[Path, Header] = {}
         self._others: dict[Path, Header] = {}  # that changed since the child started
         self._changed: set[Path] = set()
+        self._conversations = Conversations()
+        self._polled: dict[Path, Stamp | None] = {}  # ours, but not in a watched folder
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._watcher.run, self._notice)
+            tasks.start_soon(self._keep_polling)
             while True:
                 turned_down = await self._look(ended=False)
                 await anyio.sleep(TRY_SECONDS if turned_down else 0.05)
 
     async def finish(self) -> None:
         """The child has ended, perhaps before it could be tied to what it wrote."""
+        await self._poll()
         self._scan()
         self._changed |= self._others.keys()
         await self._look(ended=True)
+
+    async def _keep_polling(self) -> None:
+        while True:
+            started = time.monotonic()
+            await self._poll()
+            await anyio.sleep(min(max(CONVERSATION_SECONDS, 10 * (time.monotonic() - started)), 3))
+
+    async def _poll(self) -> None:
+        """The OpenHands SDK writes wherever its script says."""
+        if self._polled or not self._ours:
+            pids = [self._child.pid, *self._child.orphans()]
+            for path in await anyio.to_thread.run_sync(self._conversations.find, pids):
+                if path not in self._polled:
+                    self._polled[path] = None
+                    if self._conversations.is_resumed(path):
+                        self._before.setdefault(path, stamp_of(path))
+                    self._follow(Header(path))
+        for path, before in self._polled.items():
+            with suppress(OSError):
+                if (stamp := stamp_of(path)) != before:
+                    self._polled[path] = stamp
+                    self._reader.changed(path, stamp)
 
     def _scan(self) -> None:
         for path, stamp in self._watcher.scan().items():
