@@ -16,6 +16,7 @@ from monitor.core.lifecycle.inputs import Signalled
 from monitor.processes import system
 from monitor.processes.strays import Strays
 from monitor.processes.system import Process, Status
+from monitor.processes.ties import is_harmed_by_term
 
 Identity = tuple[int, str]  # a pid, and its `started`
 
@@ -112,6 +113,9 @@ class Tree:
 
     async def _terminate(self, seconds: float) -> None:
         await self._freeze()
+        table = await to_thread.run_sync(system.snapshot)
+        harmed = [each for each in self._targets() if is_harmed_by_term(each[0], table)]
+        await self._signal(harmed, SIGKILL, self._killed)
         await self._signal(self._targets(), SIGTERM, self._signalled)
         # A frozen process holds TERM back until it runs again.
         await self._signal(list(self._frozen), SIGCONT, set())

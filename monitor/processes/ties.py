@@ -52,6 +52,12 @@ def is_unattended(pid: int) -> bool:
     return _has_argument(pid, (*_UNATTENDED.get(_program(pid), ()), *_UNATTENDED_ANYWHERE))
 
 
+def is_harmed_by_term(pid: int, table: signs.Table) -> bool:
+    """On TERM, Gemini CLI's worker drops the run from its history, so that it cannot be resumed."""
+    children = (each.pid for each in table.values() if each.parent == pid)
+    return _program(pid) == "gemini" and all(_program(child) != "gemini" for child in children)
+
+
 def is_server(pid: int) -> bool:
     """Whether it serves any session that asks, and outlives them."""
     return _has_argument(pid, _SERVERS.get(_program(pid), ()))

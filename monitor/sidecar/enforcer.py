@@ -70,7 +70,8 @@ class Enforcer:
                 await self._sweep(run)
 
     async def _sweep(self, run: str) -> None:
-        swept = await self._sweeper.sweep(run)
+        if (swept := await self._sweeper.sweep(run)) is None:
+            return
         if swept.result != "withheld":
             self._journal.write(lambda store: store.freezes.clear(run, self._us))
         self._recorder.record(swept)

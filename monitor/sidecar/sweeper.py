@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 
+from monitor.core.lifecycle.inputs import OutlivedHalt
 from monitor.core.lifecycle.state import State, Tie
 from monitor.core.records import Swept
 from monitor.core.text import digest
@@ -18,7 +19,7 @@ from monitor.sidecar.examiner import Examiner
 from monitor.sidecar.registry import Registry
 from monitor.sidecar.targets import Named
 
-EXIT_SECONDS = 20  # an agent that stays for longer is in use, and so may its commands be
+EXIT_SECONDS = 10
 LOOK_SECONDS = 0.1
 
 
@@ -44,8 +45,8 @@ class Sweeper:
         self._named = named
         self._record_freeze = record_freeze
 
-    async def sweep(self, run: str) -> Swept:
-        """It answers even if it is cancelled, since the agent's exit is what ends `run`."""
+    async def sweep(self, run: str) -> Swept | None:
+        """None if signals take over. It answers even if cancelled: the agent's exit ends `run`."""
         state = self._registry.states[run]
         key = digest("sweep", state.terms.owner, run, state.stopped_at)
         swept = partial(Swept, key=key, run=run, path=state.run.path or None)
@@ -66,6 +67,8 @@ class Sweeper:
         if self._goes_on(state):
             return swept(result="withheld", reason="the session goes on", pid=tie.pid)
         if _is_alive(tie):
+            if self._registry.apply(run, OutlivedHalt(await self._examiner.examine(run))):
+                return None
             return swept(result="withheld", reason="the agent has not exited", pid=tie.pid)
         with anyio.CancelScope(shield=True):
             result = await tree.end()

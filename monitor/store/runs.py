@@ -18,7 +18,7 @@ _decode_reading = msgspec.json.Decoder(Reading).decode
 
 # A row has the run's fields and these at its top, and the rest of the state under "ladder".
 _AT_THE_TOP = ("updated", "calibration", "crossed")
-_FREE_TEXT = ("reason", "advice", "withheld", "order")
+_FREE_TEXT = ("reason", "advice", "withheld", "order", "stopped_by")
 
 
 class UnknownRunError(TurnwatchError):

@@ -54,13 +54,20 @@ def test_a_halt_by_hook_ends_what_the_agent_left(rig, options, under):
 
 
 @pytest.mark.parametrize("rig", ["claude"], indirect=True)
-def test_a_sweep_spares_a_halted_agent_that_waits_for_its_background_task(rig, options):
+def test_a_halted_agent_that_waits_for_its_background_task_is_signalled(rig, options):
     subprocess.run([*TURNWATCH, "hooks", "--install"], env=rig.environment, check=True)
     agent, _ = loop_after(rig, Shell("sleep 600", background=True), DAEMON, run=options)
-    (sweep,) = rig.until(lambda: rig.entries("sweep"))
-    assert (sweep["result"], sweep["reason"]) == ("withheld", "the agent has not exited")
-    assert agent.alive
-    assert rig.processes("sleep", "600")
+    assert agent.wait() == 143
+    stops = [(stop["method"], stop["by"]) for stop in rig.entries("stop", result="stopped")]
+    assert stops == [("hook", "policy"), ("signal", "policy")]
+    assert not rig.processes("sleep")
+
+
+def test_a_cap_holds_an_interactive_agent_too(rig):
+    script = rig.script(Loop(Shell("ls")))
+    rig.interactive(script, run=["--enforce", "--max-turns", "3"]).wait()
+    assert rig.entries("stop", result="stopped", by="max_turns")
+    assert not rig.processes(script.prompt)
 
 
 @pytest.mark.parametrize("rig", ["claude"], indirect=True)

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shlex
-import signal
 import time
 
 import pytest
@@ -13,7 +12,6 @@ import pytest
 from monitor.core.errors import UnreadableError
 from monitor.core.events import Session
 from monitor.core.formats.decoder import LineDecoder
-from monitor.core.formats.registry import FORMATS
 from monitor.files.policies import load_policy
 from monitor.offline.replay import trace_file
 from monitor.sidecar.blindness import BLIND_RECORDS
@@ -32,7 +30,6 @@ FILES = {
     "gemini": ".gemini/tmp/*/chats/**/*.jsonl",
     "copilot": ".copilot/session-state/*/events.jsonl",
 }
-REWINDS = "on SIGTERM during a request, Gemini drops the whole run from its history"
 RESPONSE = 1050  # tokens
 
 
@@ -113,12 +110,6 @@ def test_a_subagent_is_one_run_with_its_own_tokens_and_a_parent(rig):
         assert not [each for each in told if each.shared or each.interactive]
 
 
-@only(
-    "claude",
-    "codex",
-    "copilot",
-    pytest.param("gemini", marks=pytest.mark.xfail(run=False, reason=REWINDS)),
-)
 @pytest.mark.parametrize("streaming", [False, True], ids=["plain", "streaming"])
 def test_the_hint_resumes_a_stopped_session_and_the_run_stays_unfinished(rig, streaming):
     steps = (Shell(f"echo parcel-$((40 + {n}))", say="Weighing.") for n in range(3))
@@ -128,18 +119,6 @@ def test_the_hint_resumes_a_stopped_session_and_the_run_stays_unfinished(rig, st
     stopped.wait()
     hint = rig.until(lambda: re.search(r"to resume: (.+)\n", stopped.output))[1]
     check_resuming(rig, script, hint)
-
-
-@only("gemini")
-def test_gemini_resumes_with_its_history_after_sigkill(rig):
-    pause = Hold()
-    script = rig.script(Shell("echo parcel-$((40))", say="Weighing."), pause)
-    agent = rig.headless(script)
-    rig.until(lambda: pause.reached)
-    os.killpg(agent.process.pid, signal.SIGKILL)
-    agent.wait()
-    (run,) = runs_in(*files(rig))
-    check_resuming(rig, script, FORMATS[run.format].resume.format(session=run.session))
 
 
 def check_resuming(rig, script, hint):

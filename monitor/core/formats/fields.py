@@ -20,6 +20,8 @@ def string(value: object) -> str:
 def integer(value: object) -> int | None:
     if value is None or (type(value) is int and abs(value) < 2**63):
         return value
+    if type(value) is float and value.is_integer() and abs(value) < 2**63:
+        return int(value)
     raise _wrong(value, "a whole number")
 
 

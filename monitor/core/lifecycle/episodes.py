@@ -52,7 +52,9 @@ def resolve(state: State, how: str) -> Move:
 def stop_record(state: State, result: StopResult, **details: Any) -> Stop:
     """A result is chained once for each reason in an episode."""
     run, owner = state.run, state.terms.owner
-    what = (run.id, state.episode, result, details.get("reason"))
+    what: tuple[object, ...] = (run.id, state.episode, result, details.get("reason"))
+    if state.phase == "stopped":  # signals after a halt are a second result
+        what += (details.get("method"),)
     key, same_as = digest("stop", owner, *what), digest("stop", *what)
     if state.order:
         key, same_as = digest(key, state.order.by, state.order.given_at), ""

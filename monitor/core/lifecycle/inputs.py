@@ -75,6 +75,12 @@ class Examined(Struct, frozen=True):
     stopped_by_another: bool = False  # another sidecar has begun or finished stopping it
 
 
+class OutlivedHalt(Struct, frozen=True):
+    """Its hook halted it, but its process stays, as for a background task."""
+
+    seen: Examined
+
+
 class StoppedWith(Struct, frozen=True):
     """Another run of its session was stopped by signal."""
 
@@ -110,6 +116,7 @@ Input = (
     | AdviceAsked
     | FinishingWith
     | Examined
+    | OutlivedHalt
     | StoppedWith
     | GrantAnswered
     | Signalled

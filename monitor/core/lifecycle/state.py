@@ -88,6 +88,7 @@ class State(Struct, frozen=True, kw_only=True):
     withheld: str | None = None  # why the last attempt came to nothing
     withheld_at: float | None = None
     stopped_at: float | None = None
+    stopped_by: str = ""
 
     @property
     def unfinished(self) -> bool:

@@ -36,6 +36,8 @@ def step(state: State, input: inputs.Input, now: float) -> Move:
             return stopping.grant_answered(state, input.granted, now)
         case inputs.Signalled():
             return stopping.signalled(state, input, now)
+        case inputs.OutlivedHalt():
+            return stopping.outlived_halt(state, input.seen)
         case inputs.StoppedWith():
             return stopping.stopped_with(state, input.reason, now)
         case inputs.AdviceAsked():

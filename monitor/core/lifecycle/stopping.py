@@ -11,7 +11,7 @@ Three things can ask for a stop:
 An order and the policy both wait until the transcript is read to its end, and lapse if the run is
 over. A run with a hook is then halted at its next tool call. Any other is signalled, unless there
 is `_doubt_about` its process or, for a subagent, its session. All of this is asked again just
-before the first signal.
+before the first signal. An unattended agent that goes on after its halt, or stays, is signalled too.
 """
 
 from msgspec.structs import asdict, replace
@@ -207,6 +207,20 @@ def hook_asked(state: State, now: float, *, unread: bool) -> Move:
     return state, effects
 
 
+def outlived_halt(state: State, seen: Examined) -> Move:
+    """Signals finish the stop, unless a person may go on with the process."""
+    process = seen.process
+    if state.phase != "stopped" or state.run.closed or state.attempt or seen.unread:
+        return state, []
+    if isinstance(process, str) or not _is_same(state.tie or process, process):
+        return state, []
+    state = replace(state, tie=process)
+    attended = state.run.interactive or process.interactive
+    if attended or _doubt_about(process, state) or why_protected(state) or not state.terms.enforce:
+        return state, []
+    return replace(state, attempt="signalling"), [Signal(process)]
+
+
 def signalled(state: State, result: Signalled, now: float) -> Move:
     if state.attempt not in ("preparing", "signalling"):
         return state, []
@@ -275,11 +289,13 @@ def _is_same(held: Tie | None, found: Tie) -> bool:
 
 def _stopped(state: State, now: float, **details: object) -> Move:
     order = state.order
-    record = stop_record(state, "stopped", by=order.by if order else "policy", **details)
+    by = order.by if order else state.stopped_by if state.phase == "stopped" else "policy"
+    record = stop_record(state, "stopped", by=by, **details)
     stopped = replace(
         state,
         phase="stopped",
         stopped_at=now,
+        stopped_by=by,
         reason=order.reason if order else state.reason,
         deadline=None,
         order=None,

@@ -12,6 +12,7 @@ from monitor.processes import signs, system
 from monitor.processes.conversations import Conversations
 from monitor.processes.search import find_process
 from monitor.sidecar.launch.child import Child
+from monitor.sidecar.launch.spool import Spool
 from monitor.sidecar.reader import Reader
 from monitor.tail.headers import Header
 from monitor.tail.stamps import Stamp, stamp_of
@@ -26,13 +27,14 @@ class Discovery:
     """Make it before the child starts: what is on disk by then is history."""
 
     def __init__(
-        self, child: Child, reader: Reader, spool: Path | None, on_problem: Callable[[], object]
+        self, child: Child, reader: Reader, spool: Spool | None, on_problem: Callable[[], object]
     ) -> None:
         self._child = child
         self._reader = reader
-        self._watcher = Watcher([*usual_folders(), *filter(None, [spool])], on_problem)
+        self._spool = spool
+        self._watcher = Watcher(usual_folders() + ([spool.path] if spool else []), on_problem)
         self._before = self._watcher.scan()
-        self._output = Header(spool) if spool else None
+        self._output = Header(spool.path) if spool else None
         self._printed_turn_at: float | None = None
         self._ours: dict[Path, Header] = {}
         self._others: dict[Path, Header] = {}  # that changed since the child started
@@ -107,6 +109,8 @@ class Discovery:
             richer = session_format(output.format)
             if not richer or (patience_is_over and not self._follows(richer.name)):
                 self._follow(output)
+            elif self._spool and self._follows(richer.name):
+                self._spool.discard()
         return bool(changed - self._ours.keys())
 
     def _follows(self, format: str) -> bool:

@@ -16,7 +16,7 @@ def watchers_of(child: Child, sidecar: Sidecar, caps: Caps, spool: Spool | None)
     ]
     if sidecar.settings.guessing:
         on_problem = sidecar.metrics.errors.labels("watch").inc
-        watchers.append(Discovery(child, sidecar.reader, spool.path if spool else None, on_problem))
+        watchers.append(Discovery(child, sidecar.reader, spool, on_problem))
     elif spool:
         sidecar.reader.open_output(spool.path)
     if caps:
