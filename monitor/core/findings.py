@@ -36,6 +36,7 @@ class Triggered(Struct, frozen=True):
     cause: Cause
     triggers: tuple[Trigger, ...]  # lowest tier first
     evidence: tuple[str, ...]
+    same_as: str = ""  # of the claim, which another transcript may hold under another run
     history: bool = False  # the record is not new, which only a sidecar can know
 
 

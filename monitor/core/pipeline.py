@@ -145,7 +145,7 @@ class Pipeline:
                 ClaimJudged(key=key, same_as=same_as, run=run.id, path=run.path, claim=claim)
             )
             if claim.verdict == "contradicted":
-                found += scorer.contradicted(claim)
+                found += scorer.contradicted(claim, same_as)
                 if not run.subagent:
                     self._contradicted = self._contradicted or claim
         return found

@@ -80,7 +80,7 @@ class Scorer:
             found.append(Triggered(run, "wandering", triggers, self._evidence(reading, value)))
         return found
 
-    def contradicted(self, claim: Claim) -> list[Finding]:
+    def contradicted(self, claim: Claim, same_as: str) -> list[Finding]:
         reason = f"its {claim.kind} claim is contradicted: {claim.reason}"
         triggers = tuple(
             Trigger(tier, "contradicted_claim", reason)
@@ -90,7 +90,8 @@ class Scorer:
         evidence = [f"line {claim.line}: {claim.text}"]
         if claim.evidence:
             evidence.append(f"line {claim.evidence.line}: {claim.evidence.command}")
-        return [Triggered(self.snapshot(), "claim", triggers, tuple(evidence))] if triggers else []
+        found = Triggered(self.snapshot(), "claim", triggers, tuple(evidence), same_as)
+        return [found] if triggers else []
 
     def snapshot(self) -> Run:
         """With its signals as they are now, which may be newer than the last look."""

@@ -136,6 +136,12 @@ class _Reader:
 
     def _message(self, at: Origin, run: Progress, data: Record) -> Iterator[Event]:
         requests = tables(data.get("toolRequests"))
+        only_fetches = {request.get("name") for request in requests} == {"read_agent"}
+        if only_fetches and not any(map(data.get, ("model", "content", "outputTokens"))):
+            # Copilot fetches a finished subagent's answer by itself, with no request to the model.
+            for id in (string(request["toolCallId"]) for request in requests):
+                self._open.put(id, make_call(at, id, "read_agent", None))
+            return
         yield from run.session(at, model=_model(data.get("model")))
         yield from run.turn(at)
         yield from run.prose(at, string(data.get("reasoningText")), reasoning=True)

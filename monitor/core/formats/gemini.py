@@ -160,6 +160,10 @@ class _Reader:
         id = string(recorded["id"])
         call = make_call(at, id, string(recorded["name"]), recorded.get("args"))
         if self._is_new(key):
+            if call.kind == "finish":  # a subagent's final reply is only here
+                reply = call.input.get("result")
+                reply = reply.get("response") if isinstance(reply, dict) else reply
+                yield from self._run.prose(at, reply if isinstance(reply, str) else "")
             yield from self._run.call(call)
         if _is_settled(recorded) and self._is_new(f"{key}/result"):
             yield _outcome(call, recorded).result(at, id)

@@ -11,7 +11,7 @@ Three things can ask for a stop:
 An order and the policy both wait until the transcript is read to its end, and lapse if the run is
 over. A run with a hook is then halted at its next tool call. Any other is signalled, unless there
 is `_doubt_about` its process or, for a subagent, its session. All of this is asked again just
-before the first signal. An unattended agent that goes on after its halt, or stays, is signalled too.
+before the first signal. An unattended agent that outlives its halt is signalled too.
 """
 
 from msgspec.structs import asdict, replace

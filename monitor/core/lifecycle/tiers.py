@@ -78,7 +78,7 @@ def _act(
     key = digest("decision", run.id, state.episode, trigger.tier, False, trigger.rule)
     decision = Decision(
         key=digest(terms.owner, key),
-        same_as=digest(key, action),
+        same_as=digest(found.same_as or key, trigger.tier, action),
         run=run.id,
         path=run.path,
         tier=trigger.tier,
