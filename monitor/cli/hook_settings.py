@@ -16,8 +16,12 @@ from monitor.core.errors import UsageError
 from monitor.files.drafts import write_whole
 from monitor.files.text import read_text
 
-# The first form is what earlier releases installed.
-_OURS = re.compile(r" -P -m monitor hook \S+$| -I -S .*/monitor/cli/hook\.py'? ")
+_WORD = r"(?:'[^']*'|\"'\"|[^\s;&|'\"])+"
+# The first form is what earlier releases installed. What a user has added to is theirs.
+_OURS = re.compile(
+    rf"\A{_WORD} (?:-P -m monitor hook {_WORD}"
+    rf"|-I -S {_WORD}(?:(?<=/cli/hook\.py)|(?<=/cli/hook\.py'))(?: {_WORD}){{3}} \|\| true)\Z"
+)
 
 
 @dataclass(frozen=True)

@@ -47,17 +47,18 @@ class Conversations:
     """Make it before the child starts."""
 
     def __init__(self) -> None:
-        self._since = time.time()
+        self._since = self._without_sdk_at = time.time()
         self._scripts: dict[int, _Script] = {}  # ours, kept after they end
         self._judged: set[Path] = set()
         self._found: list[Path] = []
 
     def find(self, pids: Collection[int]) -> list[Path]:
         """The event folders that these processes or their descendants have written. Slow."""
-        table = system.snapshot()
+        now, table = time.time(), system.snapshot()
         family = set(system.family(list(pids), table))
         self._scripts |= {pid: script for pid in family if (script := _script(pid))}
-        ours = set(self._scripts.values())
+        if not (ours := set(self._scripts.values())):
+            self._without_sdk_at = now  # so what is written by now is another's
         places = {place for script in ours for place in script.places}
         found = {each for place in places for each in _below(place)} - self._judged
         if not (written := sorted(filter(self._was_written, found))):
@@ -82,7 +83,7 @@ class Conversations:
 
     def _was_written(self, conversation: Path) -> bool:
         with suppress(OSError):
-            return (conversation / "events").stat().st_mtime >= self._since
+            return (conversation / "events").stat().st_mtime >= self._without_sdk_at
         return False
 
 

@@ -60,7 +60,9 @@ class Strays(NamedTuple):
         if not (tied or untied):
             return Found([], [])
         others = self._others(table, tree)
-        hosts = _hosts_of(others, table)
+        # A person may be using what has a terminal, as in a tmux server that the agent started.
+        attended = set(filter(signs.has_terminal, system.family(tied, table)))
+        hosts = attended | _hosts_of(others | attended, table)
         return Found(
             [pid for pid in tied if pid not in others and pid not in hosts],
             [pid for pid in (*untied, *hosts.intersection(tied)) if pid not in others],

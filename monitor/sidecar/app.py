@@ -87,7 +87,7 @@ class Sidecar:
         recorder = Recorder(database, journal, Notary(signer), courier, metrics)
         registry = Registry(database, journal, recorder, notices, policies, metrics)
         watcher = self._watcher = Watcher(settings.roots, metrics.errors.labels("watch").inc)
-        files = SessionFiles(None if settings.guessing else watcher, registry)
+        files = SessionFiles(watcher, registry)
         reader = Reader(
             database, journal, recorder, registry, policies, metrics, marker, files, settings.format
         )

@@ -1,8 +1,12 @@
 """Which records of a transcript are live, and which are history."""
 
 import time
+from collections import Counter
+
+from monitor.core.events import Event, Prompt, Turn, Usage
 
 LIVE_SECONDS = 300
+SLACK_SECONDS = 30  # between our clock and that of `run`'s child
 ARRIVAL_SECONDS = 1.0  # for a file to be copied or forked into place
 
 
@@ -28,5 +32,32 @@ class Liveness:
         self._was_at_the_end = at_the_end
 
     def is_live(self, timestamp: float, now: float) -> bool:
-        oldest = now - LIVE_SECONDS if self._not_before is None else self._not_before
+        oldest = (
+            now - LIVE_SECONDS if self._not_before is None else self._not_before - SLACK_SECONDS
+        )
         return not self.arriving or timestamp > oldest
+
+
+class Spending:
+    """Counts live turns and tokens, and takes back those that prove to be a fork's history."""
+
+    def __init__(self, started: float | None) -> None:
+        self._started = started or 0.0
+        self._maybe_copied: Counter[str] = Counter()
+
+    def note(self, event: Event, spent: Counter[str], *, arriving: bool) -> None:
+        is_older = (event.at.time or self._started) < self._started
+        more = {}
+        if isinstance(event, Turn):
+            more["turns"] = 1
+        elif isinstance(event, Usage):
+            more["tokens"] = event.input_tokens + event.output_tokens
+        elif isinstance(event, Prompt) and not is_older:
+            self.take_back(spent)
+        if more:
+            spent.update(more)
+            self._maybe_copied.update(more if arriving and is_older else {})
+
+    def take_back(self, spent: Counter[str]) -> None:
+        spent.subtract(self._maybe_copied)
+        self._maybe_copied.clear()

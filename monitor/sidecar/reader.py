@@ -32,7 +32,6 @@ log = structlog.get_logger()
 
 PATIENCE_SECONDS = 0.05  # with one thread; then another takes over the transcripts behind it
 FRESH_SECONDS = 0.5  # a busy transcript always has unread bytes, but none may be older than this
-CLOCK_SLACK_SECONDS = 30
 OPENED_AT_START = 64
 CATCHING_UP_AT_ONCE = 2
 
@@ -85,7 +84,7 @@ class Reader:
         self._session_files = session_files
         self._format = format
         # `run` keeps no cursors, and what is older than its child is not its child's work.
-        self._not_before = time.time() - CLOCK_SLACK_SECONDS if policies.owner == "run" else None
+        self._not_before = time.time() if policies.owner == "run" else None
         self._let_go: dict[Path, Stamp] = {}  # by `run`
         self._started_ns = time.time_ns()
         self._fresh: dict[OpenTranscript, None] = {}  # just changed, oldest first
@@ -313,8 +312,8 @@ class Reader:
         if update.skipped or update.faults:
             metrics.skipped_lines.inc(update.skipped)
             metrics.errors.labels("internal").inc(update.faults)
-        if update.live_turns or update.live_tokens:
-            self.spent[update.format].update(turns=update.live_turns, tokens=update.live_tokens)
+        if update.spent:
+            self.spent[update.format].update(update.spent)
 
     def _failed(self, each: OpenTranscript, error: Exception) -> None:
         expected = isinstance(error, OSError | StoreError)

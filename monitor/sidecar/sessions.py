@@ -21,15 +21,14 @@ SESSION_FILE_SECONDS = 1.0  # an agent may print a turn before it has saved it
 
 
 class SessionFiles:
-    def __init__(self, watcher: Watcher | None, registry: Registry) -> None:
-        """Without a watcher, every transcript is read: `run` has chosen among them already."""
+    def __init__(self, watcher: Watcher, registry: Registry) -> None:
         self._watcher = watcher
         self._registry = registry
 
     def is_read_elsewhere(self, printed: Format, run: Run, *, live: bool) -> bool:
         """Whether we follow a file that says all that this stream does. For threads."""
         richer, session = session_format(printed), run.session
-        if richer is None or richer is printed or not session or self._watcher is None:
+        if richer is None or richer is printed or not session:
             return False
         until = time.monotonic() + live * SESSION_FILE_SECONDS
         while not (found := self._follows(richer, session)) and time.monotonic() < until:
@@ -41,7 +40,7 @@ class SessionFiles:
         if any((run.format, run.session) == (format.name, session) for run in runs):
             return True
         # The agents put at least the start of a session's id into the name of its file.
-        for header in map(Header, self._watcher.paths_with(session[:8]) if self._watcher else ()):
+        for header in map(Header, self._watcher.paths_with(session[:8])):
             header.read_on()
             if header.format is format and header.session == session:
                 return True

@@ -3,16 +3,16 @@
 import math
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import structlog
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from monitor.core.audit.records import Claim
-from monitor.core.events import Event, Origin, Skipped, Turn, Usage
+from monitor.core.events import Event, Origin, Skipped
 from monitor.core.findings import Closed, Finding, Look, Triggered
 from monitor.core.lifecycle.inputs import Input, Lost, Progressed
 from monitor.core.pipeline import Pipeline
@@ -21,7 +21,7 @@ from monitor.core.records import AboutRun
 from monitor.core.run import Run
 from monitor.ledger.appending import Redacted, redacted
 from monitor.sidecar.crash_marker import CrashMarker
-from monitor.sidecar.liveness import Liveness
+from monitor.sidecar.liveness import Liveness, Spending
 from monitor.sidecar.registry import Lineage
 from monitor.sidecar.sessions import SessionFiles
 from monitor.store.cursors import Cursor
@@ -55,8 +55,7 @@ class Update(Struct, kw_only=True):
     news: list[Met | ForRun | ForLedger | Look | Cursor] = []
     skipped: int = 0
     faults: int = 0  # of our own
-    live_turns: int = 0
-    live_tokens: int = 0
+    spent: Counter[str] = field(default_factory=Counter)  # live "turns" and "tokens"
 
     began: float = 0.0  # by the monotonic clock
     position: Cursor = Cursor()
@@ -109,7 +108,9 @@ class Transcript:
         self._not_before = not_before
         self._liveness = Liveness(not_before, 0)
         self._subagents: SubagentWork | None = None
-        self._is_duplicate: bool | None = None  # a stream whose session file is followed too
+        self._spending = Spending(not_before)
+        self._session: str | None = None
+        self._is_duplicate = False  # it is a stream, and that session's file is followed too
         self._seen = 0  # lines that were live or history before this reading
         self._lock = threading.Lock()
         self._pipeline: Pipeline | None = None
@@ -200,7 +201,8 @@ class Transcript:
         if self._cursor != Cursor() and (self._replaced or opening != self._cursor.opening):
             cursor, self._fatal = Cursor("", opening, cursor.generation + 1), frozenset()
             self._seen = 0
-        self._cursor, self._replaced, self._is_duplicate = cursor, False, None
+        self._cursor, self._replaced = cursor, False
+        self._session, self._is_duplicate = None, False
         self._liveness = Liveness(self._not_before, self._seen)
         self._subagents = SubagentWork(path, format)
         update.news.append(cursor)
@@ -220,8 +222,6 @@ class Transcript:
             at = event.at
             at_line(at.line)
             self._lines = max(self._lines, at.line)
-            if self._is_duplicate:
-                continue
             written = min(at.time or self._follower.modified, now)
             live = (
                 at.line > self._seen and not batch.history and self._liveness.is_live(written, now)
@@ -229,18 +229,18 @@ class Transcript:
             pipeline.witness(self._subagents.before(event))
             findings = self._find(pipeline, event, update)
             if live and self._liveness.arriving and self._were_chained_elsewhere(findings):
-                live, update.live_turns, update.live_tokens = False, 0, 0
-            if run := pipeline.run_of(at.agent):
-                if self._is_duplicate is None:
-                    self._is_duplicate = self._session_files.is_read_elsewhere(
-                        format, run, live=live
-                    )
-                if self._is_duplicate:
-                    continue
+                live = False
+                self._spending.take_back(update.spent)
+            run = pipeline.run_of(at.agent)
+            if run and run.session != self._session:
+                self._session = run.session
+                self._is_duplicate = self._session_files.is_read_elsewhere(format, run, live=live)
+            if self._is_duplicate:
+                continue
+            if run:
                 live = self._note(run, live, modified if live else written, update)
-                update.live_turns += live and type(event) is Turn
-                if live and type(event) is Usage:
-                    update.live_tokens += event.input_tokens + event.output_tokens
+            if live:
+                self._spending.note(event, update.spent, arriving=self._liveness.arriving)
             for finding in findings:
                 if not isinstance(finding, Skipped) or at.line > self._seen:
                     self._pass_on(finding, live, update)

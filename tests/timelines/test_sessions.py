@@ -3,11 +3,14 @@
 import json
 import os
 import sys
+import threading
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
+from tests.formats import writers
 from tests.live import ENFORCE, entries, eventually, policy_file
 from tests.scenes import hook
 from tests.transcripts import (
@@ -227,3 +230,75 @@ def test_run_says_that_it_sees_nothing_while_its_child_works(
     assert [(body["type"], cause in body["summary"]) for body in receiver.bodies] == [
         ("run.unseen", True)
     ]
+
+
+PRELUDE = f"""
+import json, os, sys, time
+sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+from datetime import UTC, datetime, timedelta
+from tests.transcripts import *
+def saved(writer):
+    return open(os.path.expanduser(f"~/.claude/projects/{{writer.session}}.jsonl"), "a", buffering=1)
+def stream(text):
+    for r in objects(text):
+        said = {{"type": r["type"], "message": r["message"], "session_id": r["sessionId"]}}
+        print(json.dumps(said | {{"parent_tool_use_id": None}}), flush=True)
+"""
+
+
+@pytest.fixture
+def capped(turnwatch, home):
+    (home / ".claude" / "projects").mkdir(parents=True)
+    options = ("run", "--enforce", "--max-turns=10", "--")
+    return lambda code: turnwatch(*options, sys.executable, "-c", PRELUDE + code).returncode
+
+
+def test_a_cap_leaves_out_what_a_fork_copied_a_moment_ago(capped):
+    code = """
+writer = Claude(time=datetime.now(UTC) - timedelta(seconds=20))
+copied, writer._time = writer(*healthy(20), Say("Done.")), None
+(file := saved(writer)).write(copied + writer.prompt("Go on.") + writer(Shell("ls")))
+time.sleep(3)
+"""
+    assert capped(code) == 0
+
+
+def test_a_cap_counts_a_later_session_that_is_only_printed(capped):
+    code = """
+first, second = Claude(), Claude()
+(file := saved(first)).write(text := first(*healthy(2), Say("Done.")))
+stream(text)
+time.sleep(3)
+stream(second(*healthy(20)))
+time.sleep(60)
+"""
+    assert capped(code) == 143
+
+
+def test_a_neighbours_session_does_not_become_ours_when_it_ends(turnwatch, home, tmp_path):
+    path = home / ".codex" / "sessions" / "rollout-neighbour.jsonl"
+    path.parent.mkdir(parents=True)
+    ours = append(tmp_path / "codex", "import time; open('up', 'w'); time.sleep(5)")
+
+    def neighbour():
+        eventually((tmp_path / "up").exists)
+        with path.open("a", buffering=1) as file:
+            file.write(
+                writers.codex(healthy(20)).replace(writers.TIME, datetime.now(UTC).isoformat())
+            )
+            time.sleep(2)
+        path.touch()
+
+    (thread := threading.Thread(target=neighbour)).start()
+    done = turnwatch("run", "--enforce", "--max-turns=10", "--", sys.executable, ours, cwd=tmp_path)
+    thread.join()
+    assert (done.returncode, "no turn" in done.stderr) == (0, True)
+
+
+def test_hooks_install_keeps_a_command_that_a_user_chained_to_ours(turnwatch, home):
+    theirs = "notify-me; python -P -m monitor hook http://127.0.0.1:9747"
+    settings = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": theirs}]}]}}
+    path = append(home / ".claude" / "settings.json", json.dumps(settings))
+    for order in ("--install", "--remove"):
+        assert turnwatch("hooks", order, "--agent", "claude").returncode == 0
+    assert json.loads(path.read_text()) == settings

@@ -60,7 +60,9 @@ class CapKeeper:
                 continue
             if cap.rule != "max_time":
                 await self._let_it_finish()
-            if not self._report(self._passed() or cap).terms.enforce:
+            if (cap := self._passed()) is None:  # it was a fork's history
+                continue
+            if not self._report(cap).terms.enforce:
                 return
             await anyio.sleep(RETRY_SECONDS)  # if the child outlives that, it is tried again
 

@@ -38,6 +38,7 @@ class Discovery:
         self._printed_turn_at: float | None = None
         self._ours: dict[Path, Header] = {}
         self._others: dict[Path, Header] = {}  # that changed since the child started
+        self._disputed: set[Path] = set()  # another process may have written them
         self._changed: set[Path] = set()
         self._conversations = Conversations()
         self._polled: dict[Path, Stamp | None] = {}  # ours, but not in a watched folder
@@ -107,10 +108,12 @@ class Discovery:
                 self._follow(self._others.pop(path))
         if output and output.format and output.path not in self._ours:
             richer = session_format(output.format)
-            if not richer or (patience_is_over and not self._follows(richer.name)):
-                self._follow(output)
-            elif self._spool and self._follows(richer.name):
+            has_file = richer and self._follows(richer.name)
+            if has_file and not output.session:  # nothing in it could tell a later session apart
+                assert self._spool
                 self._spool.discard()
+            elif has_file or patience_is_over or not richer:
+                self._follow(output)
         return bool(changed - self._ours.keys())
 
     def _follows(self, format: str) -> bool:
@@ -130,29 +133,46 @@ class Discovery:
         format, output = header.format, self._output
         if format is None:
             return False
-        printed = output and output.format
-        if output and printed and output.path in self._ours and session_format(printed) is format:
-            return False  # it came too late, and would say it all again
+        printed = output.format if output and output.path in self._ours else None
+        is_late = printed and session_format(printed) is format and not self._follows(format.name)
+        if output and is_late and output.session in (None, header.session):
+            return False  # the output has said it all already
         sessions = {each.session for each in (*self._ours.values(), output) if each} - {None}
         if header.session in sessions or header.parent in sessions:
             return True
         table = system.snapshot()
         family = set(system.family([self._child.pid, *self._child.orphans()], table))
         found = find_process(header.path, format, header.session, header.cwd)
+        running = {pid for pid in table if signs.runs(pid, format.programs)}
         if not isinstance(found, str):
             with found:
-                return found.pid in family
+                if found.pid in family:
+                    return True
+        rivals = running - family if format.process == "open-file" else set()
+        if (
+            not isinstance(found, str)
+            or rivals
+            or signs.writers([header.path], table.keys() - family)
+        ):
+            self._disputed.add(header.path)  # for good: a rival that has ended is still its writer
+        if header.path in self._disputed or _is_elsewhere(header.cwd, running):
+            return False
         if ended:  # nobody writes it any more, and it is the work of this program in this folder
             named = {Path(word).name for word in self._child.command}
             fits = _is_here(header.cwd) and not named.isdisjoint(format.programs)
             return fits and not header.parent and not self._follows(format.name)
-        running = {pid for pid in table if signs.runs(pid, format.programs)}
         # An agent with no sign of its own is ours if no other of its kind is running.
-        return format.process == "open-file" and bool(running) and running <= family
+        return format.process == "open-file" and bool(running)
 
 
-def _is_here(folder: str | None) -> bool:
+def _is_here(folder: str | None, here: str | None = ".") -> bool:
     try:
-        return bool(folder) and Path.cwd().samefile(folder or "")
+        return bool(folder and here and Path(here).samefile(folder))
     except (OSError, ValueError):
         return False
+
+
+def _is_elsewhere(folder: str | None, pids: set[int]) -> bool:
+    """Whether it names a real folder that is neither ours nor that of one of these processes."""
+    exists = _is_here(folder, folder)
+    return exists and not any(_is_here(folder, at) for at in (".", *map(signs.folder_of, pids)))

@@ -70,8 +70,9 @@ class Spool:
     def __exit__(self, *_: object) -> None:
         """The relay stays for as long as something that the child started holds the pipe."""
         os.close(self.descriptor)
-        self._ask_to_flush()
-        self._flushed.wait()
+        if not self._flushing:  # else it is done, or a signal said not to wait
+            self._ask_to_flush()
+            self._flushed.wait()
         self.path.unlink(missing_ok=True)
         with self._control, suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
