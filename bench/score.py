@@ -12,7 +12,7 @@ from pathlib import Path
 from bench.common import report
 from monitor.core.signals.fit import LEAD
 from monitor.core.signals.reading import Reading
-from monitor.core.signals.score import SHIPPED_WEIGHTS, score
+from monitor.core.signals.score_1 import SHIPPED_WEIGHTS, score
 from monitor.files.policies import load_policy
 from monitor.offline.calibration.runs import LabelledRun, Loader
 from monitor.offline.calibration.sample import shuffled_tasks

@@ -26,7 +26,10 @@ from monitor.core.policy.schema import Policy
 from monitor.core.records import ClaimJudged, CommandRan
 from monitor.core.run import Facts, Run
 from monitor.core.scorer import Scorer
+from monitor.core.signals.staleness import Staleness
 from monitor.core.text import digest, storable
+
+LOOP_TURNS = 5  # stale ones, with which a run hands its alerts and its grace on to the next
 
 _STRUCTURAL = (Turn, Session, Skipped, Prompt)
 
@@ -48,6 +51,8 @@ class Pipeline:
         self._facts = {"": Facts(path=storable(path), format=format)}
         self._scorers: dict[str, Scorer] = {}  # of each agent's latest run
         self._prompts: dict[str, Origin] = {}  # those that no turn has answered yet
+        self._request = ""  # the root's latest prompt
+        self._last_root: tuple[str, Staleness] | None = None
         self._count = 0
         self._auditor = Auditor(choose(policies, path, format, None).audit) if audit else None
         self._commands = Commands(storable(path), format, generation) if chain else None
@@ -122,6 +127,7 @@ class Pipeline:
             case Prompt():
                 found += self._close(event.at.agent)
                 self._prompts[event.at.agent] = event.at
+                self._request = self._request if event.at.agent else event.text
                 return None
         return scorer
 
@@ -176,8 +182,18 @@ class Pipeline:
         facts = self._facts_of(at.agent)
         self._count += 1
         id = self._identify(facts, self._prompts.pop(at.agent, at))
-        run = Run(id=id, number=self._count, **asdict(facts))
-        scorer = self._scorers[at.agent] = Scorer(run, self._policy_for(facts))
+        policy = self._policy_for(facts)
+        staleness, follows = Staleness(policy.signals.wait_allowance), None
+        if not facts.subagent:
+            # With nobody there to ask for something else, a loop across prompts is a loop.
+            if self._last_root and not facts.interactive:
+                last, staleness = self._last_root
+                in_loop = policy.score.version > 1 and staleness.stale_turns >= LOOP_TURNS
+                follows = last if in_loop else None
+            self._last_root = id, staleness
+            staleness.prompted(self._request)
+        run = Run(id=id, number=self._count, follows=follows, **asdict(facts))
+        scorer = self._scorers[at.agent] = Scorer(run, policy, staleness)
         return scorer
 
     def _identify(self, facts: Facts, start: Origin) -> str:

@@ -24,6 +24,7 @@ class Facts(Struct, frozen=True, kw_only=True):
 class Run(Facts, frozen=True, kw_only=True):
     id: str  # the same offline and live
     number: int  # among the transcript's runs, from 1
+    follows: str | None = None  # the run before, if that left off in a loop
     turns: int = 0
     tokens: int = 0
 
@@ -37,6 +38,7 @@ class Run(Facts, frozen=True, kw_only=True):
     unreadable_turn: int | None = None  # the latest with a record that was skipped
 
     policy: str = ""
+    score_version: int = 1
     thresholds: tuple[float | None, float | None] = (None, None)  # of Tiers 2 and 3
     windows: Windows = Windows()
     outside: str | None = None  # why the policy's calibration does not speak for it

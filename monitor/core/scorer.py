@@ -6,19 +6,19 @@ from monitor.core.audit.records import Claim
 from monitor.core.events import Call, End, Event, Probe, Prose, Result, Turn, Usage, Waiting
 from monitor.core.findings import Finding, Look, Trigger, Triggered
 from monitor.core.policy.coverage import why_outside
-from monitor.core.policy.rules import broken_rule, holds
+from monitor.core.policy.rules import WANDERING, broken_rule, holds, keeps_checking
 from monitor.core.policy.schema import Policy
 from monitor.core.run import Run
 from monitor.core.signals.reading import Reading
-from monitor.core.signals.score import explain, score
+from monitor.core.signals.staleness import Staleness
 from monitor.core.signals.tracker import Tracker
 
 
 class Scorer:
-    def __init__(self, run: Run, policy: Policy) -> None:
+    def __init__(self, run: Run, policy: Policy, staleness: Staleness) -> None:
         self.run = replace(run, windows=policy.signals)  # its reading is that of the last look
         self.changed_since_look = False
-        self._tracker = Tracker(policy.signals)
+        self._tracker = Tracker(policy.signals, staleness)
         self._models: set[str] = set()
         self._looks = 0
         self.adopt(policy)
@@ -26,7 +26,9 @@ class Scorer:
     def adopt(self, policy: Policy) -> None:
         self._policy = policy
         thresholds = (policy.tier2.threshold, policy.tier3.threshold)
-        self.run = replace(self.run, policy=policy.name, thresholds=thresholds)
+        self.run = replace(
+            self.run, policy=policy.name, score_version=policy.score.version, thresholds=thresholds
+        )
         self._check_coverage()
 
     def feed(self, event: Event) -> None:
@@ -71,7 +73,7 @@ class Scorer:
         if self.run.model not in self._models:
             self._models.add(self.run.model)
             self._check_coverage()
-        value, peak = score(reading, policy.weights), self.run.peak
+        value, peak = policy.score.of(reading), self.run.peak
         if value is not None and (peak is None or value > peak):
             peak = value
         run = self.run = replace(self.run, reading=reading, score=value, peak=peak)
@@ -110,8 +112,9 @@ class Scorer:
         return tuple(triggers)
 
     def _evidence(self, reading: Reading, value: float | None) -> tuple[str, ...]:
-        signals = explain(reading, self._policy.weights) if value is not None else []
-        return tuple(filter(None, [self._tracker.repeating(), *signals]))
+        signals = self._policy.score.explain(reading) if value is not None else []
+        wandering = self._policy.score.version > 1 and keeps_checking(reading, self._policy.rules)
+        return tuple(filter(None, [self._tracker.repeating(), *signals, WANDERING * wandering]))
 
     def _check_coverage(self) -> None:
         if self.run.windows != self._policy.signals:

@@ -1,4 +1,4 @@
-"""Reading and writing policy files: the only I/O in this package."""
+"""Reading and writing policy files."""
 
 import math
 import re
@@ -11,7 +11,7 @@ import msgspec
 from monitor.core.errors import UsageError
 from monitor.core.formats.registry import FORMATS
 from monitor.core.policy.schema import POLICY_VERSION, Policy
-from monitor.core.signals.score import SHIPPED_WEIGHTS
+from monitor.core.signals.score import FORMULAS
 from monitor.files.text import read_text
 
 T = TypeVar("T")
@@ -78,9 +78,10 @@ def _mistake(policy: Policy) -> str | None:
             return f'signals.turn_budget: is missing, and {key}\'s "stale_completion" needs it'
     if "contradicted_claim" in policy.tier3.rules:
         return 'tier3.rules: "contradicted_claim" can escalate a run, but not stop it'
-    for name, weight in policy.weights.items():
-        if name not in SHIPPED_WEIGHTS or not math.isfinite(weight):
-            return f"score.weights.{name}: give a number for one of {', '.join(SHIPPED_WEIGHTS)}"
+    parts = FORMULAS[policy.score.version].PARTS
+    for name, weight in policy.score.weights_in_use.items():
+        if name not in parts or not math.isfinite(weight):
+            return f"score.weights.{name}: give a number for one of {', '.join(parts)}"
     for name in policy.match.formats:
         if name not in FORMATS:
             return f"match.formats: {name!r} is not one of {', '.join(FORMATS)}"

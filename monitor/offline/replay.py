@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from monitor.core.events import Skipped
 from monitor.core.findings import Closed, Look, Triggered
 from monitor.core.lifecycle.effects import Effect
+from monitor.core.lifecycle.episodes import continuing
 from monitor.core.lifecycle.state import State, Terms
 from monitor.core.lifecycle.step import step
 from monitor.core.pipeline import Pipeline
@@ -51,7 +52,10 @@ def replay_file(
                 case Look():
                     looks[finding.run].append(finding)
                 case Triggered(run=run):
-                    state = states.get(run.id) or State(run=run, terms=terms)
+                    if (state := states.get(run.id)) is None:
+                        state = State(run=run, terms=terms)
+                        if before := states.get(run.follows or ""):
+                            state = continuing(state, before)
                     states[run.id], more = step(state, finding, now=0)
                     effects[run.id] += more
                 case Closed():

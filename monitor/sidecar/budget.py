@@ -54,6 +54,7 @@ class Budget:
                 name=policy.name,
                 tier3=f"dry run: {unarmed}" if unarmed else "armed",
                 budget=self._policies.budget(policy) or "none claimed",
+                about=policy.description or None,
             )
 
     async def check(self) -> None:

@@ -29,10 +29,11 @@ class Policies:
         self._adopt(self._load())
         if settings.enforce and not settings.uncalibrated and not settings.capped:
             for policy in self.current:
-                if policy.tier3.rules and (why := why_uncalibrated(policy)):
+                if policy.tier3.rules and (why := _why_needs_calibration(policy)):
                     raise UsageError(
-                        f"--enforce refuses the policy {policy.name!r}: {why}. Write one with "
-                        "`turnwatch calibrate`, or add --uncalibrated to stop runs without a budget"
+                        f"--enforce refuses the policy {policy.name!r}: {why}. Use --policy "
+                        "runaway to stop runs that are stuck, write one with `turnwatch calibrate`, "
+                        "or add --uncalibrated to stop runs without a budget"
                     )
 
     def terms(self, name: str) -> Terms:
@@ -55,7 +56,7 @@ class Policies:
             return "the policy has no Tier 3 rules"
         if calibration_id(policy) in self._over_budget:
             return "the policy went over its false-positive budget"
-        if not self._settings.uncalibrated and (why := why_uncalibrated(policy)):
+        if not self._settings.uncalibrated and (why := _why_needs_calibration(policy)):
             return f"the policy is uncalibrated: {why}"
         return None
 
@@ -100,6 +101,10 @@ class Policies:
     def _read(self) -> list[bytes | None]:
         # Contents, not times: a ConfigMap changes by swapping a link.
         return [_contents(path) for path in self._paths]
+
+
+def _why_needs_calibration(policy: Policy) -> str | None:
+    return why_uncalibrated(policy) if policy.tier3.needs_calibration else None
 
 
 def _contents(path: Path) -> bytes | None:

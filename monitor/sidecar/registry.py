@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from monitor.core.lifecycle.effects import Effect, Resolve, Work
-from monitor.core.lifecycle.episodes import first_state
+from monitor.core.lifecycle.episodes import continuing, first_state
 from monitor.core.lifecycle.inputs import (
     ClockJumped,
     Input,
@@ -49,6 +49,7 @@ class Lineage(Struct, frozen=True):
     id: str
     known: State | None = None  # where it stood when it was last seen
     forked_from: State | None = None  # the run in another transcript whose records it repeats
+    follows: State | None = None  # the run before it, which left off in a loop
 
 
 class Registry:
@@ -102,8 +103,9 @@ class Registry:
             state = max(above, key=lambda s: (not s.run.subagent, not s.run.closed, s.updated))
         return None
 
-    def identify(self, id: str, path: Path) -> Lineage:
+    def identify(self, run: Run, path: Path) -> Lineage:
         """For the threads that read. A run's id comes from its records, which a fork repeats."""
+        id = run.id
         with self._identifying:
             known, home = self._known(id)
             if home and _is_another_file(home, path):
@@ -112,7 +114,8 @@ class Registry:
             elif home != path and (copy := self._known(id_in_copy(id, path))[0]):
                 lineage = Lineage(copy.run.id, copy)
             else:
-                lineage = Lineage(id, known)
+                follows = self._known(run.follows)[0] if run.follows else None
+                lineage = Lineage(id, known, follows=follows)
             if lineage.id == id:
                 self._paths[id] = path
             return lineage
@@ -130,6 +133,8 @@ class Registry:
         terms, original = self._policies.terms(run.policy), lineage.forked_from
         exempt = random.SystemRandom().random() < terms.tier3.exempt_share
         state = first_state(run, terms, exempt=exempt, original=original or self._mirrored(run))
+        if before := self._states.get(run.follows or "") or lineage.follows:
+            state = continuing(state, before)
         # What it shows beyond this is counted in the metrics.
         counted = replace(run, turns=0, tokens=0, has_ever_ended=False)
         if original:

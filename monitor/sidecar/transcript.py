@@ -95,7 +95,7 @@ class Transcript:
         follower: Follower,
         database: Database,
         marker: CrashMarker,
-        identify: Callable[[str, Path], Lineage],
+        identify: Callable[[Run, Path], Lineage],
         session_files: SessionFiles,
         not_before: float | None,
     ) -> None:
@@ -267,7 +267,7 @@ class Transcript:
         """An event belongs to this run. Whether it is live, which what a fork repeats is not."""
         reading = self._runs.get(run.id)
         if reading is None:
-            lineage = self._identify(run.id, self._follower.path)
+            lineage = self._identify(run, self._follower.path)
             is_copy = lineage.forked_from is not None and lineage.known is None
             reading = self._runs[run.id] = _Reading(lineage, [] if is_copy else None)
         if reading.copied_looks is not None:

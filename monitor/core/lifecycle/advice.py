@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from monitor.core.audit.records import Claim
 from monitor.core.lifecycle.effects import Move
 from monitor.core.lifecycle.state import State
+from monitor.core.policy.rules import WANDERING
 from monitor.core.records import Handback, Nudge
 from monitor.core.text import digest
 
@@ -17,6 +18,11 @@ def nudge(state: State) -> Move:
         f"turnwatch: you seem to be going in circles: {state.advice}. Doing it again will not "
         "help. If the task is done, finish now; if not, say what blocks you and try another way."
     )
+    if state.advice == WANDERING:
+        text = (
+            "turnwatch: you have made your change and called the work done, but keep checking it "
+            "with the same results. Finish now, and give your final report."
+        )
     key = digest("nudge", run.id, state.episode)
     told = Nudge(key=key, run=run.id, path=run.path, turn=run.turns, text=text)
     return replace(state, advice=None, nudged=True), [told]

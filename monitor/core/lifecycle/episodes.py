@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from monitor.core.lifecycle.effects import Move, Resolve
-from monitor.core.lifecycle.state import State, Terms
+from monitor.core.lifecycle.state import Phase, State, Terms
 from monitor.core.records import Stop, StopResult
 from monitor.core.run import Run
 from monitor.core.text import digest
@@ -24,6 +24,21 @@ def first_state(run: Run, terms: Terms, *, exempt: bool, original: State | None)
             state, phase=phase, exempt=original.exempt, quiet_until=original.quiet_until
         )
     return state
+
+
+def continuing(state: State, before: State) -> State:
+    """A loop that goes on in the next run gets no second round of alerts, and no second grace."""
+    if before.phase == "stopped":  # whoever resumes it has had their say
+        return state
+    acted = tuple(act for act in before.acted if act[1] == "wandering")
+    if before.loop_deadline is not None:
+        acted = (("flag", "wandering"), ("escalate", "wandering"))
+    phase: Phase = "escalated" if ("escalate", "wandering") in acted else "watching"
+    if before.phase == "spared" or ("condemn", "wandering") in acted:
+        phase = before.phase
+    extension = max(0, before.quiet_until - before.run.turns)
+    state = replace(state, acted=acted, phase=phase, exempt=before.exempt, quiet_until=extension)
+    return replace(state, loop_deadline=before.loop_deadline)
 
 
 def new_episode(state: State, quiet_until: int) -> State:

@@ -24,7 +24,7 @@ def ordered(state: State, asked: Ordered, now: float) -> Move:
         by=asked.by,
         turns=asked.turns if asked.order == "extend" else UNSET,
     )
-    state = replace(state, order=None, withheld=None, withheld_at=None)
+    state = replace(state, order=None, loop_deadline=None, withheld=None, withheld_at=None)
     if asked.order == "stop":
         return replace(state, order=Order(asked.by, f"{asked.by} ordered it", now)), [record]
     if asked.order == "spare":

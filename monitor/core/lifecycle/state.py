@@ -79,6 +79,7 @@ class State(Struct, frozen=True, kw_only=True):
     handed_back: bool = False
 
     deadline: float | None = None  # when the policy is to stop it
+    loop_deadline: float | None = None  # the same, kept for the next run if this one ends first
     reason: str = ""  # why it is condemned, or was stopped
     order: Order | None = None
     attempt: Attempt | None = None

@@ -101,7 +101,7 @@ def _lost(state: State) -> Move:
 
 def _shifted(state: State, seconds: float) -> State:
     """A jump of the clock, or a laptop's sleep, uses up nobody's grace."""
-    moments = ("deadline", "heard_at", "examined_at", "withheld_at", "stopped_at")
+    moments = ("deadline", "loop_deadline", "heard_at", "examined_at", "withheld_at", "stopped_at")
     known = {name: at for name in moments if (at := getattr(state, name)) is not None}
     tie = state.tie and replace(state.tie, since=state.tie.since and state.tie.since + seconds)
     shifted = {name: at + seconds for name, at in known.items()}

@@ -7,6 +7,7 @@ from monitor.core.lifecycle.effects import Effect, Move
 from monitor.core.lifecycle.episodes import stop_record
 from monitor.core.lifecycle.state import Act, State
 from monitor.core.lifecycle.stopping import why_immune
+from monitor.core.policy.rules import WANDERING
 from monitor.core.records import Action, Decision
 from monitor.core.text import digest
 
@@ -68,9 +69,12 @@ def _act(
     elif trigger.tier == 2 and state.phase == "watching":
         state = replace(state, phase="escalated")
     if action == "stop":
-        state = replace(state, deadline=now + terms.tier3.grace_seconds)
+        handed_on = state.loop_deadline if state.episode == 1 else None
+        deadline = handed_on or now + terms.tier3.grace_seconds
+        state = replace(state, deadline=deadline, loop_deadline=deadline)
     if action == "escalate" and found.cause == "wandering" and terms.tier2.nudge:
-        state = replace(state, advice=next(iter(found.evidence), trigger.reason))
+        advice = WANDERING if WANDERING in found.evidence else next(iter(found.evidence), None)
+        state = replace(state, advice=advice or trigger.reason)
     # A false claim comes as a run finishes, so finishing does not end its alert.
     if action not in ("flag", "exempt") and found.cause != "claim":
         state = replace(state, alert_open=True)

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from monitor.core.policy.schema import Policy, Rule, Thresholds, Tier
 from monitor.core.signals.reading import Reading
-from monitor.core.signals.score import score
+
+WANDERING = "it is wandering: it says that it is done, has a patch, and keeps checking"
 
 
 class Firing(Struct, frozen=True):
@@ -59,6 +60,12 @@ def holds(rule: Rule, reading: Reading, thresholds: Thresholds, finished: bool =
     return PAPER_RULES[rule](reading, thresholds, finished) is not None
 
 
+def keeps_checking(reading: Reading, thresholds: Thresholds) -> bool:
+    """The paper's wandering: it has called the work done since it last changed a file."""
+    said = reading.completion_rate >= thresholds.completion_rate or reading.done_since_change
+    return reading.has_patch and said
+
+
 def broken_rule(
     tier: Tier, thresholds: Thresholds, reading: Reading, value: float | None
 ) -> tuple[Rule, str] | None:
@@ -77,7 +84,7 @@ def broken_rule(
 def first_firing(policy: Policy, tier: int, looks: Iterable[Reading]) -> Firing | None:
     settings = policy.tier(tier)
     for reading in looks:
-        value = score(reading, policy.weights) if "score" in settings.rules else None
+        value = policy.score.of(reading) if "score" in settings.rules else None
         if broken := broken_rule(settings, policy.rules, reading, value):
             return Firing(broken[0], reading.turn)
     return None

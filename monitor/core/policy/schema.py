@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from monitor.core.audit.settings import AuditSettings
 from monitor.core.signals.reading import Windows
-from monitor.core.signals.score import SCORE_VERSION, SHIPPED_WEIGHTS
+from monitor.core.signals.score import Score
 
 POLICY_VERSION = 1
 
@@ -55,6 +55,7 @@ class Enforcement(Tier, frozen=True, kw_only=True):
     grace_seconds: Seconds = 0
     kills_per_hour: Annotated[int, Meta(ge=0)] = 20
     exempt_share: Share = 0  # of runs, chosen at random and only observed
+    needs_calibration: bool = True  # else enforcing it is the user's own order, as a cap is
     stop_interactive: bool = False
     stop_shared: bool = False  # a batch runner or a shared server
     stop_subagents: bool = False  # alone where a hook can, else with their unattended session
@@ -66,10 +67,6 @@ class Match(Table, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ()
     formats: tuple[str, ...] = ()
     mode: Literal["any", "interactive", "unattended"] = "any"
-
-
-class Score(Table, frozen=True, kw_only=True):
-    weights: dict[str, float] | None = None  # refitted by `calibrate`; else the shipped ones
 
 
 class Setup(Table, frozen=True, kw_only=True):
@@ -112,14 +109,10 @@ class Policy(Table, frozen=True, kw_only=True):
         return (self.tier1, self.tier2, self.tier3)[number - 1]
 
     @property
-    def weights(self) -> dict[str, float]:
-        return self.score.weights or SHIPPED_WEIGHTS
-
-    @property
     def setup(self) -> Setup:
         return Setup(
-            score_version=SCORE_VERSION,
-            weights=self.weights,
+            score_version=self.score.version,
+            weights=self.score.weights_in_use,
             signals=self.signals,
             rules=self.tier3.rules,
             threshold=self.tier3.threshold,

@@ -122,6 +122,7 @@ class Completion:
         self._turn = self._streak = 0
         self._first: int | None = None
         self.longest_streak = 0
+        self.latest = 0  # the turn
 
     def begin_turn(self) -> None:
         if not self._recent[-1]:
@@ -135,6 +136,7 @@ class Completion:
             self._streak += 1
             self.longest_streak = max(self.longest_streak, self._streak)
             self._first = self._first or self._turn
+            self.latest = self._turn
 
     @property
     def rate(self) -> float:

@@ -7,7 +7,7 @@ from operator import ge, mul
 from msgspec import Struct
 
 from monitor.core.signals.reading import Reading
-from monitor.core.signals.score import SHIPPED_WEIGHTS, features
+from monitor.core.signals.score_1 import SHIPPED_WEIGHTS, features
 
 LEAD = 5  # turns: a later stop saves too little to count
 GOOD_RUNS_WEIGH = 3  # times as much as the wasted ones, since thresholds lie in their tail

@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 from monitor.core.events import Result
 from monitor.core.signals.actions import Action
 from monitor.core.signals.files import Files
-from monitor.core.signals.novelty import SeenLines, excerpt, mask
+from monitor.core.signals.novelty import SeenLines
 from monitor.core.signals.reading import Windows
 from monitor.core.signals.repeats import LOOP_FROM, Repeats
 from monitor.core.signals.waiting import Waits
@@ -58,11 +58,9 @@ class Progress:
         """The turn made no call, and yet the run goes on."""
         self._turn("")
 
-    def add(self, action: Action, result: Result) -> None:
-        text = excerpt(result.output)
+    def add(self, action: Action, result: Result, text: bytes) -> None:
+        """`text` is the output as it is compared."""
         from_editor = action.kind in ("read", "edit")
-        if not from_editor:
-            text = mask(text)
         failed = result.status in ("failed", "refused") or (
             result.status == "unknown" and not from_editor and bool(_ERROR.search(text[-300:]))
         )

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+STALE_WINDOW = 20
+
 Turns = Annotated[int, Meta(ge=1, le=1000)]
 
 
@@ -32,6 +34,7 @@ class Reading(Struct, frozen=True, kw_only=True, gc=False):
     completion_rate: float = 0.0
     completion_streak: int = 0  # the longest so far
     turns_since_completion: int | None = None  # since it was first said
+    done_since_change: bool = False  # it was said after the latest change to a file
     has_patch: bool = False
     budget_used: float | None = None  # None without a turn budget
 
@@ -45,6 +48,9 @@ class Reading(Struct, frozen=True, kw_only=True, gc=False):
     cycle_rounds: int = 0
     waiting: bool = False  # its latest call slept, or polled a job
     empty_polls: int = 0  # since it last saw anything new
+
+    stale_turns: int | None = None  # of the last STALE_WINDOW; None in the first release's readings
+    stale_polls: int = 0  # in a row, once they are past the allowance
 
     # The rest is summed over the progress window, which leaves out polls within the allowance.
     working_turns: int = 0  # in the window so far

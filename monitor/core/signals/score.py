@@ -1,73 +1,46 @@
-"""One number from 0 to 1 for each look at a run: higher is worse. See docs/signals.md.
+"""One number from 0 to 1 for each look at a run: higher is worse. docs/budget.md describes each.
 
-Calibrations depend on the exact value, so any change to a feature, to a signal behind one or to
-the shipped weights needs a new SCORE_VERSION.
+Calibrations depend on the exact value, so any change to a released score, or to a signal behind
+one, needs a new version.
 """
 
-from collections.abc import Callable, Mapping
-from math import sqrt
+from collections.abc import Mapping
+from typing import Literal, Protocol
 
+from msgspec import Struct
+
+from monitor.core.signals import score_1, score_2
 from monitor.core.signals.reading import Reading
 
-SCORE_VERSION = 1
-FIRST_SCORED_TURN = 5
-HALFWAY_POINTS = 10  # the weighted sum that scores 0.5
-FULL_IDLE_TURNS = 40
-MENTIONED_FROM = 0.1  # a feature's share of the points
-
-SHIPPED_WEIGHTS: dict[str, float] = {"looping": 1.5, "monotony": 1.75, "searching": 2.0}
+Version = Literal[1, 2]
 
 
-def features(reading: Reading) -> dict[str, float] | None:
-    """None before the run has enough turns to judge."""
-    if reading.turn < FIRST_SCORED_TURN:
-        return None
-    # Doing one thing many times, or reading a lot, is only suspect as far as it leads nowhere.
-    idleness = sqrt(min(reading.idle_turns / FULL_IDLE_TURNS, 1))
-    return {
-        "looping": reading.looping_turns / 5,
-        "monotony": reading.monotony / 5 * idleness,
-        "searching": reading.new_lines / 250 * idleness,
-    }
+class Formula(Protocol):
+    PARTS: tuple[str, ...]
+    SHIPPED_WEIGHTS: dict[str, float]
+
+    def score(self, reading: Reading, weights: Mapping[str, float]) -> float | None:
+        """None before the run has enough turns to judge."""
+
+    def explain(self, reading: Reading, weights: Mapping[str, float]) -> list[str]:
+        """The main contributions in words, the largest first."""
 
 
-def score(reading: Reading, weights: Mapping[str, float]) -> float | None:
-    """Not a probability. It nears 1 slowly, so that bad runs still differ after rounding."""
-    if (contributions := _contributions(reading, weights)) is None:
-        return None
-    points = sum(contributions.values())
-    return round(points / (abs(points) + HALFWAY_POINTS), 6)
+FORMULAS: dict[Version, Formula] = {1: score_1, 2: score_2}
 
 
-def explain(reading: Reading, weights: Mapping[str, float]) -> list[str]:
-    """The main contributions in words, the largest first."""
-    contributions = _contributions(reading, weights) or {}
-    least = MENTIONED_FROM * sum(contributions.values())
-    ranked = sorted(contributions.items(), key=lambda item: -item[1])
-    return [_WORDS[name](reading) for name, points in ranked if points > 0 and points >= least]
+class Score(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A policy's [score] table."""
 
+    version: Version = 1
+    weights: dict[str, float] | None = None  # set by `calibrate`; else the shipped ones
 
-def _contributions(reading: Reading, weights: Mapping[str, float]) -> dict[str, float] | None:
-    if (values := features(reading)) is None:
-        return None
-    return {name: weights.get(name, 0.0) * value for name, value in values.items()}
+    @property
+    def weights_in_use(self) -> dict[str, float]:
+        return self.weights or FORMULAS[self.version].SHIPPED_WEIGHTS
 
+    def of(self, reading: Reading) -> float | None:
+        return FORMULAS[self.version].score(reading, self.weights_in_use)
 
-def _span(now: Reading) -> str:
-    return f"the last {now.working_turns} working turns"
-
-
-_WORDS: dict[str, Callable[[Reading], str]] = {
-    "looping": lambda now: (
-        f"in {now.looping_turns} of {_span(now)} a call gave the same result for at least the "
-        "third time" + (f", after {now.empty_polls} polls with no news" if now.waiting else "")
-    ),
-    "monotony": lambda now: (
-        f"{now.idle_turns} of {_span(now)} changed no new file and showed little new, and "
-        f"{now.monotony / max(now.working_turns, 1):.0%} of neighbouring turns had the same action"
-    ),
-    "searching": lambda now: (
-        f"it took in {now.new_lines:,} new lines of output in {_span(now)}, "
-        f"{now.idle_turns} of which were idle"
-    ),
-}
+    def explain(self, reading: Reading) -> list[str]:
+        return FORMULAS[self.version].explain(reading, self.weights_in_use)

@@ -1,18 +1,21 @@
 """One run's events in, its signals out."""
 
-from monitor.core.events import Call, Event, Probe, Prose, Result, Turn, Usage
+from monitor.core.events import Call, End, Event, Probe, Prose, Result, Turn, Usage
 from monitor.core.signals.actions import Action, action_of
 from monitor.core.signals.completion import Completion
+from monitor.core.signals.novelty import excerpt, mask
 from monitor.core.signals.probes import Probes
 from monitor.core.signals.progress import COMPARED_ACTIONS, Progress
 from monitor.core.signals.reading import Reading, Windows
+from monitor.core.signals.staleness import Staleness
 from monitor.core.signals.tools import MAX_CALLS_A_TURN, NameWindow
 
 
 class Tracker:
     """Uses only the past, and holds a bounded amount of it."""
 
-    def __init__(self, windows: Windows) -> None:
+    def __init__(self, windows: Windows, staleness: Staleness) -> None:
+        self._staleness = staleness
         self._windows = windows
         self._turn = 0
         self._tokens = 0
@@ -24,6 +27,7 @@ class Tracker:
         self._progress = Progress(windows)
         self._pending: dict[str, Action] = {}
         self._called = True  # in this turn
+        self._has_replied = False
 
     def feed(self, event: Event) -> None:
         if not self._turn and isinstance(event, Call | Prose | Probe):
@@ -35,8 +39,14 @@ class Tracker:
                 self._add_call(event)
             case Result():
                 self._progress.waits.note_job(event)
-                if action := self._pending.pop(event.call, None):
-                    self._progress.add(action, event)
+                action, text = self._pending.pop(event.call, None), excerpt(event.output)
+                if action is None or action.kind not in ("read", "edit"):
+                    text = mask(text)
+                if action:
+                    self._progress.add(action, event, text)
+                self._staleness.answered(event, text)
+            case End():
+                self._has_replied = True
             case Prose():
                 self._completion.add(event.text)
             case Usage():
@@ -58,6 +68,7 @@ class Tracker:
             completion_rate=self._completion.rate,
             completion_streak=self._completion.longest_streak,
             turns_since_completion=self._completion.turns_since_first,
+            done_since_change=self._completion.latest > turn - progress.turns_since_change,
             has_patch=progress.files.has_patch,
             budget_used=turn / budget if budget else None,
             probe=self._probes.latest,
@@ -69,6 +80,8 @@ class Tracker:
             cycle_rounds=cycle_rounds,
             waiting=progress.waits.waiting,
             empty_polls=progress.waits.empty_polls,
+            stale_turns=self._staleness.stale_turns,
+            stale_polls=self._staleness.overdue_polls,
             working_turns=totals.working_turns,
             idle_turns=totals.idle_turns,
             looping_turns=totals.looping_turns,
@@ -87,7 +100,10 @@ class Tracker:
     def _begin_turn(self) -> None:
         if not self._called:
             self._progress.only_talked()
-        self._called = False
+            if not self._has_replied:  # else something has woken it
+                self._staleness.only_talked()
+        self._called = self._has_replied = False
+        self._staleness.begin_turn()
         self._turn += 1
         for part in (self._tools, self._bigrams, self._actions, self._completion, self._progress):
             part.begin_turn()
@@ -97,6 +113,7 @@ class Tracker:
         action = self._pending[call.id] = action_of(call)
         if len(self._pending) > MAX_CALLS_A_TURN:
             del self._pending[next(iter(self._pending))]
+        self._staleness.called(call)
         self._tools.add(call.tool)
         self._bigrams.add(call.tool)
         self._actions.add(action.name)

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from monitor.core.errors import TurnwatchError
 from monitor.core.policy.coverage import normalise_model
-from monitor.core.policy.schema import Calibration, Policy, Rule, Score, Tier
+from monitor.core.policy.schema import Calibration, Policy, Rule, Tier
 from monitor.core.signals.fit import fit
+from monitor.core.signals.score import Score
 from monitor.offline.calibration.runs import LabelledRun
 from monitor.offline.calibration.sample import (
     Sample,
@@ -96,7 +97,7 @@ def calibrate(sample: Sample, base: Policy, budgets: Budgets) -> Calibrated:
     good = [run for run in rest if run.solved]
 
     def set_threshold(tier: Tier, budget: float) -> Threshold:
-        peaks = _peaks(good, sample.stopped, policy.weights, tier.from_turn)
+        peaks = _peaks(good, sample.stopped, policy.score.weights_in_use, tier.from_turn)
         return _threshold(peaks, budget, budgets.confidence)
 
     tier3 = set_threshold(policy.tier3, budgets.tier3)

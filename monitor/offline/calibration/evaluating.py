@@ -11,7 +11,7 @@ from msgspec import Struct
 from monitor.core.policy.coverage import why_outside, why_uncalibrated
 from monitor.core.policy.rules import first_firing
 from monitor.core.policy.schema import Policy
-from monitor.core.signals.score import score
+from monitor.core.signals.score_1 import score
 from monitor.offline.calibration.calibrating import refit, split_for_fit, starting_point
 from monitor.offline.calibration.runs import LabelledRun
 from monitor.offline.calibration.sample import (
@@ -195,7 +195,7 @@ def _cross_validate(
     on_progress: Callable[[int, int], object],
 ) -> list[Row]:
     """Each task is judged by thresholds that the tasks of the other folds set."""
-    kept = _score_climbs(runs, policy.weights, policy.tier3.from_turn)
+    kept = _score_climbs(runs, policy.score.weights_in_use, policy.tier3.from_turn)
     caps = [_Climb((look.turn, look.turn) for look in run.trace.looks) for run in runs]
     methods: tuple[Method, ...] = ("score", "turn_cap")
     tallies = {

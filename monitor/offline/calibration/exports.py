@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from monitor.core.errors import UnreadableError
 from monitor.core.run import Trace
 from monitor.core.signals.reading import Windows
-from monitor.core.signals.score import SCORE_VERSION
+from monitor.core.signals.score import FORMULAS
 
 SUFFIX = ".signals.jsonl"
 EXPORT_VERSION = 1
@@ -60,7 +60,7 @@ def export_lines(
     for trace in traces:
         run = ExportedRun(
             turnwatch_signals=EXPORT_VERSION,
-            score_version=SCORE_VERSION,
+            score_version=trace.score_version,
             identity=dict(identity),
             solved=outcomes.get(trace.id),
             exempt=trace.exempt,
@@ -105,10 +105,10 @@ def _check_versions(versions: Versions) -> None:
             f"export format {versions.turnwatch_signals}, and this release reads "
             f"{EXPORT_VERSION}: upgrade turnwatch"
         )
-    if versions.score_version != SCORE_VERSION:
+    if versions.score_version not in FORMULAS:
         raise UnreadableError(
             f"exported for score version {versions.score_version}, and this release has "
-            f"{SCORE_VERSION}: use the release that wrote it, or the transcripts"
+            f"up to {max(FORMULAS)}: use the release that wrote it, or the transcripts"
         )
 
 

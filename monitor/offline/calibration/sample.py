@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from monitor.core.policy.schema import Policy
-from monitor.core.signals.score import score
+from monitor.core.signals.score_1 import score
 from monitor.offline.calibration.runs import LabelledRun, distinct
 
 

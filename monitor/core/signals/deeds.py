@@ -1,0 +1,178 @@
+"""What a call is aimed at, however it is worded."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from zlib import crc32
+
+from msgspec import Struct
+
+from monitor.core.events import Call
+from monitor.core.shell import Step, command_effects, parse
+
+MAX_WORDS = 200
+
+# They prepare, pause or trim the output, and so say nothing of what a command is for.
+_FRAMING = frozenset(
+    "cd pushd popd export source . set unset conda true false : clear time date sleep wait".split()
+) | {""}
+_FILTERS = frozenset("head tail cat tee less more sort uniq wc cut tr column nl grep".split())
+_TYPING = frozenset(("echo", "printf"))
+# What they write is in the command itself.
+_EDITORS = _TYPING | frozenset(
+    "cat tee sed perl patch apply_patch applypatch ed cp mv rm mkdir touch ln edit insert".split()
+)
+_LOOKERS = _TYPING | frozenset(
+    """cat tail head ls wc grep rg stat test [ du find curl wget nc ping ps pgrep jobs top lsof ss
+    netstat nvidia-smi tmux screen journalctl kill jq awk sed sort pg_isready""".split()
+)
+_PROCESS_LOOKERS = frozenset(("ps", "pgrep", "jobs", "top", "nvidia-smi", "tmux", "kill"))
+_ASKS_FOR_STATUS = re.compile(
+    r"(?<![a-z])(?:status|checks|view|get|list|ps|logs|describe|watch|show|wait|poll|squeue|qstat)"
+    r"(?![a-z])",
+    re.I,
+)
+_DETACHES = re.compile(r"(?<![&>|])&(?![&>\d])|\b(?:nohup|setsid|tmux new|up -d)\b")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+_OLD = ("old_string", "old_str", "oldString", "oldText", "old_text", "search")
+_NEW = ("new_string", "new_str", "newString", "newText", "new_text", "replace", "new_source")
+_WHOLE = ("content", "contents", "file_text", "text", "code_edit", "input", "patch", "patchText")
+_WORDING = frozenset(
+    "description explanation justification summary security_risk timeout instruction".split()
+)
+
+
+class Deed(Struct, frozen=True, kw_only=True, gc=False):
+    key: int  # equal for calls that differ only in whitespace, comments or preparation
+    edits: bool = False
+    hides_content: bool = False  # it edits, and the transcript does not say how
+    only_whitespace: bool = False
+    undoing: int | None = None  # the key of the edit that would undo this one
+    targets: frozenset[int] = frozenset()  # what it names: files, patterns, addresses, ids
+    settings: frozenset[int] = frozenset()  # numbers that it gives to options
+    names: frozenset[str] = frozenset()  # those that could be a job's file or id
+    sleeps: float = 0  # seconds
+    only_looks: bool = False
+    looks_at_processes: bool = False
+    asks_for_status: bool = False
+    detaches: bool = False
+
+
+def deed_of(call: Call) -> Deed:
+    if call.command is not None:
+        return _command(call.command)
+    given = {name: value for name, value in call.input.items() if name not in _WORDING}
+    if call.kind == "edit":
+        return _edit(call, given)
+    if list(given) == ["command"] and isinstance(given["command"], str):
+        words = given["command"].split()  # a scaffold's own command, as SWE-agent has them
+    else:
+        words = [f"{name}={value}" for name, value in sorted(_leaves(given))]
+    return Deed(
+        key=_sum(call.tool, *words),
+        targets=frozenset(map(_sum, words[:MAX_WORDS])),
+        names=names_in(" ".join(words[:20])),
+        only_looks=call.kind in ("read", "fetch"),
+        asks_for_status=call.kind == "unknown" and bool(_ASKS_FOR_STATUS.search(call.tool)),
+    )
+
+
+def names_in(text: str) -> frozenset[str]:
+    """The last parts of its paths, and its ids."""
+    words = re.findall(r"[\w.-]{3,}(?![\w./-])", text[:2000])
+    return frozenset(word.rstrip(".") for word in words if not word.rstrip(".").isalpha())
+
+
+def _edit(call: Call, given: Mapping[str, Any]) -> Deed:
+    leaves = list(_leaves(given))
+    old, new, whole = ([v for name, v in leaves if name in keys] for keys in (_OLD, _NEW, _WHOLE))
+    if whole and "@@" in whole[0] and call.tool.lower().replace("_", "") in ("applypatch", "exec"):
+        lines = whole.pop().split("\n")
+        old, new = ([line[1:] for line in lines if line[:1] == sign] for sign in "-+")
+    if list(given) == ["command"]:
+        whole = [str(given["command"])]
+    paths = (*call.writes, *call.deletes)
+    if not (old or new or whole):
+        return Deed(key=_sum(call.verb, *paths), edits=True, hides_content=not call.deletes)
+    before, after = ("".join("".join(texts).split()) for texts in (old, new + whole))
+    # Where an edit goes by line, the same text may be wanted in several places.
+    place = [value for name, value in leaves if "line" in name or name == "cell_id"]
+    return Deed(
+        key=_sum(*paths, *place, before, after),
+        edits=True,
+        only_whitespace=bool(old) and before == after,
+        undoing=_sum(*paths, *place, after, before) if old else None,
+    )
+
+
+def _command(command: str) -> Deed:
+    script = parse(command)
+    steps = [step for step in script.steps if step.program not in _FRAMING]
+    if not script.steps:
+        key = _sum(*command.split())
+        return Deed(key=key, targets=frozenset([key]))
+    programs = {step.program for step in steps}
+    touched = command_effects(command)
+    edits = bool(touched.writes or touched.deletes) and any(map(_is_editor, steps))
+    main = [
+        s for n, s in enumerate(steps) if not (n and _only_trims(s)) and s.program not in _TYPING
+    ]
+    if edits:
+        written = "".join(f"{step.text}{step.stdin or ''}" for step in steps)
+        return Deed(key=_sum(*touched.writes, "".join(written.split())), edits=True)
+    targets, settings = set[int](), set[int]()
+    for step in main:
+        for before, word in zip(("", *step.args), step.args[:MAX_WORDS], strict=False):
+            value = word.partition("=")[2] if word.startswith("-") else word
+            is_setting = (word.startswith("-") or before.startswith("-")) and value.isdigit()
+            if value:
+                (settings if is_setting else targets).add(_sum(" ".join(value.split())))
+        targets.add(_sum(step.directory))
+        if step.stdin:
+            targets.add(_sum("".join(step.stdin.split())))
+    spelled = " ".join(" ".join((step.program, *step.args[:MAX_WORDS])) for step in steps)
+    return Deed(
+        key=_sum(*(f"{s.directory} {s.text} {s.stdin or ''}" for s in steps)),
+        targets=frozenset(targets),
+        settings=frozenset(settings),
+        names=names_in(command),
+        sleeps=sum(_seconds(step) for step in script.steps),
+        only_looks=programs <= _LOOKERS,
+        looks_at_processes=not programs or not programs.isdisjoint(_PROCESS_LOOKERS),
+        asks_for_status="git" not in programs and bool(_ASKS_FOR_STATUS.search(spelled[:200])),
+        detaches=bool(_DETACHES.search(command[-2000:])),
+    )
+
+
+def _is_editor(step: Step) -> bool:
+    if step.program in ("cat", "tee"):
+        return step.stdin is not None
+    return step.program in _EDITORS
+
+
+def _only_trims(step: Step) -> bool:
+    """`| tail -n 30`, but not `; cat notes.txt`."""
+    return step.program in _FILTERS and not any("." in word or "/" in word for word in step.args)
+
+
+def _seconds(step: Step) -> float:
+    if step.program not in ("sleep", "wait"):
+        return 0
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smh]?)", step.args[0]) if step.args else None
+    return float(found[1]) * _SECONDS[found[2]] if found else _SECONDS["m"]
+
+
+def _leaves(value: object, name: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _leaves(item, str(key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, name)
+    elif value is not None:
+        yield name, str(value)
+
+
+def _sum(*parts: str) -> int:
+    return crc32("\0".join(parts).encode(errors="replace"))

@@ -1,0 +1,187 @@
+"""Which turns were stale: nothing new was read, written or learned in them."""
+
+import re
+from collections import deque
+from typing import Generic, Literal, TypeVar
+from zlib import crc32
+
+from monitor.core.events import Call, Result
+from monitor.core.signals.deeds import Deed, deed_of, names_in
+from monitor.core.signals.novelty import SeenLines
+from monitor.core.signals.reading import STALE_WINDOW
+
+REMEMBERED = 512  # calls, results and edits, each
+MAX_JOBS = 16
+PATIENT_SECONDS = 5  # a shorter sleep is no sign that something is awaited
+SHORT_REPORT = 2000  # bytes
+
+# A turn that is neither stale nor progress is left out of the window.
+Verdict = Literal["progress", "stale", None]
+
+_PENDING = re.compile(
+    rb"(?<![a-z])(?:pending|queued|in[ _-]progress|running|waiting|provisioning|deploying|building"
+    rb"|processing|initiali[sz]ing|starting|updating|(?:container)?creating|not ready)(?![a-z])"
+)
+_SURELY_PENDING = re.compile(
+    rb"(?<![a-z])(?:pending|queued|in[ _-]progress|still running)(?![a-z])"
+)
+_TEST_REPORT = re.compile(rb"\d (?:tests? )?(?:pass|fail)(?:ed|ing)|^ok\s+\S+\s|test result:", re.M)
+
+T = TypeVar("T")
+
+
+class _Recent(dict[int, T], Generic[T]):
+    def __init__(self, size: int = REMEMBERED) -> None:
+        super().__init__()
+        self._size = size
+
+    def swap(self, key: int, value: T) -> T | None:
+        """What it held before, if anything."""
+        before = self.pop(key, None)
+        self[key] = value
+        if len(self) > self._size:
+            del self[next(iter(self))]
+        return before
+
+
+class _Jobs:
+    """What the agent has left running, and so may be waiting for."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, frozenset[str]] = {}  # by the call that started each
+        self._slept = 0.0
+
+    def note(self, deed: Deed | None, result: Result) -> None:
+        if result.status == "running" or (deed and deed.detaches):
+            named = names_in(result.output) | (deed.names if deed else frozenset())
+            self._names[result.call] = self._names.pop(result.call, frozenset()) | named
+            if len(self._names) > MAX_JOBS:
+                del self._names[next(iter(self._names))]
+        else:
+            self._names.pop(result.call, None)
+
+    def is_poll(self, call: Call, deed: Deed, text: bytes) -> bool:
+        slept, only_sleeps = self._slept + deed.sleeps, deed.sleeps and not deed.targets
+        self._slept = deed.sleeps if only_sleeps else 0
+        if call.kind == "wait" or only_sleeps:
+            return True
+        if deed.only_looks and self._names:
+            about_a_job = any(not names.isdisjoint(deed.names) for names in self._names.values())
+            if about_a_job or deed.looks_at_processes or slept:
+                return True
+        if (deed.only_looks or deed.asks_for_status) and slept >= PATIENT_SECONDS:
+            return True
+        said = text.lower()
+        if deed.asks_for_status:
+            return bool(_PENDING.search(said)) and not _TEST_REPORT.search(said)
+        if len(said) > SHORT_REPORT or said.count(b"\n") > 10 or _TEST_REPORT.search(said):
+            return False
+        return bool((_PENDING if deed.only_looks else _SURELY_PENDING).search(said))
+
+
+class Staleness:
+    """It outlasts a run, so that a loop across prompts is a loop."""
+
+    def __init__(self, wait_allowance: int) -> None:
+        self.empty_polls = 0  # since the last progress
+        self._allowance = wait_allowance
+        self._window: deque[bool] = deque(maxlen=STALE_WINDOW)  # whether each turn was stale
+        self._in_window = False  # the turn in progress is its last
+        self._calls: dict[str, tuple[Call, Deed]] = {}
+        self._jobs = _Jobs()
+        self._changes = 0
+        self._edits: _Recent[bool] = _Recent()  # whether each was made
+        self._answers: _Recent[int] = _Recent()  # a call with its result; `_changes` at the time
+        self._results: _Recent[bool] = _Recent()
+        self._targets: _Recent[bool] = _Recent(8 * REMEMBERED)
+        self._prompts: _Recent[bool] = _Recent()
+        self._lines = SeenLines()
+
+    @property
+    def stale_turns(self) -> int:
+        return sum(self._window)
+
+    @property
+    def overdue_polls(self) -> int:
+        return self.empty_polls if self.empty_polls > self._allowance else 0
+
+    def prompted(self, text: str) -> None:
+        """A request that it has not had before is news."""
+        self.begin_turn()
+        if not self._prompts.swap(hash(re.sub(r"[\d\s]+", "", text[:10_000])), True):
+            self._count("progress")
+
+    def begin_turn(self) -> None:
+        self._in_window = False
+
+    def only_talked(self) -> None:
+        """The turn made no call, and yet the run goes on."""
+        self._count("stale")
+
+    def called(self, call: Call) -> None:
+        self._calls[call.id] = call, deed_of(call)
+        if len(self._calls) > REMEMBERED:
+            del self._calls[next(iter(self._calls))]
+
+    def answered(self, result: Result, text: bytes) -> None:
+        """`text` is the output, with its clocks and ids masked."""
+        call, deed = self._calls.pop(result.call, (None, None))
+        self._jobs.note(deed, result)
+        if call is None or deed is None:  # a job has ended
+            self._count("progress" if self._is_new_result(result, text) else None)
+            return
+        if deed.edits:
+            verdict = self._judge_edit(call, deed, result, text)
+        else:
+            verdict = self._judge_look(call, deed, result, text)
+            if self._jobs.is_poll(call, deed, text) and verdict != "progress":
+                self.empty_polls += 1
+                verdict = "stale" if self.overdue_polls else None
+        self._count(verdict)
+
+    def _judge_edit(self, call: Call, deed: Deed, result: Result, text: bytes) -> Verdict:
+        # A command can write a file and then fail.
+        made = result.status != "refused" and (result.status != "failed" or call.kind == "shell")
+        before = self._edits.swap(deed.key, made or bool(self._edits.get(deed.key)))
+        if not made:
+            is_new = self._is_new_result(result, text)
+            return "stale" if before is not None and not (is_new or deed.hides_content) else None
+        reverts = deed.undoing is not None and self._edits.get(deed.undoing)
+        if deed.hides_content or not (before or reverts or deed.only_whitespace):
+            self._changes += 1
+            self._is_new_result(result, text)
+            return "progress"
+        # The same command may write, and then run something that now says otherwise.
+        return "progress" if call.kind == "shell" and self._is_new_result(result, text) else "stale"
+
+    def _judge_look(self, call: Call, deed: Deed, result: Result, text: bytes) -> Verdict:
+        seen_at = self._answers.swap(crc32(text, deed.key) ^ (result.exit_code or 0), self._changes)
+        has_new_target = [key for key in deed.targets if not self._targets.swap(key, True)]
+        has_new_setting = [key for key in deed.settings if not self._targets.swap(key, True)]
+        new_lines, lines = self._lines.add(text, numbered=call.kind == "read")
+        is_new_result = self._is_new_result(result, text)
+        if seen_at is not None:
+            # To see whether a change has made a difference is no repeat.
+            return "stale" if seen_at == self._changes else None
+        if call.kind == "inert":
+            return None
+        if is_new_result and (new_lines or not lines or call.kind != "read"):
+            return "progress"
+        is_the_same_report = bool(lines) and (
+            result.status == "failed" or _TEST_REPORT.search(text)
+        )
+        if (has_new_target or (has_new_setting and lines < 2)) and not is_the_same_report:
+            return "progress"
+        return "stale" if self._answers.swap(crc32(text), self._changes) == self._changes else None
+
+    def _is_new_result(self, result: Result, text: bytes) -> bool:
+        return not self._results.swap(crc32(text, result.status == "failed"), True)
+
+    def _count(self, verdict: Verdict) -> None:
+        if verdict == "progress":
+            self.empty_polls = 0
+        if verdict and not self._in_window:
+            self._in_window = True
+            self._window.append(verdict == "stale")
+        elif verdict == "progress":
+            self._window[-1] = False
