@@ -32,7 +32,7 @@ class Policies:
                 if policy.tier3.rules and (why := _why_needs_calibration(policy)):
                     raise UsageError(
                         f"--enforce refuses the policy {policy.name!r}: {why}. Use --policy "
-                        "runaway to stop runs that are stuck, write one with `turnwatch calibrate`, "
+                        "runaway to stop stuck runs, write one with `turnwatch calibrate`, "
                         "or add --uncalibrated to stop runs without a budget"
                     )
 

@@ -33,6 +33,7 @@ _ASKS_FOR_STATUS = re.compile(
     re.I,
 )
 _DETACHES = re.compile(r"(?<![&>|])&(?![&>\d])|\b(?:nohup|setsid|tmux new|up -d)\b")
+_INLINE = frozenset(("-c", "-e"))
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 _OLD = ("old_string", "old_str", "oldString", "oldText", "old_text", "search")
@@ -53,6 +54,7 @@ class Deed(Struct, frozen=True, kw_only=True, gc=False):
     settings: frozenset[int] = frozenset()  # numbers that it gives to options
     names: frozenset[str] = frozenset()  # those that could be a job's file or id
     sleeps: float = 0  # seconds
+    runs_own_code: bool = False  # inline, which may change any file
     only_looks: bool = False
     looks_at_processes: bool = False
     asks_for_status: bool = False
@@ -138,6 +140,7 @@ def _command(command: str) -> Deed:
         settings=frozenset(settings),
         names=names_in(command),
         sleeps=sum(_seconds(step) for step in script.steps),
+        runs_own_code=any(s.stdin or not _INLINE.isdisjoint(s.args[:2]) for s in main),
         only_looks=programs <= _LOOKERS,
         looks_at_processes=not programs or not programs.isdisjoint(_PROCESS_LOOKERS),
         asks_for_status="git" not in programs and bool(_ASKS_FOR_STATUS.search(spelled[:200])),

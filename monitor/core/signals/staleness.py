@@ -12,6 +12,7 @@ from monitor.core.signals.reading import STALE_WINDOW
 
 REMEMBERED = 512  # calls, results and edits, each
 MAX_JOBS = 16
+TALKS_IN_A_ROW = 2  # a malformed call or two is ordinary work
 PATIENT_SECONDS = 5  # a shorter sleep is no sign that something is awaited
 SHORT_REPORT = 2000  # bytes
 
@@ -89,7 +90,7 @@ class Staleness:
         self._in_window = False  # the turn in progress is its last
         self._calls: dict[str, tuple[Call, Deed]] = {}
         self._jobs = _Jobs()
-        self._changes = 0
+        self._changes = self._talks = 0
         self._edits: _Recent[bool] = _Recent()  # whether each was made
         self._answers: _Recent[int] = _Recent()  # a call with its result; `_changes` at the time
         self._results: _Recent[bool] = _Recent()
@@ -109,6 +110,7 @@ class Staleness:
         """A request that it has not had before is news."""
         self.begin_turn()
         if not self._prompts.swap(hash(re.sub(r"[\d\s]+", "", text[:10_000])), True):
+            self._changes += 1
             self._count("progress")
 
     def begin_turn(self) -> None:
@@ -116,9 +118,11 @@ class Staleness:
 
     def only_talked(self) -> None:
         """The turn made no call, and yet the run goes on."""
-        self._count("stale")
+        self._talks += 1
+        self._count("stale" if self._talks > TALKS_IN_A_ROW else None)
 
     def called(self, call: Call) -> None:
+        self._talks = 0
         self._calls[call.id] = call, deed_of(call)
         if len(self._calls) > REMEMBERED:
             del self._calls[next(iter(self._calls))]
@@ -134,6 +138,7 @@ class Staleness:
             verdict = self._judge_edit(call, deed, result, text)
         else:
             verdict = self._judge_look(call, deed, result, text)
+            self._changes += verdict == "progress" and deed.runs_own_code
             if self._jobs.is_poll(call, deed, text) and verdict != "progress":
                 self.empty_polls += 1
                 verdict = "stale" if self.overdue_polls else None
@@ -167,10 +172,9 @@ class Staleness:
             return None
         if is_new_result and (new_lines or not lines or call.kind != "read"):
             return "progress"
-        is_the_same_report = bool(lines) and (
-            result.status == "failed" or _TEST_REPORT.search(text)
-        )
-        if (has_new_target or (has_new_setting and lines < 2)) and not is_the_same_report:
+        # Another option's number is rewording, unless it is the id of what a short answer confirms.
+        confirms = has_new_setting and lines < 2 and not _TEST_REPORT.search(text)
+        if (has_new_target or confirms) and not (lines and result.status == "failed"):
             return "progress"
         return "stale" if self._answers.swap(crc32(text), self._changes) == self._changes else None
 
