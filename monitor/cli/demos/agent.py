@@ -45,7 +45,7 @@ def work(role: str, transcript: Path) -> None:
         def write(**record: object) -> None:
             print(json.dumps(record | {"time": time.time()}), file=file)
 
-        write(turnwatch=1, session=role, cwd=str(Path.cwd()), model="scripted")
+        write(turnwatch=1, session=role, cwd=str(Path.cwd()), model="scripted", interactive=False)
         write(type="prompt", text="Fix the failing price test.")
         for text, command in {"finisher": finisher, "wanderer": wanderer}[role]():
             time.sleep(PAUSE_SECONDS)
