@@ -187,11 +187,11 @@ class Pipeline:
         if not facts.subagent:
             # With nobody there to ask for something else, a loop across prompts is a loop.
             if self._last_root and not facts.interactive:
-                last, staleness = self._last_root
-                in_loop = policy.score.version > 1 and staleness.stale_turns >= LOOP_TURNS
-                follows = last if in_loop else None
+                follows, staleness = self._last_root
             self._last_root = id, staleness
             staleness.prompted(self._request)
+            if policy.score.version == 1 or staleness.stale_turns < LOOP_TURNS:
+                follows = None
         run = Run(id=id, number=self._count, follows=follows, **asdict(facts))
         scorer = self._scorers[at.agent] = Scorer(run, policy, staleness)
         return scorer

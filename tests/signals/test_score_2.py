@@ -70,6 +70,9 @@ EXACT = {
     "a file written anew": lambda n: [Shell("cat > a.py <<END\nx = 1\nEND")],
     "a page fetched again": lambda n: [tool("WebFetch", "Nothing here.", url="https://example.org")],
     "a test that says it is running": lambda n: [Shell("cargo test", 101, "running 2 tests\ntest result: FAILED")],
+    "a failure that says pending": lambda n: [Shell("python app.py", 1, "2 pending migrations")],
+    "a search for a waiting word": lambda n: [Shell("grep running job.py", 0, "running = True")],
+    "pods that are all ready": lambda n: [Shell("kubectl get pods", 0, "web 1/1 Running 0")],
     "words alone": lambda n: [Say(f"I will get to it, part {n}.")],
 }  # fmt: skip
 DISGUISED = {
@@ -84,6 +87,10 @@ DISGUISED = {
     "with a sleep between": rounds(lambda n: [Shell("sleep 30"), fails()]),
     "with a sleep in front": rounds(lambda n: [fails("sleep 30 && pytest -q")]),
     "with fresh plans between": rounds(lambda n: [tool("TodoWrite", "Saved.", todos=[f"step {n}"]), fails()]),
+    "counting aloud": rounds(lambda n: [Shell(f"echo Check {n}; pytest", 1, f"Check {n}\n{FAILED}")]),
+    "a new seed and port": rounds(lambda n: [Shell("pytest", 1, f"seed={n} 127.0.0.1:{40000 + n}\n{FAILED}")]),
+    "a new log each time": rounds(lambda n: [passes(f"pytest | tee /tmp/run{n}.log")]),
+    "whitespace by sed": rounds(lambda n: [Shell(f"sed -i '{n}s/$/ /' tax.py"), fails()]),
     "a cycle of eight": rounds(lambda n: [Shell(f"cat part{n % 8}.py", 0, f"text {n % 8}")]),
     "installing and removing": rounds(lambda n: [Shell("rm -rf node_modules"), Shell("npm ci", 0, f"added 9 packages in {n}s"), fails("npm test")]),
 }  # fmt: skip
@@ -106,6 +113,13 @@ DULL = {
     "polling a job's file": rounds(lambda n: [tool("Read", file_path="/tmp/tasks/b71.output")], [background("make", "Output: /tmp/tasks/b71.output")]),
     "polling with a tool": rounds(lambda n: [tool("BashOutput", "running", bash_id="1")], [background("make")]),
     "waiting for a server": rounds(lambda n: [Shell("sleep 10; curl localhost:8000", 7, "refused")]),
+    "indenting many files": rounds(lambda n: [edit("a:", "  a:", f"part{n}.yml")]),
+    "a long rebase": rounds(lambda n: [Shell("git add -A"), passes(), Shell("git rebase --continue", 0, f"Applying part {n}")]),
+    "a variable for each tenant": rounds(lambda n: [Shell(f"TENANT=t{n} ./migrate", 0, "Migrated.")]),
+    "statements through a pipe": rounds(lambda n: [Shell(f'echo "VACUUM t{n};" | psql', 0, "VACUUM")]),
+    "checking dead links": rounds(lambda n: [Shell(f"curl -f https://example.org/{n}", 22, "404")]),
+    "polling checks with counts": rounds(lambda n: [Shell("gh pr checks", 8, "1 failing, 2 pending")]),
+    "polling a batch queue": rounds(lambda n: [Shell("squeue -j 4", 0, "4 gpu train PD")]),
     "a queue that drains": rounds(lambda n: [Shell("./drain", 0, f"{90 - n} jobs left")]),
 }  # fmt: skip
 
@@ -162,6 +176,14 @@ def test_a_loop_across_prompts_is_one_loop(replay, entrypoint, prompt, acts):
     runs = replay("".join(woken(Claude(entrypoint=entrypoint), prompt)))
     assert [decision.tier for run in runs for decision in run.decisions][:3] == acts
     assert sum(decision.tier < 3 for run in runs for decision in run.decisions) == len(acts[:2])
+
+
+def test_a_new_request_after_a_loop_is_a_fresh_start(replay):
+    writer = Claude()
+    stuck, fresh = replay(
+        writer(*looping(14)) + writer.prompt("Do another thing.") + writer(*healthy(6))
+    )
+    assert ([d.tier for d in stuck.decisions], fresh.decisions) == ([1, 2, 3], [])
 
 
 def test_different_questions_with_one_look_each_are_no_loop(replay):

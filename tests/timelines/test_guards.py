@@ -90,18 +90,21 @@ def test_an_unmarked_final_reply_is_not_stopped_unless_the_work_goes_on(enforcin
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        (Own(interactive=True)(*looping(20)), "interactive"),
-        (Claude(entrypoint="cli")(*looping(20)), "interactive"),
-        (Own(shared=True)(*looping(20)), "serves other tasks"),
-        (Own()(*looping(20), {"type": "waiting"}), "waiting for a person"),
-        (Own()(*looping(10)) + "{torn\n" + Own()(*looping(8)).split("\n", 2)[2], "unreadable"),
-        (Claude(isSidechain=True, agentId="a1")(*looping(20)), "subagent"),
+        (lambda: Own(interactive=True)(*looping(20)), "interactive"),
+        (lambda: Claude(entrypoint="cli")(*looping(20)), "interactive"),
+        (lambda: Own(shared=True)(*looping(20)), "serves other tasks"),
+        (lambda: Own()(*looping(20), {"type": "waiting"}), "waiting for a person"),
+        (
+            lambda: Own()(*looping(10)) + "{torn\n" + Own()(*looping(8)).split("\n", 2)[2],
+            "unreadable",
+        ),
+        (lambda: Claude(isSidechain=True, agentId="a1")(*looping(20)), "subagent"),
     ],
     ids=["interactive", "interactive Claude", "shared", "waiting", "unreadable", "subagent"],
 )
 def test_in_doubt_it_escalates_and_says_why(enforcing, agent, folder, receiver, text, reason):
     sidecar, holder = enforcing("--webhook", receiver.url), agent(folder / "a.jsonl")
-    append(folder / "a.jsonl", text)
+    append(folder / "a.jsonl", text())
     assert reason in why_not_stopped(sidecar)
     eventually(lambda: any(reason in (body["data"]["held"] or "") for body in receiver.bodies))
     sidecar.stop()

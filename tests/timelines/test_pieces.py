@@ -3,8 +3,6 @@
 import random
 import time
 
-import msgspec
-
 from monitor.files.policies import load_policy
 from monitor.offline.replay import replay_file
 from monitor.store.store import Store
@@ -47,7 +45,7 @@ def test_pieces_give_the_same_signals_decisions_and_entries(watch, folder, tmp_p
     assert len(sidecar.entries("decision", tier=3)) > 5
     for path in paths:
         chained = sidecar.entries("command", path=str(path))
-        whole = [msgspec.structs.asdict(each) for each in commands_in(path)]
+        whole = [each.members() | {"key": each.key} for each in commands_in(path)]
         assert [{key: entry[key] for key in whole[0]} for entry in chained] == whole
         for run in replay_file(path, load_policy(policy)):
             live = sidecar.entries("decision", run=run.trace.id)

@@ -1,7 +1,7 @@
 """What a call is aimed at, however it is worded."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -16,7 +16,7 @@ MAX_WORDS = 200
 _FRAMING = frozenset(
     "cd pushd popd export source . set unset conda true false : clear time date sleep wait".split()
 ) | {""}
-_FILTERS = frozenset("head tail cat tee less more sort uniq wc cut tr column nl grep".split())
+_FILTERS = frozenset("head tail cat less more sort uniq wc cut tr column nl".split())
 _TYPING = frozenset(("echo", "printf"))
 # What they write is in the command itself.
 _EDITORS = _TYPING | frozenset(
@@ -28,12 +28,21 @@ _LOOKERS = _TYPING | frozenset(
 )
 _PROCESS_LOOKERS = frozenset(("ps", "pgrep", "jobs", "top", "nvidia-smi", "tmux", "kill"))
 _ASKS_FOR_STATUS = re.compile(
-    r"(?<![a-z])(?:status|checks|view|get|list|ps|logs|describe|watch|show|wait|poll|squeue|qstat)"
+    r"(?<![a-z])(?:status|checks?|view|get|list|ps|logs|describe|watch|show|wait|poll|squeue|qstat)"
     r"(?![a-z])",
     re.I,
 )
+# Their `get`, `list` and `check` are about the project, and not about a job.
+_BUILDERS = frozenset("git go cargo npm pnpm yarn pip uv make pytest ruff mvn gradle".split())
+# A number given to one of these changes how a thing is asked, and not what.
+_HOW = re.compile(
+    r"-(?:[nABCjmtw]$|.*(?:time|max|limit|lines|depth|retr|verb|work|jobs|tail|count))"
+)
+_PIPED_TEXT = re.compile(r"""\b(?:echo|printf) ((?:"[^"]*+"|'[^']*+'|[^|;&\n"'])++)\|(?!\|)""")
+_SUBSTITUTION = re.compile(r"[\d,$]*s(\W)(.*?)\1(.*?)\1g?")
+_BLANK = re.compile(r"[\s^$]|\\[snt][*+]?")
+_INPUT_FILE = re.compile(r"(?<![<\d])<(?![<(&]) ?(\S{1,300})")
 _DETACHES = re.compile(r"(?<![&>|])&(?![&>\d])|\b(?:nohup|setsid|tmux new|up -d)\b")
-_INLINE = frozenset(("-c", "-e"))
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 _OLD = ("old_string", "old_str", "oldString", "oldText", "old_text", "search")
@@ -51,10 +60,13 @@ class Deed(Struct, frozen=True, kw_only=True, gc=False):
     only_whitespace: bool = False
     undoing: int | None = None  # the key of the edit that would undo this one
     targets: frozenset[int] = frozenset()  # what it names: files, patterns, addresses, ids
+    addresses: frozenset[int] = frozenset()  # those of them that are URLs
+    captures: frozenset[int] = frozenset()  # the files that it saves its output in
+    echoes: tuple[bytes, ...] = ()  # lines of its output that are only the agent's own words
+    words: bytes = b""  # its beginning, in lower case
     settings: frozenset[int] = frozenset()  # numbers that it gives to options
     names: frozenset[str] = frozenset()  # those that could be a job's file or id
     sleeps: float = 0  # seconds
-    runs_own_code: bool = False  # inline, which may change any file
     only_looks: bool = False
     looks_at_processes: bool = False
     asks_for_status: bool = False
@@ -104,48 +116,88 @@ def _edit(call: Call, given: Mapping[str, Any]) -> Deed:
         key=_sum(*paths, *place, before, after),
         edits=True,
         only_whitespace=bool(old) and before == after,
+        targets=frozenset(map(_sum, paths)),
         undoing=_sum(*paths, *place, after, before) if old else None,
     )
 
 
 def _command(command: str) -> Deed:
     script = parse(command)
-    steps = [step for step in script.steps if step.program not in _FRAMING]
     if not script.steps:
         key = _sum(*command.split())
         return Deed(key=key, targets=frozenset([key]))
-    programs = {step.program for step in steps}
+    steps = [step for step in script.steps if step.program not in _FRAMING]
     touched = command_effects(command)
-    edits = bool(touched.writes or touched.deletes) and any(map(_is_editor, steps))
-    main = [
-        s for n, s in enumerate(steps) if not (n and _only_trims(s)) and s.program not in _TYPING
-    ]
-    if edits:
+    logs = [path for path in touched.writes if path.endswith((".log", ".out"))]
+    if (touched.deletes or len(logs) < len(touched.writes)) and any(map(_is_editor, steps)):
         written = "".join(f"{step.text}{step.stdin or ''}" for step in steps)
-        return Deed(key=_sum(*touched.writes, "".join(written.split())), edits=True)
-    targets, settings = set[int](), set[int]()
-    for step in main:
-        for before, word in zip(("", *step.args), step.args[:MAX_WORDS], strict=False):
-            value = word.partition("=")[2] if word.startswith("-") else word
-            is_setting = (word.startswith("-") or before.startswith("-")) and value.isdigit()
-            if value:
-                (settings if is_setting else targets).add(_sum(" ".join(value.split())))
-        targets.add(_sum(step.directory))
-        if step.stdin:
-            targets.add(_sum("".join(step.stdin.split())))
-    spelled = " ".join(" ".join((step.program, *step.args[:MAX_WORDS])) for step in steps)
+        return Deed(
+            key=_sum(*touched.writes, "".join(written.split())),
+            edits=True,
+            only_whitespace=all(map(_only_respaces, filter(_is_editor, steps))),
+            targets=frozenset(map(_sum, touched.writes)),
+        )
+    main = [step for n, step in enumerate(steps) if not _is_beside_the_point(step, first=not n)]
+    programs = {step.program for step in steps}
+    aims = [*_aims(main), *_given(script.steps, command)]
+    captures = frozenset(map(_sum, touched.writes))
+    heads = " ".join(" ".join((step.program, *step.args[:3])) for step in main)[:300]
     return Deed(
-        key=_sum(*(f"{s.directory} {s.text} {s.stdin or ''}" for s in steps)),
-        targets=frozenset(targets),
-        settings=frozenset(settings),
+        key=_sum(*(f"{step.directory} {step.text} {step.stdin or ''}" for step in main), *aims),
+        targets=frozenset(map(_sum, aims)) - captures,
+        addresses=frozenset(_sum(aim) for aim in aims if "://" in aim),
+        settings=frozenset(_sum(number) for step in main for number in _numbers(step)),
+        captures=captures,
+        echoes=tuple(
+            " ".join(s.args).encode(errors="replace") for s in steps if s.program == "echo"
+        ),
         names=names_in(command),
-        sleeps=sum(_seconds(step) for step in script.steps),
-        runs_own_code=any(s.stdin or not _INLINE.isdisjoint(s.args[:2]) for s in main),
+        words=heads.lower().encode(errors="replace"),
+        sleeps=sum(map(_seconds, script.steps)),
         only_looks=programs <= _LOOKERS,
         looks_at_processes=not programs or not programs.isdisjoint(_PROCESS_LOOKERS),
-        asks_for_status="git" not in programs and bool(_ASKS_FOR_STATUS.search(spelled[:200])),
+        asks_for_status=any(map(_asks_for_status, main)),
         detaches=bool(_DETACHES.search(command[-2000:])),
     )
+
+
+def _values(step: Step) -> Iterator[tuple[str, str]]:
+    """Each argument, with the option that it is given to, if any."""
+    for before, word in zip(("", *step.args), step.args[:MAX_WORDS], strict=False):
+        if word.startswith("-"):
+            yield word.partition("=")[::2]
+        else:
+            yield before if before.startswith("-") else "", word
+
+
+def _aims(steps: Sequence[Step]) -> Iterator[str]:
+    for step in steps:
+        yield step.directory
+        yield "".join((step.stdin or "").split())
+        for option, value in _values(step):
+            if not (option and value.isdigit()):
+                yield " ".join(value.split())
+
+
+def _numbers(step: Step) -> Iterator[str]:
+    return (v for option, v in _values(step) if option and v.isdigit() and not _HOW.match(option))
+
+
+def _given(steps: Sequence[Step], command: str) -> Iterator[str]:
+    """What reaches a command by other ways than its arguments."""
+    for step in steps:
+        exported = (word.partition("=")[2] for word in step.args if step.program == "export")
+        values = (*exported, *(value for _, value in step.env))
+        yield from (value for value in values if not value.isdigit())
+    yield from _PIPED_TEXT.findall(command[:2000])
+    yield from _INPUT_FILE.findall(command[:2000].partition("\n")[0])
+
+
+def _asks_for_status(step: Step) -> bool:
+    reads_files = step.program in _LOOKERS and step.program not in ("curl", "wget", "ps")
+    if reads_files or step.program in _BUILDERS:
+        return False
+    return bool(_ASKS_FOR_STATUS.search(" ".join((step.program, *step.args[:3]))[:300]))
 
 
 def _is_editor(step: Step) -> bool:
@@ -154,9 +206,18 @@ def _is_editor(step: Step) -> bool:
     return step.program in _EDITORS
 
 
-def _only_trims(step: Step) -> bool:
-    """`| tail -n 30`, but not `; cat notes.txt`."""
-    return step.program in _FILTERS and not any("." in word or "/" in word for word in step.args)
+def _only_respaces(step: Step) -> bool:
+    found = (_SUBSTITUTION.fullmatch(word[:500]) for word in step.args if step.program == "sed")
+    pairs = [(_BLANK.sub("", each[2]), _BLANK.sub("", each[3])) for each in found if each]
+    return bool(pairs) and all(old == new for old, new in pairs)
+
+
+def _is_beside_the_point(step: Step, *, first: bool) -> bool:
+    """`| tail -n 30` and `echo again`, but not `; cat notes.txt`."""
+    if step.program in _TYPING or step.program == "tee":
+        return True
+    names_a_file = any("." in word or "/" in word for word in step.args)
+    return step.program in _FILTERS and not (first or names_a_file)
 
 
 def _seconds(step: Step) -> float:

@@ -7,7 +7,7 @@ from zlib import crc32
 
 from monitor.core.events import Call, Result
 from monitor.core.signals.deeds import Deed, deed_of, names_in
-from monitor.core.signals.novelty import SeenLines
+from monitor.core.signals.novelty import SeenLines, mask
 from monitor.core.signals.reading import STALE_WINDOW
 
 REMEMBERED = 512  # calls, results and edits, each
@@ -19,14 +19,22 @@ SHORT_REPORT = 2000  # bytes
 # A turn that is neither stale nor progress is left out of the window.
 Verdict = Literal["progress", "stale", None]
 
-_PENDING = re.compile(
-    rb"(?<![a-z])(?:pending|queued|in[ _-]progress|running|waiting|provisioning|deploying|building"
-    rb"|processing|initiali[sz]ing|starting|updating|(?:container)?creating|not ready)(?![a-z])"
+_SURELY = rb"pending|queued|in[ _-]progress|still running"
+_PERHAPS = (
+    rb"running|waiting|provisioning|deploying|building|processing|initiali[sz]ing|starting|updating"
+    rb"|(?:container)?creating|not ready"
 )
-_SURELY_PENDING = re.compile(
-    rb"(?<![a-z])(?:pending|queued|in[ _-]progress|still running)(?![a-z])"
+# Neither "0 pending" nor a pod's "1/1 running" is waited for.
+_PENDING = re.compile(rb"(?<![a-z])(?<!\b0 )(?<!1/1 )(?:(%b)|%b)(?![a-z])" % (_SURELY, _PERHAPS))
+_PENDING_MARKS = re.compile(rb"^\* |\s(?:PD|R|CG|qw)(?:\s+[\d#]|$)", re.M)  # gh, Slurm, Grid Engine
+_TEST_REPORT = re.compile(
+    rb"[1-9]\d{0,9} (?:tests? )?(?:pass|fail)(?:ed|ing)|^ok\s+\S+\s|test result:", re.M
 )
-_TEST_REPORT = re.compile(rb"\d (?:tests? )?(?:pass|fail)(?:ed|ing)|^ok\s+\S+\s|test result:", re.M)
+# What differs each time that one failure is met, beyond the clocks and ids that are masked anyway.
+_CHANCE = re.compile(
+    rb"(?i:seed|request[ _-]?id|trace[ _-]?id)\W{1,3}[\w-]+|:[3-6]\d{4}\b|T\d\d_\d\d_[\d_]+Z"
+    rb"|\[gw\d+\] (?:\[ *\d+%\])?"
+)
 
 T = TypeVar("T")
 
@@ -61,7 +69,7 @@ class _Jobs:
         else:
             self._names.pop(result.call, None)
 
-    def is_poll(self, call: Call, deed: Deed, text: bytes) -> bool:
+    def is_poll(self, call: Call, deed: Deed, result: Result, text: bytes) -> bool:
         slept, only_sleeps = self._slept + deed.sleeps, deed.sleeps and not deed.targets
         self._slept = deed.sleeps if only_sleeps else 0
         if call.kind == "wait" or only_sleeps:
@@ -72,12 +80,33 @@ class _Jobs:
                 return True
         if (deed.only_looks or deed.asks_for_status) and slept >= PATIENT_SECONDS:
             return True
-        said = text.lower()
-        if deed.asks_for_status:
-            return bool(_PENDING.search(said)) and not _TEST_REPORT.search(said)
-        if len(said) > SHORT_REPORT or said.count(b"\n") > 10 or _TEST_REPORT.search(said):
-            return False
-        return bool((_PENDING if deed.only_looks else _SURELY_PENDING).search(said))
+        return call.kind != "read" and _shows_pending(
+            deed, result, text, patient=slept >= PATIENT_SECONDS
+        )
+
+
+def _shows_pending(deed: Deed, result: Result, text: bytes, *, patient: bool) -> bool:
+    is_short = len(text) <= SHORT_REPORT and text.count(b"\n") <= 10
+    if not (deed.asks_for_status or (is_short and result.status != "failed")):
+        return False
+    said = b" ".join(text.lower().split())
+    found = [each for each in _PENDING.finditer(said) if each[0] not in deed.words]
+    is_sure = any(each[1] for each in found)
+    if _TEST_REPORT.search(text):
+        return is_sure and deed.asks_for_status
+    if deed.asks_for_status:
+        return bool(found or _PENDING_MARKS.search(text))
+    return is_sure or (bool(found) and (deed.only_looks or patient))
+
+
+def _comparable(deed: Deed, result: Result, text: bytes) -> bytes:
+    """Without the agent's own words, and without what is left to chance in a failure."""
+    if deed.echoes:
+        own = {mask(line) for line in deed.echoes}
+        text = b"\n".join(line for line in text.split(b"\n") if line not in own)
+    if result.status == "failed":
+        text = b"\n".join(sorted(_CHANCE.sub(b"#", text).split(b"\n")))
+    return text
 
 
 class Staleness:
@@ -92,6 +121,7 @@ class Staleness:
         self._jobs = _Jobs()
         self._changes = self._talks = 0
         self._edits: _Recent[bool] = _Recent()  # whether each was made
+        self._edited: _Recent[bool] = _Recent()  # files
         self._answers: _Recent[int] = _Recent()  # a call with its result; `_changes` at the time
         self._results: _Recent[bool] = _Recent()
         self._targets: _Recent[bool] = _Recent(8 * REMEMBERED)
@@ -107,11 +137,13 @@ class Staleness:
         return self.empty_polls if self.empty_polls > self._allowance else 0
 
     def prompted(self, text: str) -> None:
-        """A request that it has not had before is news."""
+        """A request that it has not had before is a fresh start."""
         self.begin_turn()
-        if not self._prompts.swap(hash(re.sub(r"[\d\s]+", "", text[:10_000])), True):
+        request = mask(text[:10_000].encode(errors="replace")).translate(None, b"0123456789# \n")
+        if not self._prompts.swap(crc32(request), True):
             self._changes += 1
-            self._count("progress")
+            self._window.clear()
+            self.empty_polls = 0
 
     def begin_turn(self) -> None:
         self._in_window = False
@@ -134,12 +166,14 @@ class Staleness:
         if call is None or deed is None:  # a job has ended
             self._count("progress" if self._is_new_result(result, text) else None)
             return
+        text = _comparable(deed, result, text)
         if deed.edits:
             verdict = self._judge_edit(call, deed, result, text)
         else:
             verdict = self._judge_look(call, deed, result, text)
-            self._changes += verdict == "progress" and deed.runs_own_code
-            if self._jobs.is_poll(call, deed, text) and verdict != "progress":
+            # Any program may have changed what the next check is about.
+            self._changes += verdict == "progress" and not deed.only_looks
+            if self._jobs.is_poll(call, deed, result, text) and verdict != "progress":
                 self.empty_polls += 1
                 verdict = "stale" if self.overdue_polls else None
         self._count(verdict)
@@ -152,7 +186,8 @@ class Staleness:
             is_new = self._is_new_result(result, text)
             return "stale" if before is not None and not (is_new or deed.hides_content) else None
         reverts = deed.undoing is not None and self._edits.get(deed.undoing)
-        if deed.hides_content or not (before or reverts or deed.only_whitespace):
+        is_first = [path for path in deed.targets if not self._edited.swap(path, True)]
+        if deed.hides_content or is_first or not (before or reverts or deed.only_whitespace):
             self._changes += 1
             self._is_new_result(result, text)
             return "progress"
@@ -161,8 +196,8 @@ class Staleness:
 
     def _judge_look(self, call: Call, deed: Deed, result: Result, text: bytes) -> Verdict:
         seen_at = self._answers.swap(crc32(text, deed.key) ^ (result.exit_code or 0), self._changes)
-        has_new_target = [key for key in deed.targets if not self._targets.swap(key, True)]
-        has_new_setting = [key for key in deed.settings if not self._targets.swap(key, True)]
+        named = deed.targets | deed.settings | deed.captures
+        new = {key for key in named if not self._targets.swap(key, True)}
         new_lines, lines = self._lines.add(text, numbered=call.kind == "read")
         is_new_result = self._is_new_result(result, text)
         if seen_at is not None:
@@ -172,9 +207,11 @@ class Staleness:
             return None
         if is_new_result and (new_lines or not lines or call.kind != "read"):
             return "progress"
-        # Another option's number is rewording, unless it is the id of what a short answer confirms.
-        confirms = has_new_setting and lines < 2 and not _TEST_REPORT.search(text)
-        if (has_new_target or confirms) and not (lines and result.status == "failed"):
+        if lines and result.status == "failed":
+            new &= deed.addresses  # the same failure does not depend on what else was named
+        elif _TEST_REPORT.search(text):
+            new &= deed.targets  # another number for a runner's option is rewording
+        if new - deed.captures:
             return "progress"
         return "stale" if self._answers.swap(crc32(text), self._changes) == self._changes else None
 
