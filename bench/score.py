@@ -10,16 +10,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.common import report
-from monitor.core.signals.fit import LEAD
 from monitor.core.signals.reading import Reading
-from monitor.core.signals.score_1 import SHIPPED_WEIGHTS, score
+from monitor.core.signals.score import Score
+from monitor.core.signals.score_2 import BROAD_WEIGHTS
 from monitor.files.policies import load_policy
 from monitor.offline.calibration.runs import LabelledRun, Loader
 from monitor.offline.calibration.sample import shuffled_tasks
 
 HALVINGS = 200
+LEAD = 5  # turns: a later stop saves too little to count
 METHODS: dict[str, Callable[[Reading], float]] = {
-    "score": lambda look: score(look, SHIPPED_WEIGHTS) or 0,
+    "calibrated": lambda look: Score(version=2, weights=BROAD_WEIGHTS).of(look) or 0,
+    "shipped": lambda look: Score(version=2).of(look) or 0,
+    "score 1": lambda look: Score(version=1).of(look) or 0,
     "repeats": lambda look: look.repeated_results,
 }
 
@@ -58,7 +61,9 @@ def main(labels: Path) -> None:
             f"{statistics.fmean(killed):.1%} killed, {statistics.fmean(caught[name]):.0%} caught"
         )
         report(f"{labels.parent.name}, {name}", figure)
-    gains = [ours - plain for ours, plain in zip(*caught.values(), strict=True)]
+    gains = [
+        ours - plain for ours, plain in zip(caught["calibrated"], caught["repeats"], strict=True)
+    ]
     low, *_, high = statistics.quantiles(gains, n=20)
     report(
         f"{labels.parent.name}, gain",

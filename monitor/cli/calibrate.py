@@ -8,16 +8,21 @@ from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new
 from monitor.cli.output import print_json, warn
 from monitor.core.errors import UsageError
 from monitor.core.formats.registry import FORMATS
-from monitor.core.policy.schema import Match
+from monitor.core.policy.schema import Basis, Match
 from monitor.core.text import one_line
 from monitor.files.policies import dump_policy, load_policy
 from monitor.offline.calibration.calibrating import (
+    FALLBACK,
+    RUNS,
     Budgets,
     Calibrated,
     CannotCalibrateError,
     calibrate,
     percent,
+    reachable_budget,
+    scorable,
 )
+from monitor.offline.calibration.history import Stop, by_ending, would_have_stopped
 from monitor.offline.calibration.runs import Loader
 from monitor.offline.calibration.sample import Sample, as_observed, count_tasks, select
 from monitor.offline.calibration.saving import check_writable, save
@@ -27,6 +32,7 @@ from monitor.offline.calibration.wording import left_out
 app = new_app()
 
 TIER2_BUDGET = 0.2
+LISTED_STOPS = 20
 
 
 @app.command()
@@ -35,11 +41,15 @@ def main(
         list[Path],
         typer.Argument(
             metavar="LABELS.csv|PATH...",
-            help="Labels files, or exports with outcomes. With --good: transcripts or exports.",
+            help="Labels files, or exports with outcomes. With --good or --history: any runs.",
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="POLICY.toml", help="The policy to write.")],
     good: Annotated[bool, typer.Option("--good", help="The PATHs hold good runs only.")] = False,
+    history: Annotated[
+        bool,
+        typer.Option("--history", help="No labels: the budget is a share of the runs that finish."),
+    ] = False,
     budget: Annotated[float, typer.Option(help="Share of good runs that Tier 3 may stop.")] = 0.05,
     tier2_budget: Annotated[
         float | None,
@@ -57,6 +67,9 @@ def main(
     match_format: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Apply only to these formats.")
     ] = None,
+    match_model: Annotated[
+        list[str] | None, typer.Option(metavar="NAME|GLOB", help="Apply only to these models.")
+    ] = None,
     match_mode: Annotated[
         Literal["any", "interactive", "unattended"] | None,
         typer.Option(help="Apply only to such sessions."),
@@ -71,12 +84,16 @@ def main(
     With too few good runs it says how many are needed, writes nothing, and exits 1.
     """
     budgets = _budgets(budget, tier2_budget, confidence)
+    if good and history:
+        raise UsageError("give --good or --history, not both")
+    basis: Basis = "finished" if history else "good"
     check_writable(out, sources)
     base = with_turn_budget(load_policy(policy), turn_budget)
     match = Match(
         paths=tuple(match_path or base.match.paths),
         formats=tuple(match_format or base.match.formats),
         mode=match_mode or base.match.mode,
+        models=tuple(match_model or base.match.models),
     )
     if unknown := [name for name in match.formats if name not in FORMATS]:
         raise UsageError(f"--match-format: {unknown[0]!r} is not one of {', '.join(FORMATS)}")
@@ -86,12 +103,19 @@ def main(
         loader = Loader(
             base, format=format, jobs=jobs, cluster=cluster, on_problem=warn, on_progress=progress
         )
-        runs = loader.found(sources) if good else loader.labelled(sources)
+        runs = loader.found(sources) if good or history else loader.labelled(sources)
     if good:  # but a failure that was reported stays one
         runs = [replace(run, solved=run.solved is not False) for run in runs]
+    if history:
+        runs = by_ending(runs)
     sample = select(runs, base, budgets.needed)
     base = as_observed(base, sample.runs, nudged)
+    usable = scorable(base, sample.runs)
+    if usable is not base:
+        warn(FALLBACK)
     report = {
+        "basis": basis,
+        "score_version": usable.score.version,
         "budget": budgets.tier3,
         "confidence": confidence,
         "runs": len(sample.runs),
@@ -103,18 +127,27 @@ def main(
         "problems": loader.problems,
     }
     try:
-        result = calibrate(sample, base, budgets)
+        result = calibrate(sample, usable, budgets, basis)
     except CannotCalibrateError as error:
+        reason = str(error)
+        if wider := reachable_budget(runs, base, budgets, basis):
+            reason += f", or allow --budget {wider.tier3}"
+            if tier2_budget is not None and wider.tier2 > tier2_budget:
+                reason += f" --tier2-budget {wider.tier2}"
         if json:
-            print_json({"armed": False, "reason": str(error), **report})
+            print_json({"armed": False, "reason": reason, **report})
         raise CannotCalibrateError(
-            f"{error}. Nothing was written.{left_out(sample.left_out)}"
+            f"{reason}. Nothing was written.{left_out(sample.left_out)}"
         ) from None
     save(out, dump_policy(result.policy))
+    stops = would_have_stopped(result.policy, sample.runs) if history else []
     if json:
-        print_json({"armed": True, "policy": out, **report, **_fields(result)})
+        listed = {"would_have_stopped": stops} if history else {}
+        print_json({"armed": True, "policy": out, **report, **_fields(result), **listed})
     else:
         print(_words(result, sample, confidence, out))
+        if history:
+            print(_stops(stops))
     for note in _notes(result, sample):
         warn(note)
 
@@ -140,7 +173,7 @@ def _fields(result: Calibrated) -> dict[str, object]:
         "tier2": result.tier2,
         "tier3": result.tier3,
         "threshold_tasks": result.threshold_tasks,
-        "fitted_tasks": result.fitted_tasks,
+        "fitted_tasks": 0,  # a released field; weights are never fitted
         "formats": calibration.formats,
         "models": calibration.models,
     }
@@ -150,19 +183,32 @@ def _words(result: Calibrated, sample: Sample, confidence: float, out: Path) -> 
     calibration = result.policy.calibration
     assert calibration
     models = ", ".join(model or "an unrecorded model" for model in calibration.models)
-    refit = f"; the weights were refitted on {result.fitted_tasks:,} others"
+    kind = "are good" if calibration.basis == "good" else "ended by themselves"
     lines = [
-        f"Of {len(sample.runs):,} runs, {len(sample.good):,} are good.{left_out(sample.left_out)}",
-        f"The thresholds come from {result.threshold_tasks:,} tasks"
-        f"{refit if result.fitted_tasks else ''}. With {percent(confidence)} confidence:",
+        f"Of {len(sample.runs):,} runs, {len(sample.good):,} {kind}.{left_out(sample.left_out)}",
+        f"The thresholds come from {result.threshold_tasks:,} tasks. "
+        f"With {percent(confidence)} confidence:",
         *(
-            f"  {action} at most {tier.bound:.1%} of good runs (budget {percent(tier.budget)}), "
-            f"above a score of {tier.threshold:g}"
+            f"  {action} at most {percent(tier.budget)} of {RUNS[calibration.basis]} "
+            f"(bound {tier.bound:.1%}), above a score of {tier.threshold:g}"
             for action, tier in [("Tier 2 escalates", result.tier2), ("Tier 3 stops", result.tier3)]
         ),
         one_line(f"That holds for {', '.join(calibration.formats)} runs of {models}.", 1000),
         one_line(f"Wrote {out}. Use it with: turnwatch watch --policy {out} --enforce", 2000),
     ]
+    return "\n".join(lines)
+
+
+def _stops(stops: list[Stop]) -> str:
+    lines = [
+        "A run that finished may have failed, so this is no bound on the runs that solve a task.",
+        f"Past runs that it would have stopped: {len(stops) or 'none'}.",
+    ]
+    for stop in stops[:LISTED_STOPS]:
+        where = f"turn {stop.turn} of {stop.turns}, {stop.ended or 'no ending'}"
+        lines.append(f"  {one_line(stop.path, 1000)}, run {stop.run}: {where}")
+    if len(stops) > LISTED_STOPS:
+        lines.append(f"  and {len(stops) - LISTED_STOPS:,} more, which --json lists")
     return "\n".join(lines)
 
 

@@ -1,3 +1,5 @@
+import math
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -5,7 +7,7 @@ import typer
 
 from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
 from monitor.cli.output import print_json, warn
-from monitor.core.errors import TurnwatchError
+from monitor.core.errors import TurnwatchError, UsageError
 from monitor.files.policies import load_policy
 from monitor.offline.calibration import wording
 from monitor.offline.calibration.evaluating import BUDGETS, Evaluation, Plan, evaluate
@@ -33,6 +35,13 @@ def main(
         int, typer.Option(min=1, help="Turns early that a wasted run must be stopped, to count.")
     ] = 5,
     turn_budget: Annotated[int | None, typer.Option(min=1, help="The agent's turn limit.")] = None,
+    price_per_million_tokens: Annotated[
+        float | None,
+        typer.Option(metavar="DOLLARS", help="Your mean price, to give savings in dollars."),
+    ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Also the paper's figures, and those with no guarantee.")
+    ] = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a report with curves.")
     ] = None,
@@ -42,7 +51,14 @@ def main(
     json: Json = False,
 ) -> None:
     """Measure what stopping runs would cost and save, on tasks that the threshold never saw."""
-    plan = Plan(budgets=tuple(sorted(set(budget or BUDGETS))), confidence=confidence, lead=lead)
+    plan = Plan(
+        budgets=tuple(sorted(set(budget or BUDGETS))),
+        confidence=confidence,
+        lead=lead,
+        price_per_million_tokens=price_per_million_tokens,
+    )
+    if not 0 <= (price_per_million_tokens or 0) < math.inf:
+        raise UsageError(f"{wording.PRICE_OPTION}: give dollars, such as 3")
     for share in plan.budgets:
         check_share("--budget", share)
     check_share("--confidence", confidence)
@@ -57,8 +73,21 @@ def main(
     sample = select(runs, chosen, runs_needed(plan.budgets[-1], confidence))
     if not sample.runs:
         raise TurnwatchError(f"there is no run to evaluate.{wording.left_out(sample.left_out)}")
+
+    def command(share: float) -> str:
+        options = {
+            "--budget": share,
+            "--confidence": confidence != Plan().confidence and confidence,
+            "--policy": policy != "default" and policy,
+            "--turn-budget": turn_budget,
+            "--format": format,
+            "--out": "calibrated.toml",
+        }
+        given = [word for option in options.items() if option[1] for word in option]
+        return shlex.join(map(str, ["turnwatch", "calibrate", *sources, *given]))
+
     with progress_bar("Cross-validating") as progress:
-        evaluation = evaluate(sample, chosen, load_policy("paper"), plan, progress)
+        evaluation = evaluate(sample, chosen, load_policy("paper"), plan, command, progress)
     if html:
         from monitor.offline.calibration.report import render
 
@@ -66,10 +95,10 @@ def main(
     if json:
         print_json(evaluation)
     else:
-        _show(evaluation)
+        _show(evaluation, full)
 
 
-def _show(evaluation: Evaluation) -> None:
+def _show(evaluation: Evaluation, full: bool) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -78,8 +107,10 @@ def _show(evaluation: Evaluation) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 100
-    console.print(wording.summary(evaluation))
-    for section in wording.sections(evaluation):
+    for line in wording.recommendation(evaluation):
+        console.print(line, soft_wrap=True)  # so that the command can be copied
+    console.print(f"\n{wording.summary(evaluation)}")
+    for section in wording.sections(evaluation, full):
         console.print(f"\n{section.title}", style="bold")
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for heading in section.headings:
@@ -92,9 +123,10 @@ def _show(evaluation: Evaluation) -> None:
             console.print(table)
         if section.remark:
             console.print(section.remark)
-    console.print()
-    for name, contrast in evaluation.entropy.items():
-        console.print(wording.entropy_line(name, contrast))
+    if full:
+        console.print()
+        for name, contrast in evaluation.entropy.items():
+            console.print(wording.entropy_line(name, contrast))
     console.print(f"\n{wording.method(evaluation)}", style="dim")
     for note in evaluation.notes:
         console.print(note)

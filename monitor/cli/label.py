@@ -75,7 +75,7 @@ def main(
         loader = Loader(
             chosen, format=format, jobs=jobs, cluster=cluster, on_problem=warn, on_progress=progress
         )
-        runs = from_store(state, loader, warn) if state else []
+        runs = from_store(state, loader, warn, every=bool(report)) if state else []
         runs = distinct(runs + loader.found(paths or [], but=[out, *(swebench or [])]))
     if report:
         runs = from_swebench(runs, report, warn)
@@ -87,23 +87,40 @@ def main(
     known = [run for run in new if run.solved is not None or run.intervention == "stopped"]
     unknown = [run for run in new if run.solved is None and run.intervention != "stopped"]
     add_labels(out, [run.label() for run in known])
-    added, interrupted = len(known), False
+    added, interrupted = list(known), False
     try:
         for run in _answered(unknown, format) if ask else ():
             add_labels(out, [run.label()])
-            added += 1
+            added.append(run)
     except KeyboardInterrupt:
         interrupted = True
         print(file=sys.stderr)
 
-    before, left = len(runs) - len(new), len(new) - added
+    before, left = len(runs) - len(new), len(new) - len(added)
+    if not chosen.signals.turn_budget:
+        _explain_endings(added)
     if json:
-        print_json({"labels": out, "added": added, "kept": before, "unlabelled": left})
+        print_json({"labels": out, "added": len(added), "kept": before, "unlabelled": left})
     else:
-        counts = f"{added} added, {before} labelled before, {left} still without an outcome"
+        counts = f"{len(added)} added, {before} labelled before, {left} still without an outcome"
         print(one_line(f"{out}: {counts}.", 2000))
     if interrupted:
         raise typer.Exit(130)
+
+
+def _explain_endings(runs: Sequence[LabelledRun]) -> None:
+    blank = [r for r in runs if r.solved is False and not r.ended and r.intervention != "stopped"]
+    if blank:
+        remedy = (
+            "write `budget` there for those that reached the agent's limit"
+            if all(is_export(run.file) for run in blank)
+            else "--turn-budget N, the agent's limit, fills it in a new labels file"
+        )
+        longest = max(run.trace.turns for run in blank)
+        warn(
+            f"`ended` is blank for {len(blank)} failed runs of up to {longest} turns, "
+            f"so they do not count as wasted: {remedy}"
+        )
 
 
 def _answered(runs: Sequence[LabelledRun], format: str | None) -> Iterator[LabelledRun]:

@@ -176,7 +176,7 @@ class Pipeline:
             scorer.run = replace(scorer.run, **news)
 
     def _policy_for(self, facts: Facts) -> Policy:
-        return choose(self._policies, self._path, facts.format, facts.interactive)
+        return choose(self._policies, self._path, facts.format, facts.interactive, facts.model)
 
     def _open(self, at: Origin) -> Scorer:
         facts = self._facts_of(at.agent)

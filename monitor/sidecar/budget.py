@@ -1,4 +1,4 @@
-"""Which policies are armed. The budget is checked on good runs that were exempt from the start."""
+"""Which policies are armed. The budget is checked on runs that were exempt from the start."""
 
 import structlog
 
@@ -12,6 +12,7 @@ from monitor.sidecar.notices import Notices
 from monitor.sidecar.policies import Policies
 from monitor.sidecar.recorder import Recorder
 from monitor.store.database import Database
+from monitor.store.runs import Runs
 
 log = structlog.get_logger()
 
@@ -67,13 +68,15 @@ class Budget:
 
     async def _check(self, policy: Policy, calibration: Calibration, guarantee: str) -> None:
         metrics, key = self._metrics, digest("disarmed", guarantee)
+        # A budget is tested on the kind of run that it is a share of.
+        count = Runs.good_exempt if calibration.basis == "good" else Runs.finished_exempt
         crossed, good, disarmed = await self._database.read(
-            lambda store: (*store.runs.good_exempt(guarantee), store.ledger.has(key))
+            lambda store: (*count(store.runs, guarantee), store.ledger.has(key))
         )
         if not disarmed and over_budget(crossed, good, calibration.budget, calibration.confidence):
             disarmed = True
             reason = (
-                f"Tier 3 would have stopped {crossed} of {good} good exempt runs, "
+                f"Tier 3 would have stopped {crossed} of {good} {calibration.basis} exempt runs, "
                 f"against a budget of {calibration.budget:.1%}"
             )
             record = Disarm(key=key, policy=policy.name, rule="over_budget", reason=reason)

@@ -161,6 +161,17 @@ class Runs:
         ).fetchone()
         return crossed, good
 
+    def finished_exempt(self, calibration: str) -> tuple[int, int]:
+        """As `good_exempt`, of the runs that ended by themselves, whatever their outcome."""
+        crossed, finished = self._db.execute(
+            "SELECT count(DISTINCT iif(json_extract(s, '$.crossed'), id, NULL)), count(DISTINCT id)"
+            " FROM (SELECT id, CAST(summary AS TEXT) s FROM runs)"
+            " WHERE json_extract(s, '$.calibration') = ? AND json_extract(s, '$.ladder.exempt')"
+            " AND json_extract(s, '$.ended') = 'finished' AND NOT json_extract(s, '$.subagent')",
+            (calibration,),
+        ).fetchone()
+        return crossed, finished
+
     def _each_once(self, where: str, *values: object) -> Iterator[tuple[str, State]]:
         """Oldest first; as `run` saw it where `watch` saw it too."""
         rows = self._db.execute(

@@ -8,8 +8,6 @@ import tomllib
 import pytest
 
 from monitor.core.policy.coverage import why_uncalibrated
-from monitor.core.signals.fit import fit
-from monitor.core.signals.reading import Reading
 from monitor.files.policies import load_policy
 from monitor.offline.calibration import statistics
 from monitor.offline.calibration.sample import threshold_of
@@ -37,20 +35,6 @@ def test_how_many_runs_a_budget_needs():
 
 def test_mann_whitney_with_ties():
     assert statistics.mann_whitney([1, 2, 2, 3], [2, 4, 5, 6, 7]) == pytest.approx(0.0617, abs=1e-3)
-
-
-def test_a_refit_moves_weight_to_the_signal_that_tells_the_runs_apart():
-    chance = random.Random(1)
-
-    def run(loops):
-        look = {"looping_turns": loops, "new_lines": chance.randrange(2000), "idle_turns": 10}
-        return [Reading(turn=20, **look), Reading(turn=40)]
-
-    weights = fit(
-        [run(chance.randrange(3)) for _ in range(300)],
-        [run(5 + chance.randrange(5)) for _ in range(300)],
-    )
-    assert weights["looping"] > 4 * weights["searching"]
 
 
 def fleet(folder, good, wasted=30, seed=0):

@@ -22,9 +22,33 @@ def normalise_model(name: str) -> str:
     return re.sub(r"[._ ]", "-", _RELEASE_SUFFIX.sub("", bare, count=1))
 
 
-def choose(policies: Sequence[Policy], path: str, format: str, interactive: bool | None) -> Policy:
-    """The first policy that matches."""
-    return next((p for p in policies if _matches(p.match, path, format, interactive)), UNMATCHED)
+def choose(
+    policies: Sequence[Policy],
+    path: str,
+    format: str,
+    interactive: bool | None,
+    model: str | None = None,
+) -> Policy:
+    """The first policy that matches. Before any run there is no model, and none is compared."""
+    for policy in policies:
+        if _matches(policy.match, path, format, interactive) and (
+            model is None or matches_model(policy.match, model)
+        ):
+            return policy
+    return UNMATCHED
+
+
+def matches_model(match: Match, model: str) -> bool:
+    return not match.models or any(_is_model(model, pattern) for pattern in match.models)
+
+
+def _is_model(model: str, pattern: str) -> bool:
+    if not re.search(r"[*?[]", pattern):
+        return normalise_model(model) == normalise_model(pattern)
+    # A glob keeps its gateway, or "openai/*" would match every model.
+    glob = re.sub(r"[._ ]", "-", pattern.lower())
+    names = (normalise_model(model), re.sub(r"[._ ]", "-", model[:200].lower()))
+    return any(fnmatchcase(name, glob) for name in names)
 
 
 def _matches(match: Match, path: str, format: str, interactive: bool | None) -> bool:

@@ -15,6 +15,9 @@ OpenShare = Annotated[float, Meta(gt=0, lt=1)]
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(ge=0)]
 
+# The runs that a budget is a share of: those that solve their task, or that end by themselves.
+Basis = Literal["good", "finished"]
+
 Rule = Literal[
     "score",
     "completion_language",  # the paper's v1
@@ -67,6 +70,7 @@ class Match(Table, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ()
     formats: tuple[str, ...] = ()
     mode: Literal["any", "interactive", "unattended"] = "any"
+    models: tuple[str, ...] = ()  # names, however they are written, or globs
 
 
 class Setup(Table, frozen=True, kw_only=True):
@@ -89,6 +93,7 @@ class Calibration(Table, frozen=True, kw_only=True):
     formats: tuple[str, ...]
     models: tuple[str, ...]  # normalised; "" stands for an unrecorded model
     setup: Setup
+    basis: Basis = "good"
 
 
 class Policy(Table, frozen=True, kw_only=True):

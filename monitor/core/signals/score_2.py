@@ -10,8 +10,11 @@ from monitor.core.signals.reading import STALE_WINDOW, Reading
 
 FIRST_SCORED_TURN = 5
 
-PARTS: tuple[str, ...] = ("stuck", "drift")
+PARTS: tuple[str, ...] = ("stuck", "deadlock", "drift")
 SHIPPED_WEIGHTS: dict[str, float] = {"stuck": 1.0}
+# Where outcomes are known. A few stale turns are as common in good runs as in wasted ones, so they
+# count only once they fill half of the window.
+BROAD_WEIGHTS: dict[str, float] = {"deadlock": 0.5, "drift": 1.0}
 
 
 def score(reading: Reading, weights: Mapping[str, float]) -> float | None:
@@ -28,13 +31,20 @@ def explain(reading: Reading, weights: Mapping[str, float]) -> list[str]:
     )
     if reading.stale_polls:
         stuck += f", after {reading.stale_polls} polls with no news"
-    words = {"stuck": [stuck], "drift": score_1.explain(reading, score_1.SHIPPED_WEIGHTS)}
-    ranked = sorted(_contributions(reading, weights).items(), key=lambda item: -item[1])
-    return [line for name, points in ranked if points > 0 for line in words[name]]
+    parts = _contributions(reading, weights)
+    drift = parts.pop("drift", 0)
+    told = [
+        (sum(parts.values()), [stuck]),
+        (drift, score_1.explain(reading, score_1.SHIPPED_WEIGHTS)),
+    ]
+    told.sort(key=lambda item: -item[0])
+    return [line for points, lines in told if points > 0 for line in lines]
 
 
 def _contributions(reading: Reading, weights: Mapping[str, float]) -> dict[str, float]:
     parts = {"stuck": weights.get("stuck", 0) * (reading.stale_turns or 0) / STALE_WINDOW}
+    if weight := weights.get("deadlock"):
+        parts["deadlock"] = weight * max(2 * (reading.stale_turns or 0) / STALE_WINDOW - 1, 0)
     if weight := weights.get("drift"):  # long work that shows little for it, as score 1 sees that
         parts["drift"] = weight * (score_1.score(reading, score_1.SHIPPED_WEIGHTS) or 0)
     return parts

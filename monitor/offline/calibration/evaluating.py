@@ -11,8 +11,8 @@ from msgspec import Struct
 from monitor.core.policy.coverage import why_outside, why_uncalibrated
 from monitor.core.policy.rules import first_firing
 from monitor.core.policy.schema import Policy
-from monitor.core.signals.score_1 import score
-from monitor.offline.calibration.calibrating import refit, split_for_fit, starting_point
+from monitor.core.signals.score import Score
+from monitor.offline.calibration.calibrating import FALLBACK, check_fair, scorable, score_for
 from monitor.offline.calibration.runs import LabelledRun
 from monitor.offline.calibration.sample import (
     Sample,
@@ -27,13 +27,16 @@ from monitor.offline.calibration.statistics import (
     allowed_above,
     contrast,
     ratio_interval,
-    runs_needed,
+    runs_to_allow,
     share_interval,
 )
 
 BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3)
 FOLDS = 10
 INTERVAL = 0.95
+USUAL_BUDGET = 0.05  # a larger one is recommended only where no other was measured
+NEARLY_ALL = 0.8  # of a larger budget's savings, with which a smaller one is preferred
+LITTLE = 0.05  # of all turns
 ENTROPIES = ("tool_entropy", "action_entropy")
 
 Method = Literal["score", "turn_cap", "paper", "policy"]
@@ -44,6 +47,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     confidence: float = 0.95
     lead: int = 5  # a wasted run is caught if it is stopped at least this many turns early
     repeats: int = 10
+    price_per_million_tokens: float | None = None  # in dollars
 
 
 class Row(Struct, frozen=True, kw_only=True):
@@ -60,6 +64,24 @@ class Row(Struct, frozen=True, kw_only=True):
     tokens_saved: Estimate | None = None
 
 
+class Saving(Struct, frozen=True, kw_only=True):
+    """On the runs that were evaluated."""
+
+    good_killed: float
+    share_of_turns: float
+    turns: int
+    tokens: int | None  # None where no run records any
+    dollars: float | None
+
+
+class Recommendation(Struct, frozen=True, kw_only=True):
+    budget: float
+    score: Saving
+    turn_cap: Saving
+    worthwhile: bool
+    command: str
+
+
 class Evaluation(Struct, frozen=True, kw_only=True):
     policy: str
     runs: int
@@ -72,6 +94,9 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     rows: list[Row]
     entropy: dict[str, Contrast | None]
     notes: list[str]
+    other_failed_runs: int
+    score_version: int
+    recommendation: Recommendation | None  # None where the runs back no budget
 
 
 class _Climb:
@@ -94,8 +119,8 @@ class _Climb:
 class _Tally:
     """What stopping did to each run, summed over the repeats."""
 
-    def __init__(self, runs: Sequence[LabelledRun], lead: int) -> None:
-        self._runs, self._lead = runs, lead
+    def __init__(self, sample: Sample, lead: int) -> None:
+        self._runs, self._stopped, self._lead = sample.runs, sample.stopped, lead
         self._sums: dict[str, dict[int, float]] = defaultdict(lambda: defaultdict(float))
         self.armed = True
 
@@ -119,7 +144,9 @@ class _Tally:
             method=method,
             budget=budget,
             margin=margin,
-            good_killed=self._share("killed", repeats, [run for run in runs if run.solved]),
+            good_killed=self._share(
+                "killed", repeats, [r for r in runs if r.solved], self._stopped
+            ),
             wasted_caught=self._share("caught", repeats, [run for run in runs if run.wasted]),
             lead_turns=self._ratio("lead", lambda i: sums["caught"].get(i, 0), math.inf),
             turns_saved=self._ratio("turns", lambda i: repeats * runs[i].trace.turns, 1),
@@ -128,10 +155,13 @@ class _Tally:
 
     # Repeats add no evidence, and nor do further runs of a task: intervals count tasks.
 
-    def _share(self, name: str, repeats: int, among: Sequence[LabelledRun]) -> Estimate | None:
-        if not among:
+    def _share(
+        self, name: str, repeats: int, runs: Sequence[LabelledRun], sure: Sequence[LabelledRun] = ()
+    ) -> Estimate | None:
+        if not runs:
             return None
-        share = sum(self._sums[name].values()) / repeats / len(among)
+        among = [*runs, *sure]
+        share = (sum(self._sums[name].values()) / repeats + len(sure)) / len(among)
         return share_interval(share, count_tasks(among), INTERVAL)
 
     def _ratio(self, name: str, whole: Callable[[int], float], ceiling: float) -> Estimate | None:
@@ -147,19 +177,24 @@ def evaluate(
     policy: Policy,
     paper: Policy,
     plan: Plan,
+    command: Callable[[float], str],
     on_progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Evaluation:
+    """`command` gives what to type for a budget."""
+    promised = policy.calibration.budget if policy.calibration else max(plan.budgets)
+    check_fair(sample, promised, plan.confidence)
     runs = sample.runs
+    given, policy = policy, scorable(policy, runs)
     tokens = [{look.turn: look.tokens for look in run.trace.looks} for run in runs]
 
     def as_it_stands(method: Method, rules: Policy) -> Row:
-        tally = _Tally(runs, plan.lead)
+        tally = _Tally(sample, plan.lead)
         for index, run in enumerate(runs):
             firing = first_firing(rules, 3, run.trace.looks)
             tally.stop(index, firing.turn if firing else None, tokens[index])
         return tally.row(1, method, rules.calibration.budget if rules.calibration else None, None)
 
-    rows = _cross_validate(runs, tokens, starting_point(policy), plan, on_progress)
+    rows = _cross_validate(sample, tokens, policy, plan, on_progress)
     rows.append(as_it_stands("paper", paper))
     if policy.tier3.rules:
         rows.append(as_it_stands("policy", policy))
@@ -177,7 +212,41 @@ def evaluate(
             name: contrast(final_values(sample.wasted, name), final_values(sample.good, name))
             for name in ENTROPIES
         },
-        notes=list(_notes(sample, policy)),
+        notes=[FALLBACK] * (policy is not given) + list(_notes(sample, policy)),
+        other_failed_runs=len(runs) - len(sample.good) - len(sample.wasted),
+        score_version=policy.score.version,
+        recommendation=_recommend(rows, runs, plan, command),
+    )
+
+
+def _recommend(
+    rows: Sequence[Row], runs: Sequence[LabelledRun], plan: Plan, command: Callable[[float], str]
+) -> Recommendation | None:
+    turns, tokens = sum(r.trace.turns for r in runs), sum(r.trace.tokens for r in runs)
+    price = plan.price_per_million_tokens
+    savings: dict[Method, dict[float, Saving]] = defaultdict(dict)
+    for row in rows:
+        if row.margin and row.budget and row.good_killed and row.turns_saved:
+            saved = round(row.tokens_saved.value * tokens) if row.tokens_saved else None
+            savings[row.method][row.budget] = Saving(
+                good_killed=row.good_killed.value,
+                share_of_turns=row.turns_saved.value,
+                turns=round(row.turns_saved.value * turns),
+                tokens=saved,
+                dollars=None if saved is None or price is None else saved * price / 1e6,
+            )
+    ours, caps = savings["score"], savings["turn_cap"]
+    if not (measured := sorted(ours.keys() & caps.keys())):
+        return None
+    usual = [budget for budget in measured if budget <= USUAL_BUDGET] or measured[:1]
+    enough = NEARLY_ALL * max(ours[budget].turns for budget in usual)
+    budget = next(budget for budget in usual if ours[budget].turns >= enough)
+    return Recommendation(
+        budget=budget,
+        score=ours[budget],
+        turn_cap=caps[budget],
+        worthwhile=ours[budget].share_of_turns >= LITTLE,
+        command=command(budget),
     )
 
 
@@ -188,38 +257,32 @@ def final_values(runs: Iterable[LabelledRun], signal: str) -> list[float]:
 
 
 def _cross_validate(
-    runs: Sequence[LabelledRun],
+    sample: Sample,
     tokens: Sequence[Mapping[int, int]],
     policy: Policy,
     plan: Plan,
     on_progress: Callable[[int, int], object],
 ) -> list[Row]:
     """Each task is judged by thresholds that the tasks of the other folds set."""
-    kept = _score_climbs(runs, policy.score.weights_in_use, policy.tier3.from_turn)
+    runs = sample.runs
+    scores = _score_climbs(runs, score_for(policy), policy.tier3.from_turn)
     caps = [_Climb((look.turn, look.turn) for look in run.trace.looks) for run in runs]
     methods: tuple[Method, ...] = ("score", "turn_cap")
     tallies = {
-        (method, budget, margin): _Tally(runs, plan.lead)
+        (method, budget, margin): _Tally(sample, plan.lead)
         for margin in (True, False)
         for method in methods
         for budget in plan.budgets
     }
-    needs = {budget: runs_needed(budget, plan.confidence) for budget in plan.budgets}
-    # With runs enough for a refit, folds are slow, and hardly differ from one repeat to the next.
-    repeats = 1 if split_for_fit(runs, min(needs.values()))[0] else plan.repeats
+    repeats = plan.repeats
     for done, held_out in enumerate(_folds(runs, repeats), 1):
-        training = [run for run in runs if run.group not in held_out]
         testing = [index for index, run in enumerate(runs) if run.group in held_out]
-        fitting, rest = split_for_fit(training, min(needs.values()))
-        refitted = _score_climbs(runs, refit(fitting), policy.tier3.from_turn) if fitting else kept
         choices = {
-            "kept": _Choice(runs, kept, training),
-            "turn_cap": _Choice(runs, caps, training),
-            "refitted": _Choice(runs, refitted, rest),
+            "score": _Choice(sample, scores, held_out),
+            "turn_cap": _Choice(sample, caps, held_out),
         }
         for (method, budget, margin), tally in tallies.items():
-            refits = fitting and method == "score" and split_for_fit(training, needs[budget])[0]
-            choice = choices["refitted" if refits else "kept" if method == "score" else method]
+            choice = choices[method]
             threshold = choice.threshold(budget, plan.confidence if margin else None)
             if threshold is None:
                 tally.armed = False
@@ -227,6 +290,12 @@ def _cross_validate(
             for index in testing:
                 tally.stop(index, choice.climbs[index].crossing(threshold), tokens[index])
         on_progress(done, repeats * FOLDS)
+    stopped = count_tasks(sample.stopped)
+
+    def needs(budget: float, margin: bool) -> int:
+        tasks = runs_to_allow(stopped, budget, plan.confidence) if margin else stopped / budget
+        return math.ceil(max(tasks - stopped, 1) * FOLDS / (FOLDS - 1))
+
     return [
         tally.row(repeats, method, budget, margin)
         if tally.armed
@@ -234,7 +303,7 @@ def _cross_validate(
             method=method,
             budget=budget,
             margin=margin,
-            needs=math.ceil((needs[budget] if margin else 1) * FOLDS / (FOLDS - 1)),
+            needs=needs(budget, margin),
         )
         for (method, budget, margin), tally in tallies.items()
     ]
@@ -243,16 +312,14 @@ def _cross_validate(
 class _Choice:
     """Thresholds for one statistic, from the good runs of some tasks."""
 
-    def __init__(
-        self, runs: Sequence[LabelledRun], climbs: Sequence[_Climb], known: Iterable[LabelledRun]
-    ) -> None:
+    def __init__(self, sample: Sample, climbs: Sequence[_Climb], held_out: set[str]) -> None:
         self.climbs = climbs
-        tasks = {run.group for run in known}
-        self._peaks = worst_by_task(
+        known = [
             (run.group, climb.peak)
-            for run, climb in zip(runs, climbs, strict=True)
-            if run.solved and run.group in tasks
-        )
+            for run, climb in zip(sample.runs, climbs, strict=True)
+            if run.solved and run.group not in held_out
+        ]
+        self._peaks = worst_by_task(known + [(run.group, math.inf) for run in sample.stopped])
 
     def threshold(self, budget: float, confidence: float | None) -> float | None:
         """None where there are too few. Without a confidence, it leaves no margin."""
@@ -261,14 +328,14 @@ class _Choice:
         if above is None or not count:
             return None
         threshold = threshold_of(self._peaks, above)
+        if threshold == math.inf:  # runs that were cut short use up the budget
+            return None
         return threshold if threshold > -math.inf else math.inf  # no score, so nothing is armed
 
 
-def _score_climbs(
-    runs: Iterable[LabelledRun], weights: Mapping[str, float], start: int
-) -> list[_Climb]:
+def _score_climbs(runs: Iterable[LabelledRun], score: Score, start: int) -> list[_Climb]:
     return [
-        _Climb((look.turn, score(look, weights)) for look in run.trace.looks if look.turn >= start)
+        _Climb((look.turn, score.of(look)) for look in run.trace.looks if look.turn >= start)
         for run in runs
     ]
 
@@ -297,8 +364,8 @@ def _notes(sample: Sample, policy: Policy) -> Iterator[str]:
             )
     if sample.stopped:
         yield (
-            f"{len(sample.stopped)} runs were cut short and are left out. Enforcement picks the "
-            "runs with high scores, so the good runs killed are understated."
+            f"{len(sample.stopped)} runs were cut short. Nobody knows how they would have ended, "
+            "so each counts as a good run killed, and saves nothing."
         )
     if not sample.good:
         yield "No run is labelled as solved, so no threshold can be set."

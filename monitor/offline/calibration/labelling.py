@@ -1,5 +1,6 @@
 """Where outcomes come from: a SWE-bench report, a sidecar's store, or what a run last said."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from monitor.offline.calibration.swebench import Report
 from monitor.tail.files import read
 
 Warn = Callable[[str], object]
+
+_TASK_SESSION = re.compile(r"(.+)-[0-9a-f]{8}")  # as the client's Task names its session
 
 
 class Gist(Struct):
@@ -38,10 +41,7 @@ def not_labelled(runs: Iterable[LabelledRun], labels: Iterable[Label]) -> list[L
 
 
 def from_swebench(runs: Sequence[LabelledRun], report: Report, warn: Warn) -> list[LabelledRun]:
-    """A run's instance is in its export's task, its file's name, or else a folder's."""
-    named = [
-        (run, report.instance_of([run.task, *reversed(Path(run.trace.path).parts)])) for run in runs
-    ]
+    named = [(run, report.instance_of(_names(run))) for run in runs]
     attempts: dict[str | None, set[tuple[Path, str]]] = {}
     for run, instance in named:
         attempts.setdefault(instance, set()).add((run.file, run.trace.path))
@@ -59,8 +59,14 @@ def from_swebench(runs: Sequence[LabelledRun], report: Report, warn: Warn) -> li
     ]
 
 
-def from_store(folder: Path, loader: Loader, warn: Warn) -> list[LabelledRun]:
-    """The runs with a reported outcome, and the stopped ones, which calibration must know of."""
+def _names(run: LabelledRun) -> list[str]:
+    """Where its instance may be: a Task's name, its export's task, its file's name, a folder's."""
+    task = _TASK_SESSION.fullmatch(run.trace.session or "")
+    return [task[1] if task else "", run.task, *reversed(Path(run.trace.path).parts)]
+
+
+def from_store(folder: Path, loader: Loader, warn: Warn, every: bool = False) -> list[LabelledRun]:
+    """Every run, or those with an outcome and the stopped ones, which calibration must know of."""
     from monitor.store.store import Store
 
     with Store(folder, create=False) as store:
@@ -68,7 +74,7 @@ def from_store(folder: Path, loader: Loader, warn: Warn) -> list[LabelledRun]:
         traces = [
             replace(trace, looks=())
             for trace in store.runs.traces()
-            if not trace.subagent and (trace.id in outcomes or trace.cut_short)
+            if not trace.subagent and (every or trace.id in outcomes or trace.cut_short)
         ]
     files = [path for path in dict.fromkeys(Path(trace.path) for trace in traces) if path.is_file()]
     on_disk = {

@@ -36,10 +36,14 @@ class LabelledRun(Struct, frozen=True, kw_only=True):
         return self.task or self.marks[0]
 
     @property
-    def wasted(self) -> bool:
+    def ending(self) -> Ending | None:
+        """Many transcripts just break off at the agent's turn limit."""
         budget = self.trace.windows.turn_budget
-        used_up = self.ended is None and budget is not None and self.trace.turns >= budget
-        return self.solved is False and (self.ended == "budget" or used_up)
+        return self.ended or ("budget" if budget and self.trace.turns >= budget else None)
+
+    @property
+    def wasted(self) -> bool:
+        return self.solved is False and self.ending == "budget"
 
     def label(self) -> Label:
         # An export holds many transcripts, so numbers repeat in it. A transcript's ids can
@@ -49,7 +53,7 @@ class LabelledRun(Struct, frozen=True, kw_only=True):
             run=self.trace.id if is_export(self.file) else str(self.trace.number),
             task=self.task,
             solved=self.solved,
-            ended=self.ended,
+            ended=self.ending,
             intervention=self.intervention,
         )
 
@@ -239,5 +243,6 @@ def _exported(path: Path, run: ExportedRun, trace: Trace) -> LabelledRun:
 
 
 def _measured(trace: Trace) -> str:
-    """The same for a transcript and for its export."""
-    return f"{trace.id} {hashlib.sha256(repr(trace.reading).encode()).hexdigest()[:16]}"
+    """The same for a transcript and for its export, though that be older than score 2."""
+    reading = replace(trace.reading, stale_turns=None, stale_polls=0, done_since_change=False)
+    return f"{trace.id} {hashlib.sha256(repr(reading).encode()).hexdigest()[:16]}"

@@ -3,13 +3,14 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from monitor.core.policy.coverage import matches_model
 from monitor.core.policy.schema import Policy
-from monitor.core.signals.score_1 import score
+from monitor.core.signals.score import Score
 from monitor.offline.calibration.runs import LabelledRun, distinct
 
 
@@ -70,8 +71,8 @@ def shuffled_tasks(runs: Iterable[LabelledRun], seed: int) -> list[str]:
     )
 
 
-def highest_score(run: LabelledRun, weights: Mapping[str, float], from_turn: int) -> float:
-    scores = (score(look, weights) for look in run.trace.looks if look.turn >= from_turn)
+def highest_score(run: LabelledRun, score: Score, from_turn: int) -> float:
+    scores = (score.of(look) for look in run.trace.looks if look.turn >= from_turn)
     return max((value for value in scores if value is not None), default=-math.inf)
 
 
@@ -96,4 +97,8 @@ def _matches(run: LabelledRun, policy: Policy) -> bool:
     """Paths are not compared, since archives are moved."""
     match, trace = policy.match, run.trace
     mode = "interactive" if trace.interactive else "unattended"
-    return match.mode in ("any", mode) and (not match.formats or trace.format in match.formats)
+    return (
+        match.mode in ("any", mode)
+        and (not match.formats or trace.format in match.formats)
+        and matches_model(match, trace.model)
+    )

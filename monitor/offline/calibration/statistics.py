@@ -1,6 +1,7 @@
 """The statistics behind the budget and its measurement."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import groupby
 from statistics import NormalDist, median
@@ -26,6 +27,17 @@ class Contrast(Struct, frozen=True, kw_only=True):
 def runs_needed(budget: float, confidence: float) -> int:
     """The fewest good runs whose highest score keeps the budget."""
     return max(1, math.ceil(math.log1p(-confidence) / math.log1p(-budget) - 1e-9))
+
+
+def runs_to_allow(above: int, budget: float, confidence: float) -> int:
+    """The fewest runs of which `above` may lie above the threshold."""
+
+    def enough(runs: int) -> bool:
+        allowed = allowed_above(runs, budget, confidence)
+        return allowed is not None and allowed >= above
+
+    most = math.ceil(2 * (above + 1) * max(runs_needed(budget, confidence), 1 / budget))
+    return bisect_left(range(most), True, key=enough)
 
 
 def allowed_above(runs: int, budget: float, confidence: float) -> int | None:

@@ -24,6 +24,7 @@ _LISTS = {
     "empty_patch_ids": False,
     "unresolved": False,
     "unresolved_ids": False,
+    "infra_failure_ids": None,
     "resolved": True,
     "resolved_ids": True,
 }
@@ -104,7 +105,8 @@ def _outcomes(document: object) -> Iterator[tuple[str, bool | None]]:
         case dict():
             for instance, details in document.items():
                 if isinstance(details, dict) and isinstance(details.get("resolved"), bool):
-                    yield instance, details["resolved"]
+                    broke = details.get("infra_failure") and not details["resolved"]
+                    yield instance, None if broke else details["resolved"]
 
 
 def _lists_only_successes(document: object) -> bool:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from monitor.offline.calibration.calibrating import percent
-from monitor.offline.calibration.evaluating import INTERVAL, Evaluation, Row
+from monitor.offline.calibration.evaluating import INTERVAL, Evaluation, Row, Saving
 from monitor.offline.calibration.statistics import Contrast, Estimate
 
 METHODS = {
@@ -12,6 +12,7 @@ METHODS = {
     "paper": "Paper's rule",
     "policy": "This policy",
 }
+PRICE_OPTION = "--price-per-million-tokens"
 SIGNALS = {"tool_entropy": "Tool entropy", "action_entropy": "Action entropy"}
 
 
@@ -27,10 +28,52 @@ class Section(Struct, frozen=True):
     remark: str = ""
 
 
+def recommendation(evaluation: Evaluation) -> list[str]:
+    """Paragraphs."""
+    meaning = (
+        "A budget is the share of good runs, those that solve their task, that may be stopped."
+    )
+    if (advice := evaluation.recommendation) is None:
+        needs = min((row.needs for row in evaluation.rows if row.margin and row.needs), default=0)
+        return [
+            f"No recommendation: {evaluation.good_runs:,} good runs back none of these budgets"
+            + (f"; the largest needs {needs} tasks." if needs else "."),
+            meaning,
+            "To stop only runaways, with no budget: turnwatch run --enforce --policy runaway -- AGENT",
+        ]
+    budget, ours, cap = percent(advice.budget), advice.score, advice.turn_cap
+    lines = [
+        f"Recommended: a budget of {budget}."
+        if advice.worthwhile
+        else f"Stopping saves little for this agent, at a budget of {budget}.",
+        meaning,
+        f"  The score saves {_saving(ours)}.",
+        f"  A plain turn cap with that budget saves {_saving(cap)}.",
+    ]
+    if cap.turns > ours.turns:
+        lines.append("For this agent, the cap saves more turns than the score.")
+    if ours.dollars is None:
+        why = "the runs record no tokens" if ours.tokens is None else f"give {PRICE_OPTION}"
+        lines.append(f"Dollars are unknown: {why}.")
+    if not advice.worthwhile:
+        lines.append("The policy `runaway` guards against loops without a calibration.")
+    return [*lines, "To keep this budget:", f"  {advice.command}"]
+
+
+def _saving(saving: Saving) -> str:
+    amounts = [f"{saving.turns:,} turns ({saving.share_of_turns:.1%} of all)"]
+    if saving.tokens is not None:
+        amounts.append(f"{saving.tokens:,} tokens")
+    if saving.dollars is not None:
+        amounts.append(f"${saving.dollars:,.2f}")
+    return f"{', '.join(amounts)}, and stops {saving.good_killed:.1%} of good runs"
+
+
 def summary(evaluation: Evaluation) -> str:
     return (
         f"{evaluation.runs:,} runs of {evaluation.tasks:,} tasks: {evaluation.good_runs:,} good, "
-        f"{evaluation.wasted_runs:,} wasted.{left_out(evaluation.left_out)}"
+        f"{evaluation.wasted_runs:,} wasted (failed at the agent's limit), "
+        f"{evaluation.other_failed_runs:,} failed otherwise.{left_out(evaluation.left_out)}"
     )
 
 
@@ -43,13 +86,13 @@ def method(evaluation: Evaluation) -> str:
     return (
         f"Thresholds are set and measured on different tasks, by {evaluation.folds}-fold "
         f"cross-validation. Ranges are {percent(INTERVAL)} intervals. A good run is killed if it "
-        "is stopped at any point. A wasted run used up its budget and failed; it is caught if it "
+        "is stopped at any point. A wasted run reached the agent's limit and failed; it is caught if it "
         f"is stopped {evaluation.plan.lead} or more turns early, and the lead is their mean, in "
         "turns. Savings are what failed runs would not have spent, as a share of all."
     )
 
 
-def sections(evaluation: Evaluation) -> list[Section]:
+def sections(evaluation: Evaluation, full: bool = True) -> list[Section]:
     confidence = percent(evaluation.plan.confidence)
     titles = {
         True: f"As calibrate sets it: within the budget, with {confidence} confidence",
@@ -62,6 +105,10 @@ def sections(evaluation: Evaluation) -> list[Section]:
     found = []
     for margin, title in titles.items():
         rows = [row for row in evaluation.rows if row.margin is margin]
+        if not full:
+            rows = [row for row in rows if row.margin or row.method == "policy"]
+        if not rows:
+            continue
         needs = {row.budget or 0: row.needs for row in rows if row.needs}
         short = ", ".join(f"{percent(budget)} needs {n}" for budget, n in needs.items())
         cells = [_cells(row)[: len(headings)] for row in rows if not row.needs]
