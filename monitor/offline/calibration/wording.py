@@ -39,7 +39,7 @@ def recommendation(evaluation: Evaluation) -> list[str]:
             f"No recommendation: {evaluation.good_runs:,} good runs back none of these budgets"
             + (f"; the largest needs {needs} tasks." if needs else "."),
             meaning,
-            "To stop only runaways, with no budget: turnwatch run --enforce --policy runaway -- AGENT",
+            "To stop only runaways: turnwatch run --enforce --policy runaway -- AGENT",
         ]
     budget, ours, cap = percent(advice.budget), advice.score, advice.turn_cap
     lines = [
