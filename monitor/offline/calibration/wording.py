@@ -86,7 +86,7 @@ def method(evaluation: Evaluation) -> str:
     return (
         f"Thresholds are set and measured on different tasks, by {evaluation.folds}-fold "
         f"cross-validation. Ranges are {percent(INTERVAL)} intervals. A good run is killed if it "
-        "is stopped at any point. A wasted run reached the agent's limit and failed; it is caught if it "
+        "is stopped at any point. A wasted run failed at the agent's limit; it is caught if it "
         f"is stopped {evaluation.plan.lead} or more turns early, and the lead is their mean, in "
         "turns. Savings are what failed runs would not have spent, as a share of all."
     )
