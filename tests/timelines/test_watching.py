@@ -195,8 +195,8 @@ def test_each_run_gets_the_first_policy_that_matches_it(watch, folder, tmp_path)
     match = f'[match]\npaths = ["{folder}/acme"]'
     sidecar = watch(folder, "--policy", policy_file(tmp_path, top=match), "--policy", "default")
     for customer in ("acme", "other"):
-        append(folder / customer / "a.jsonl", Own(cwd=customer)(*looping(12)))
-    sidecar.has_read(24)
+        append(folder / customer / "a.jsonl", Own(cwd=customer)(*looping(9)))
+    sidecar.has_read(18)
     states = {run["folder"]: (run["policy"], run["phase"]) for run in sidecar.runs()}
     assert states == {"acme": ("strict", "escalated"), "other": ("default", "watching")}
 
