@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,7 +27,12 @@ from monitor.offline.calibration.history import Stop, by_ending, would_have_stop
 from monitor.offline.calibration.runs import Loader
 from monitor.offline.calibration.sample import Sample, as_observed, count_tasks, select
 from monitor.offline.calibration.saving import check_writable, save
-from monitor.offline.calibration.terminal import check_share, progress_bar, with_turn_budget
+from monitor.offline.calibration.terminal import (
+    check_confidence,
+    check_share,
+    progress_bar,
+    with_turn_budget,
+)
 from monitor.offline.calibration.wording import left_out
 
 app = new_app()
@@ -156,9 +162,7 @@ def _budgets(tier3: float, tier2: float | None, confidence: float) -> Budgets:
     check_share("--budget", tier3)
     tier2 = max(TIER2_BUDGET, tier3) if tier2 is None else tier2
     check_share("--tier2-budget", tier2)
-    check_share("--confidence", confidence)
-    if confidence < 0.5:
-        raise UsageError(f"--confidence is {confidence:g}: give 0.5 or more, such as 0.95")
+    check_confidence(confidence)
     if tier2 < tier3:
         raise UsageError("--tier2-budget is below --budget, so runs would be stopped unwarned")
     return Budgets(tier3, tier2, confidence)
@@ -183,6 +187,7 @@ def _words(result: Calibrated, sample: Sample, confidence: float, out: Path) -> 
     calibration = result.policy.calibration
     assert calibration
     models = ", ".join(model or "an unrecorded model" for model in calibration.models)
+    command = shlex.join(["turnwatch", "watch", "--policy", str(out), "--enforce"])
     kind = "are good" if calibration.basis == "good" else "ended by themselves"
     lines = [
         f"Of {len(sample.runs):,} runs, {len(sample.good):,} {kind}.{left_out(sample.left_out)}",
@@ -194,7 +199,7 @@ def _words(result: Calibrated, sample: Sample, confidence: float, out: Path) -> 
             for action, tier in [("Tier 2 escalates", result.tier2), ("Tier 3 stops", result.tier3)]
         ),
         one_line(f"That holds for {', '.join(calibration.formats)} runs of {models}.", 1000),
-        one_line(f"Wrote {out}. Use it with: turnwatch watch --policy {out} --enforce", 2000),
+        one_line(f"Wrote {out}. Use it with: {command}", 2000),
     ]
     return "\n".join(lines)
 
@@ -202,6 +207,7 @@ def _words(result: Calibrated, sample: Sample, confidence: float, out: Path) -> 
 def _stops(stops: list[Stop]) -> str:
     lines = [
         "A run that finished may have failed, so this is no bound on the runs that solve a task.",
+        "Each session counts once, as a task. Many sessions on one task flatter the bound.",
         f"Past runs that it would have stopped: {len(stops) or 'none'}.",
     ]
     for stop in stops[:LISTED_STOPS]:

@@ -15,7 +15,12 @@ from monitor.offline.calibration.runs import Loader
 from monitor.offline.calibration.sample import select
 from monitor.offline.calibration.saving import check_writable, save
 from monitor.offline.calibration.statistics import runs_needed
-from monitor.offline.calibration.terminal import check_share, progress_bar, with_turn_budget
+from monitor.offline.calibration.terminal import (
+    check_confidence,
+    check_share,
+    progress_bar,
+    with_turn_budget,
+)
 
 app = new_app()
 
@@ -61,7 +66,7 @@ def main(
         raise UsageError(f"{wording.PRICE_OPTION}: give dollars, such as 3")
     for share in plan.budgets:
         check_share("--budget", share)
-    check_share("--confidence", confidence)
+    check_confidence(confidence)
     if html:
         check_writable(html, sources)
     chosen = with_turn_budget(load_policy(policy), turn_budget)

@@ -133,7 +133,9 @@ class _Tally:
             self._sums["killed"][index] += 1
             return
         self._sums["turns"][index] += lead
-        self._sums["tokens"][index] += run.trace.tokens - tokens[turn]
+        # Some formats report all their tokens at the end.
+        spent = tokens[turn] or run.trace.tokens * turn / run.trace.turns
+        self._sums["tokens"][index] += run.trace.tokens - spent
         if run.wasted and lead >= self._lead:
             self._sums["caught"][index] += 1
             self._sums["lead"][index] += lead
@@ -349,6 +351,8 @@ def _folds(runs: Sequence[LabelledRun], repeats: int) -> Iterator[set[str]]:
 
 
 def _notes(sample: Sample, policy: Policy) -> Iterator[str]:
+    if policy.calibration and policy.calibration.basis == "finished":
+        yield "This policy's budget is a share of the runs that finish, and not of the good ones."
     if policy.calibration:
         yield (
             "The policy as it stands is out of sample only if none of these tasks "

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from monitor.core.events import Ending
 from monitor.core.policy.rules import first_firing
 from monitor.core.policy.schema import Policy
+from monitor.offline.calibration.exports import is_export
 from monitor.offline.calibration.runs import LabelledRun
 
 
@@ -20,8 +21,21 @@ class Stop(Struct, frozen=True, kw_only=True):
 
 
 def by_ending(runs: Iterable[LabelledRun]) -> list[LabelledRun]:
-    """Finishing takes the place of solving, whatever outcome was reported."""
-    return [replace(run, solved=run.ended == "finished") for run in runs]
+    """Finishing takes the place of solving, whatever outcome was reported.
+
+    The runs of one session are alike, so they count as one task.
+    """
+    return [
+        replace(run, ended=ended, solved=ended == "finished", task=task)
+        for run in runs
+        for ended, task in [(_ending(run), run.task or run.trace.session or "")]
+    ]
+
+
+def _ending(run: LabelledRun) -> Ending | None:
+    """Where a format marks no end, a last turn of words alone is the final reply."""
+    replied = not (is_export(run.file) or run.trace.calling or run.trace.waiting)
+    return run.ended or ("finished" if replied else None)
 
 
 def would_have_stopped(policy: Policy, runs: Iterable[LabelledRun]) -> list[Stop]:

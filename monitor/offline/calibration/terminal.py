@@ -35,6 +35,12 @@ def with_turn_budget(policy: Policy, turn_budget: int | None) -> Policy:
     return replace(policy, signals=replace(policy.signals, turn_budget=turn_budget))
 
 
+def check_confidence(confidence: float) -> None:
+    check_share("--confidence", confidence)
+    if confidence < 0.5:
+        raise UsageError(f"--confidence is {confidence:g}: give 0.5 or more, such as 0.95")
+
+
 def check_share(option: str, value: float) -> None:
     if not 1e-6 <= value <= 1 - 1e-6:
         raise UsageError(f"{option} is {value:g}: give a share between 0 and 1, as 0.05 is for 5%")

@@ -13,6 +13,7 @@ METHODS = {
     "policy": "This policy",
 }
 PRICE_OPTION = "--price-per-million-tokens"
+RUNAWAY = "turnwatch run --enforce --policy runaway -- AGENT"
 SIGNALS = {"tool_entropy": "Tool entropy", "action_entropy": "Action entropy"}
 
 
@@ -39,7 +40,7 @@ def recommendation(evaluation: Evaluation) -> list[str]:
             f"No recommendation: {evaluation.good_runs:,} good runs back none of these budgets"
             + (f"; the largest needs {needs} tasks." if needs else "."),
             meaning,
-            "To stop only runaways: turnwatch run --enforce --policy runaway -- AGENT",
+            f"To stop only runaways: {RUNAWAY}",
         ]
     budget, ours, cap = percent(advice.budget), advice.score, advice.turn_cap
     lines = [
@@ -56,7 +57,7 @@ def recommendation(evaluation: Evaluation) -> list[str]:
         why = "the runs record no tokens" if ours.tokens is None else f"give {PRICE_OPTION}"
         lines.append(f"Dollars are unknown: {why}.")
     if not advice.worthwhile:
-        lines.append("The policy `runaway` guards against loops without a calibration.")
+        lines.append(f"To stop only loops, with no calibration: {RUNAWAY}")
     return [*lines, "To keep this budget:", f"  {advice.command}"]
 
 
