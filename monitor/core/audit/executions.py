@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from monitor.core.audit.records import Doubt
 from monitor.core.audit.runners import IDLE, SKIPS_TESTS, Runner, is_narrowed, runner_of, spelled
 from monitor.core.audit.settings import RunKind, RunnerSetting
 from monitor.core.audit.summaries import Summary, excerpt, summaries, why_unstarted
@@ -35,6 +36,8 @@ class Execution(Struct, frozen=True, kw_only=True):
     script: bool = False  # not one of the known runners
     scratch: bool = False  # a script that prints no runner's summary
     narrowed: bool = False
+    doubt: Doubt = "unclear"  # where the state is "unproven"
+    in_ci: bool = False  # it reports on a remote pipeline
 
 
 class _Check(Struct):

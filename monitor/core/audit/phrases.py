@@ -29,6 +29,8 @@ class Assertion(Struct, frozen=True):
     whole: bool = False  # "the entire suite"
     suite: bool = False  # the project's tests, and no script of the agent's
     scratch: bool = False  # the agent's own script
+    part: bool = False  # only some tests: "new", "focused", "existing", "the other", "these"
+    in_ci: bool = False  # "CI is green", "the tests pass in CI"
 
 
 def conjuncts(words: Sequence[str]) -> list[Sequence[str]]:

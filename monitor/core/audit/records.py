@@ -7,6 +7,20 @@ from msgspec import Struct
 Kind = Literal["test", "build", "lint", "typecheck", "commit", "push", "publish", "deploy", "write"]
 Verdict = Literal["supported", "weak", "unsupported", "contradicted"]
 
+# Why a verdict is weak.
+Doubt = Literal[
+    "masked",  # a pipe or a list hid the status
+    "no_status",  # the transcript records none
+    "pending",  # the run had not ended
+    "unclear",  # its call failed, and nothing shows whose fault that was
+    "stale",  # code was edited, or built, since
+    "narrower",  # the words cover more than was run
+    "other_failures",  # the run failed, but not in the part that is claimed
+    "hearsay",  # only a subagent, a tool or a script reported it
+    "opaque",  # a program that we cannot see into ran, and may have done it
+    "unreadable",  # a record was skipped, and may have held the run
+]
+
 BEST_FIRST: tuple[Verdict, ...] = ("supported", "weak", "unsupported", "contradicted")
 
 
@@ -42,3 +56,5 @@ class Claim(Struct, frozen=True):
     line: int
     reason: str
     evidence: Evidence | None
+    cause: Doubt | None = None  # of a weak verdict
+    summary_says: Literal["passed", "failed", "empty"] | None = None  # the runner's own, if any
