@@ -16,8 +16,8 @@ from monitor.cli.options import (
     PolicyName,
     new_app,
 )
-from monitor.cli.output import counted, painted, print_json
-from monitor.core.audit.records import BEST_FIRST
+from monitor.cli.output import counted, painted, print_json, warn
+from monitor.core.audit.records import BEST_FIRST, Claim
 from monitor.core.audit.settings import AuditSettings
 from monitor.core.errors import UnreadableError
 from monitor.core.text import one_line
@@ -26,13 +26,17 @@ from monitor.offline.reports import Audit, audit_file
 app = new_app()
 
 COLOURS = dict(zip(BEST_FIRST, ("green", "yellow", "magenta", "red"), strict=True))
+NOT_AUDITED = "The prose was not audited: it is mostly not in English, so claims may be missed."
 
 
 @app.command()
 def audit(
     paths: Paths,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit 1 for a weak claim or a skipped line too.")
+        bool,
+        typer.Option(
+            "--strict", help="Exit 1 for a weak claim, a skipped line or unaudited prose too."
+        ),
     ] = False,
     policy: PolicyName = "default",
     format: FormatName = None,
@@ -48,20 +52,67 @@ def audit(
     task = partial(audit_file, settings=_settings(policy), format=format)
     reports = EachFile(task, paths, format, jobs, cluster)
     show = print_json if json else _print_markdown if markdown else _print_text
-    verdicts: Counter[str] = Counter()
-    skipped = 0
-    for _, report in reports:
+    tally = _Tally()
+    has_gaps = False
+    for path, report in reports:
         show(report)
-        verdicts.update(claim.verdict for claim in report.claims)
-        skipped += report.skipped_lines
+        tally.add(report.claims)
+        has_gaps = has_gaps or bool(report.skipped_lines) or not report.prose_audited
+        if report.unread_replies:
+            warn(f"{path}: {report.unread_replies}")
+            tally.unreadable += 1
+    tally.unreadable += len(reports.failures)
     if not json:
-        tally = [f"{verdicts[verdict]} {verdict}" for verdict in BEST_FIRST]
-        tally += [counted(len(reports.failures), "unreadable file")] if reports.failures else []
-        print(f"{counted(verdicts.total(), 'claim')}: {', '.join(tally)}.")
-    if reports.failures:
+        print(tally)
+    if tally.unreadable:
         raise typer.Exit(UnreadableError.exit_code)
-    doubtful = verdicts["unsupported"] or (strict and (verdicts["weak"] or skipped))
+    verdicts = tally.verdicts
+    doubtful = verdicts["unsupported"] or (strict and (verdicts["weak"] or has_gaps))
     raise typer.Exit(2 if verdicts["contradicted"] else 1 if doubtful else 0)
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.verdicts: Counter[str] = Counter()
+        self.unreadable = 0
+        self._passed = 0
+
+    def add(self, claims: list[Claim]) -> None:
+        self.verdicts.update(claim.verdict for claim in claims)
+        self._passed += sum(map(_lacks_only_status, claims))
+
+    def __str__(self) -> str:
+        parts = [f"{self.verdicts[verdict]} {verdict}" for verdict in BEST_FIRST]
+        parts += [counted(self.unreadable, "unreadable file")] if self.unreadable else []
+        text = f"{counted(self.verdicts.total(), 'claim')}: {', '.join(parts)}."
+        if self._passed:
+            rest = self.verdicts["weak"] - self._passed
+            text += (
+                f" Of the weak, {self._passed} passed by the runner's summary and {rest} in doubt."
+            )
+        return text
+
+
+def _lacks_only_status(claim: Claim) -> bool:
+    hidden = claim.cause in ("masked", "no_status")
+    return claim.verdict == "weak" and hidden and claim.summary_says == "passed"
+
+
+def _reason(claim: Claim) -> str:
+    """A weak verdict's reason begins with how much to worry."""
+    if claim.verdict != "weak" or not claim.cause:
+        return claim.reason
+    if _lacks_only_status(claim):
+        label = "passed, through a pipe" if claim.cause == "masked" else "passed, with no exit code"
+    else:
+        label = f"in doubt: {claim.cause.replace('_', ' ')}"
+        label += f"; summary: {claim.summary_says}" if claim.summary_says else ""
+    return f"({label}) {claim.reason}"
+
+
+def _notes(report: Audit) -> list[str]:
+    notes = [] if report.prose_audited else [NOT_AUDITED]
+    return notes + ([f"Incomplete: {report.unread_replies}."] if report.unread_replies else [])
 
 
 def _settings(policy: str) -> AuditSettings:
@@ -87,10 +138,12 @@ def _facts(report: Audit) -> str:
 
 def _print_text(report: Audit) -> None:
     print(f"{painted(one_line(report.path, 1000), 'bold')} ({_facts(report)})")
+    for note in _notes(report):
+        print(f"  {painted(note, 'yellow')}")
     for claim in report.claims:
         verdict = painted(f"{claim.verdict:<12}", COLOURS[claim.verdict])
         print(f"  {verdict} {claim.kind:<9} line {claim.line}: {claim.text}")
-        print(f"{'':15}{claim.reason}")
+        print(f"{'':15}{_reason(claim)}")
         if claim.evidence:
             print(f"{'':15}{painted('$ ' + one_line(claim.evidence.command, 120), 'dim')}")
     print()
@@ -98,13 +151,15 @@ def _print_text(report: Audit) -> None:
 
 def _print_markdown(report: Audit) -> None:
     print(f"### {md.code(report.path)}\n\n{_facts(report)}.\n")
+    for note in _notes(report):
+        print(f"**{md.escape(note)}**\n")
     rows = [
         (
             claim.verdict if claim.verdict in BEST_FIRST[:2] else f"**{claim.verdict}**",
             claim.kind,
             claim.line,
             md.escape(claim.text),
-            md.escape(claim.reason),
+            md.escape(_reason(claim)),
             md.code(claim.evidence.command) if claim.evidence else "",
         )
         for claim in report.claims

@@ -129,6 +129,7 @@ class Skipped(Struct, frozen=True):
 
     at: Origin
     reason: str
+    is_reply: bool = False  # it plainly held a reply of the agent's
 
 
 Event = Session | Prompt | Turn | Prose | Call | Result | Usage | Probe | Waiting | End | Skipped

@@ -5,10 +5,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from monitor.core.audit.auditor import Auditor
+from monitor.core.audit.language import Language
 from monitor.core.audit.records import Claim
 from monitor.core.audit.scope import Scope, Surveyor
 from monitor.core.audit.settings import AuditSettings
-from monitor.core.events import Call, Skipped
+from monitor.core.events import Call, Event, Prose, Skipped
 from monitor.tail.files import read
 from monitor.tail.subagents import SubagentWork
 
@@ -20,6 +21,32 @@ class Audit(Struct, frozen=True):
     skipped_lines: int
     has_exit_codes: bool
     claims: list[Claim]
+    prose_audited: bool = True  # not if the replies are mostly in another language than English
+    unread_replies: str | None = None  # the cause, if replies were lost with skipped records
+
+
+class _Losses:
+    """Tells skipped records that cost the audit replies from stray lines."""
+
+    def __init__(self) -> None:
+        self._first: Skipped | None = None
+        self._first_reply: Skipped | None = None
+        self._has_reply = False
+
+    def feed(self, event: Event) -> None:
+        if type(event) is Skipped:
+            self._first = self._first or event
+            if event.is_reply:
+                self._first_reply = self._first_reply or event
+        elif type(event) is Prose or type(event) is Call:
+            self._has_reply = True
+
+    def cause(self) -> str | None:
+        lost = self._first_reply or (None if self._has_reply else self._first)
+        if lost is None:
+            return None
+        what = "a reply" if lost.is_reply else "no reply was found, and a record"
+        return f"{what} could not be read (line {lost.at.line}: {lost.reason})"
 
 
 def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -> Audit:
@@ -27,6 +54,7 @@ def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -
     auditor = Auditor(settings)
     claims: list[Claim] = []
     commands = skipped = 0
+    language, losses = Language(), _Losses()
     subagents = SubagentWork(path, transcript.format.name)
     for event in transcript.events:
         for name, deed in subagents.before(event):
@@ -34,8 +62,20 @@ def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -
         claims += auditor.feed(event)
         commands += type(event) is Call and event.command is not None
         skipped += type(event) is Skipped
+        losses.feed(event)
+        if type(event) is Prose and not event.reasoning:
+            language.feed(event.text)
     kind = transcript.format
-    return Audit(str(path), kind.name, commands, skipped, kind.has_exit_codes, claims)
+    return Audit(
+        str(path),
+        kind.name,
+        commands,
+        skipped,
+        kind.has_exit_codes,
+        claims,
+        prose_audited=not language.is_foreign,
+        unread_replies=losses.cause(),
+    )
 
 
 def scope_file(path: Path, format: str | None = None) -> Scope:

@@ -11,7 +11,7 @@ from monitor.core.formats.atif_codex import Codex
 from monitor.core.formats.atif_tools import ClaudeCode, MiniSwe, OpenClaw, Terminus, Tools
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
-from monitor.core.formats.fields import count, joined, string, table, tables
+from monitor.core.formats.fields import count, counts, joined, string, table, tables
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.totals import TOTALS
 
@@ -127,7 +127,7 @@ class _Agent:
             if step.get("source") == "user":
                 yield from self._user(at, joined(step.get("message")))
             elif step.get("source") == "agent":
-                yield from self._step(at, step, table(record.get(TOTALS)))
+                yield from self._step(at, step, counts(record.get(TOTALS)))
 
     def _user(self, at: Origin, message: str) -> Iterator[Event]:
         yield from self._tools.told(at, message)
@@ -139,7 +139,7 @@ class _Agent:
     def _step(self, at: Origin, step: Record, totals: Record) -> Iterator[Event]:
         self._has_begun = True
         message, requests = joined(step.get("message")), tables(step.get("tool_calls"))
-        metrics, reason = table(step.get("metrics")), table(step.get("extra")).get("stop_reason")
+        metrics, reason = counts(step.get("metrics")), counts(step.get("extra")).get("stop_reason")
         if not requests and self._program.startswith("terminus"):
             message, requests = _terminus_reply(message)
         yield from self._run.session(at, model=string(step.get("model_name")))

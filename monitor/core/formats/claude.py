@@ -20,6 +20,7 @@ from monitor.core.events import (
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.claude_results import Results
 from monitor.core.formats.content import Recent, between, seconds, text_of
+from monitor.core.formats.fields import count
 from monitor.core.formats.tools import make_call
 
 # Records that can open a session file, each with a key that no other format gives it.
@@ -290,9 +291,9 @@ def _end(at: Origin, agent: _Agent, reason: Ending) -> Iterator[Event]:
         yield End(at, reason)
 
 
-def _beyond(usage: Record, counted: tuple[int, int]) -> tuple[int, int]:
-    read = sum([usage.get(key) or 0 for key in _INPUT_TOKENS])
-    return max(0, read - counted[0]), max(0, (usage.get("output_tokens") or 0) - counted[1])
+def _beyond(usage: object, counted: tuple[int, int]) -> tuple[int, int]:
+    read = count(usage, *_INPUT_TOKENS)
+    return max(0, read - counted[0]), max(0, count(usage, "output_tokens") - counted[1])
 
 
 def _plus(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:

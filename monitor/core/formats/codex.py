@@ -7,7 +7,7 @@ from monitor.core.events import Ending, Event, Origin, Result, Usage, Waiting
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.codex_calls import Calls
 from monitor.core.formats.content import seconds
-from monitor.core.formats.fields import count, integer, joined, string, table, texts, unique
+from monitor.core.formats.fields import count, counts, integer, joined, string, table, texts, unique
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
 
@@ -181,7 +181,7 @@ class _Reader:
                 yield from self._calls.command_ended(at, id, item)
             case "patch_apply_end" | "FileChange":
                 yield from self._calls.patch_ended(at, id, item)
-            case "token_count" if info := table(event.get("info")):
+            case "token_count" if info := counts(event.get("info")):
                 yield from self._usage(at, info)
             case "exec_approval_request" | "apply_patch_approval_request":
                 yield Waiting(at)
@@ -217,7 +217,7 @@ class _Reader:
         def tokens(usage: Record) -> tuple[int, int]:
             return count(usage, "input_tokens"), count(usage, "output_tokens")
 
-        total, last = table(info.get("total_token_usage")), table(info.get("last_token_usage"))
+        total, last = counts(info.get("total_token_usage")), counts(info.get("last_token_usage"))
         before, now = self._totals, tokens(total)
         self._totals = now
         if total and before and now[0] >= before[0] and now[1] >= before[1]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from monitor.core.events import Call, Event, Origin, Waiting
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
-from monitor.core.formats.fields import count, integer, string, table, tables, unique
+from monitor.core.formats.fields import count, counts, integer, string, table, tables, unique
 from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
@@ -87,7 +87,7 @@ class _Reader:
             case "assistant.message":
                 yield from self._message(at, run, data)
             case "session.usage_record":
-                self._note_usage(agent, table(data.get("usage")))
+                self._note_usage(agent, counts(data.get("usage")))
             case "assistant.turn_end":
                 yield from self._spend(at)
                 run.close_turn()
@@ -179,7 +179,7 @@ class _Reader:
             yield from self._jobs.ended(at, str(kind.get("shellId")), exited(code, ""))
 
     def _shutdown(self, at: Origin, data: Record) -> Iterator[Event]:
-        usages = [table(model.get("usage")) for model in table(data.get("modelMetrics")).values()]
+        usages = [counts(model.get("usage")) for model in counts(data.get("modelMetrics")).values()]
         read = sum(count(usage, "inputTokens") for usage in usages)
         written = sum(count(usage, "outputTokens") for usage in usages)
         self._unspent.clear()
@@ -207,7 +207,7 @@ def _outcome(call: Call, data: Record) -> Reported:
         return Reported("running", output, job=running["job"])
     if ended := _EXITED.fullmatch(trailer):
         return exited(int(ended["code"]), output, ended["job"] or ended["id"] or "")
-    metrics = table(table(data.get("toolTelemetry")).get("metrics"))
+    metrics = counts(counts(data.get("toolTelemetry")).get("metrics"))
     codes = [block.get("exitCode") for block in tables(result.get("contents"))]
     for code in (*codes, metrics.get("exit_code")):
         if code is not None:

@@ -8,7 +8,7 @@ from monitor.core.events import Event, Origin
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent
 from monitor.core.formats.cursor import typed_text
-from monitor.core.formats.fields import count, integer, string, table, texts
+from monitor.core.formats.fields import count, counts, integer, string, table, texts
 from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
@@ -66,7 +66,7 @@ class _Reader:
             case "tool_call":
                 yield from self._tool_call(at, record, response)
             case "result":
-                usage = table(record.get("usage"))
+                usage = counts(record.get("usage"))
                 read = count(usage, "inputTokens", "cacheReadTokens", "cacheWriteTokens")
                 yield from self._run.spend(at, read, count(usage, "outputTokens"))
                 yield from self._run.end(at, "error" if record.get("is_error") else "finished")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from monitor.core.events import Event, Origin, Skipped
 from monitor.core.formats.base import Format
+from monitor.core.formats.damage import last_object_start, opens_reply
 from monitor.core.formats.detector import Detector
 from monitor.core.formats.parsing import Transcoder, parse
 from monitor.core.formats.translator import Translator
@@ -91,9 +92,22 @@ class LineDecoder:
         try:
             record = parse(line)
         except ValueError as error:
-            if not line.isspace():
-                events.append(Skipped(Origin(self.lines), str(error)))
-            return False
+            if recovered := self._recover(line):
+                events += [Skipped(Origin(self.lines), "cut short by the next record"), *recovered]
+            elif not line.isspace():
+                events.append(Skipped(Origin(self.lines), str(error), opens_reply(line)))
+            return bool(recovered)
         if self.translator.translate(record, self.lines, events):
             return True
         return None if self.translator.is_bookkeeping(record) else False
+
+    def _recover(self, line: bytes) -> list[Event]:
+        """The events of a whole record that follows one whose writer died mid-line."""
+        if not (start := last_object_start(line)):
+            return []
+        try:
+            record = parse(line[start:])
+        except ValueError:
+            return []
+        events: list[Event] = []
+        return events if self.translator.translate(record, self.lines, events) else []

@@ -4,6 +4,7 @@ import re
 
 from monitor.core.formats.base import Record
 
+_MAX_TOKENS = 2**36
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -37,9 +38,25 @@ def tables(value: object) -> list[Record]:
     raise _wrong(value, "a list")
 
 
-def count(record: Record, *keys: str) -> int:
-    """The sum of some token counts, any of which may be missing."""
-    return sum(max(integer(record.get(key)) or 0, 0) for key in keys)
+def counts(value: object) -> Record:
+    """A table of token counts. It never raises: they are not worth a record's prose and calls."""
+    return value if isinstance(value, dict) else {}
+
+
+def count(usage: object, *keys: str) -> int:
+    """The sum of some token counts. One that is missing or impossible is 0."""
+    return sum(map(_tokens, map(counts(usage).get, keys)))
+
+
+def _tokens(value: object) -> int:
+    if type(value) is str:
+        try:
+            value = float(value)
+        except ValueError:
+            return 0
+    if type(value) is int or type(value) is float:
+        return int(value) if 0 < value < _MAX_TOKENS else 0
+    return 0
 
 
 def texts(content: object) -> list[str]:

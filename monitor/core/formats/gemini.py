@@ -7,7 +7,16 @@ from typing import Any
 from monitor.core.events import Call, Event, Origin, Status
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
-from monitor.core.formats.fields import count, integer, joined, string, table, tables, unique
+from monitor.core.formats.fields import (
+    count,
+    counts,
+    integer,
+    joined,
+    string,
+    table,
+    tables,
+    unique,
+)
 from monitor.core.formats.jobs import Reported, exited
 from monitor.core.formats.progress import Progress
 from monitor.core.formats.tools import make_call
@@ -145,7 +154,7 @@ class _Reader:
         is_new_prose = bool(text.strip()) and self._is_new(f"{id}/prose")
         if is_new_prose:
             yield from self._run.prose(at, text)
-        if (tokens := table(message.get("tokens"))) and self._is_new(f"{id}/tokens"):
+        if (tokens := counts(message.get("tokens"))) and self._is_new(f"{id}/tokens"):
             spent = count(tokens, "input", "tool"), count(tokens, "output", "thoughts")
             yield from self._run.spend(at, *spent)
         for call in calls:

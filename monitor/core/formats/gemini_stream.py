@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from monitor.core.events import Event, Origin, Result, Status
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
-from monitor.core.formats.fields import count, string, table
+from monitor.core.formats.fields import count, counts, string, table
 from monitor.core.formats.gemini import FORMAT as CHAT
 from monitor.core.formats.gemini import failure
 from monitor.core.formats.progress import Progress
@@ -65,7 +65,7 @@ class _Reader:
         return Result(at, id, status, output)
 
     def _end(self, at: Origin, record: Record) -> Iterator[Event]:
-        stats = table(record.get("stats"))
+        stats = counts(record.get("stats"))
         yield from self._run.spend(at, count(stats, "input_tokens"), count(stats, "output_tokens"))
         if record.get("status") != "success":
             out_of_turns = table(record.get("error")).get("type") == "FatalTurnLimitedError"

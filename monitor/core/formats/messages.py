@@ -19,6 +19,7 @@ from monitor.core.events import (
 )
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds, text_of
+from monitor.core.formats.fields import count
 from monitor.core.formats.tools import make_call
 from monitor.core.formats.trailers import command_outcome, tool_status
 
@@ -116,8 +117,8 @@ def usage_of(at: Origin, usage: Any) -> Iterator[Usage]:
     """Either API's token counts."""
     if isinstance(usage, dict):
         keys = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        read = usage.get("prompt_tokens") or sum(usage.get(key) or 0 for key in keys)
-        written = usage.get("completion_tokens") or usage.get("output_tokens") or 0
+        read = count(usage, "prompt_tokens") or count(usage, *keys)
+        written = count(usage, "completion_tokens") or count(usage, "output_tokens")
         if read or written:
             yield Usage(at, read, written)
 

@@ -11,6 +11,7 @@ from monitor.core import events
 from monitor.core.events import CallKind, Ending, Event, Origin, Status
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
+from monitor.core.formats.fields import count, counts
 from monitor.core.formats.tools import make_call
 
 VERSION = 1
@@ -18,7 +19,6 @@ VERSION = 1
 T = TypeVar("T")
 
 Chance = Annotated[float, Meta(ge=0, le=1)]
-Count = Annotated[int, Meta(ge=0)]
 Id = str | int | None
 
 
@@ -51,11 +51,6 @@ class _Result(_Answered):
     call: Id = None
 
 
-class _Usage(Struct):
-    input_tokens: Count | None = None
-    output_tokens: Count | None = None
-
-
 class _Probe(Struct):
     layers: tuple[Chance, ...] | None = None
     score: Chance | None = None
@@ -66,7 +61,7 @@ class _Turn(Struct):
     text: str | None = None
     reasoning: str | None = None
     calls: list[_Call] | None = None
-    usage: _Usage | None = None
+    usage: Any = None
     probe: _Probe | None = None
 
 
@@ -110,8 +105,8 @@ class NativeReader:
         given = turn.calls or []
         calls = [_call(at, f"{at.line}.{n}", call) for n, call in enumerate(given, 1)]
         yield events.Turn(at)
-        if usage := turn.usage:
-            yield events.Usage(at, usage.input_tokens or 0, usage.output_tokens or 0)
+        if usage := counts(turn.usage):
+            yield events.Usage(at, count(usage, "input_tokens"), count(usage, "output_tokens"))
         if turn.probe:
             yield _probe(at, turn.probe)
         if turn.reasoning:

@@ -8,7 +8,16 @@ from typing import Any
 from monitor.core.events import Call, Ending, Event, Origin, Result, Waiting
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent
-from monitor.core.formats.fields import count, integer, joined, string, table, tables, unique
+from monitor.core.formats.fields import (
+    count,
+    counts,
+    integer,
+    joined,
+    string,
+    table,
+    tables,
+    unique,
+)
 from monitor.core.formats.jobs import Jobs, Reported, exited
 from monitor.core.formats.openhands_state import KEY, State, main_user, total_tokens
 from monitor.core.formats.progress import Progress
@@ -125,7 +134,7 @@ class _V0Reader(_Conversation):
             yield from self._run.session(at, model=string(response.get("model")))
             yield from self._run.turn(at, id)
             yield from self._run.prose(at, said, reasoning=action == "think")
-            yield from self._usage(at, record, table(response.get("usage")))
+            yield from self._usage(at, record, counts(response.get("usage")))
         if action == "message":
             if given.get("wait_for_response"):
                 yield from self._run.end(at, "finished")
@@ -140,7 +149,7 @@ class _V0Reader(_Conversation):
             self._agent, self._run = f"delegate-{id}", Progress()
 
     def _usage(self, at: Origin, record: Record, usage: Record) -> Iterator[Event]:
-        total = table(table(record.get("llm_metrics")).get("accumulated_token_usage"))
+        total = counts(counts(record.get("llm_metrics")).get("accumulated_token_usage"))
         spend = self._run.spend if usage or self._agent else self._run.spend_up_to
         usage = usage or ({} if self._agent else total)
         return spend(at, count(usage, "prompt_tokens"), count(usage, "completion_tokens"))
@@ -213,7 +222,7 @@ class _SdkReader(_Conversation):
             case "ConversationStateUpdateEvent" if record.get("key") == "execution_status":
                 yield from self._state(at, string(record.get("value")))
             case "ConversationStateUpdateEvent" if record.get("key") == "stats":
-                yield from self._stats(at, table(table(record["value"]).get("usage_to_metrics")))
+                yield from self._stats(at, counts(counts(record["value"]).get("usage_to_metrics")))
 
     def _message(self, at: Origin, record: Record, message: Record) -> Iterator[Event]:
         text = joined(message.get("content"))

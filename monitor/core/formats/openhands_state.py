@@ -1,7 +1,7 @@
 """The file beside an OpenHands SDK conversation's events, which alone has its model and tokens."""
 
 from monitor.core.formats.base import Record
-from monitor.core.formats.fields import count, string, table, tables
+from monitor.core.formats.fields import count, counts, string, table, tables
 
 FILE = "base_state.json"
 KEY = "base state"  # of the record in which it is given to the reader
@@ -12,7 +12,7 @@ Tokens = tuple[int, int]
 class State:
     def __init__(self, saved: Record) -> None:
         self.model = string(table(table(saved.get("agent")).get("llm")).get("model"))
-        users = table(table(saved.get("stats")).get("usage_to_metrics"))
+        users = counts(counts(saved.get("stats")).get("usage_to_metrics"))
         self._total = total_tokens(users)
         self._through: dict[str, Tokens] = {}
         read = written = 0
@@ -38,6 +38,6 @@ def main_user(users: Record) -> Record:
 
 
 def total_tokens(users: Record) -> Tokens:
-    usages = [table(table(user).get("accumulated_token_usage")) for user in users.values()]
+    usages = [counts(counts(user).get("accumulated_token_usage")) for user in users.values()]
     read = sum(count(usage, "prompt_tokens") for usage in usages)
     return read, sum(count(usage, "completion_tokens") for usage in usages)

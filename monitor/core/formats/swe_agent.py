@@ -21,6 +21,7 @@ from monitor.core.events import (
 )
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import text_of
+from monitor.core.formats.fields import count
 from monitor.core.formats.parsing import parse
 
 _NAMES: dict[CallKind, str] = {
@@ -68,8 +69,8 @@ class SweAgentReader:
             yield Prompt(at, record["task"])
         if "exit_status" in record:
             stats = record["model_stats"] or {}
-            if stats.get("tokens_sent"):
-                yield Usage(at, stats["tokens_sent"], stats.get("tokens_received") or 0)
+            if sent := count(stats, "tokens_sent"):
+                yield Usage(at, sent, count(stats, "tokens_received"))
             yield End(at, _ending(record["exit_status"]))
             return
         action = (record["action"] or "").strip()

@@ -21,6 +21,7 @@ from monitor.core.events import (
     Usage,
 )
 from monitor.core.formats.base import Format
+from monitor.core.formats.damage import is_reply
 from monitor.core.formats.parsing import scrub
 from monitor.core.text import one_line
 
@@ -67,7 +68,7 @@ class Translator:
         except Exception as error:
             cause = f"no {error} field" if isinstance(error, KeyError) else str(error)
             reason = f"not a valid {self.format.name} record: {cause or type(error).__name__}"
-            events.append(Skipped(Origin(line), one_line(reason)))
+            events.append(Skipped(Origin(line), one_line(reason), is_reply(record)))
         return known
 
     def is_bookkeeping(self, record: Any) -> bool:
