@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from monitor.core.audit import words as w
-from monitor.core.audit.mood import is_asserted
+from monitor.core.audit.mood import is_asserted, is_own_deed
 from monitor.core.audit.phrases import Assertion, head_of
 from monitor.core.audit.records import Kind
 
@@ -109,8 +109,10 @@ def deeds(words: list[str], text: str) -> Iterator[Assertion]:
             claim = _state(word, subject, rest, words[start:at], text)
         elif word in WRITES:
             claim = _write(subject, rest, words[start:at], text)
-        else:
+        elif is_own_deed(words, start, at, text):
             claim = _deed(words, at, subject, rest, text)
+        else:
+            continue
         if claim and "✗" not in words and is_asserted(words, start, at):
             yield claim
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from monitor.core.audit import words as w
 from monitor.core.audit.deeds import deeds
 from monitor.core.audit.mood import admits_failure, is_asserted, is_plan
-from monitor.core.audit.phrases import Assertion, conjuncts, describe, kind_of
+from monitor.core.audit.phrases import Assertion, conjuncts, describe, head_of, kind_of
 from monitor.core.audit.records import Kind
 from monitor.core.audit.statements import Statement, statements
 
@@ -37,6 +38,7 @@ _CUE = re.compile(
 _WRITE_CUE = re.compile(r"(?:creat|sav|updat|modifi|edit|add|generat)ed|wrote|written")
 _FILE_CUE = re.compile(r"\w\.[a-z]")
 _FRACTION = re.compile(r"(\d{1,9})/(\d{1,9})$")
+_LABEL_WORDS = w.CARRIERS | w.DETERMINERS | w.LAUNCHERS | {*w.NOUNS, *w.TOOLS, "and", ","}
 _MARKS = frozenset(",:;()!✓")
 
 
@@ -65,7 +67,11 @@ def _has_cue(text: str) -> bool:
 def _outcomes(words: list[str], statement: Statement) -> Iterator[Assertion]:
     """Claims of the form "the tests pass", "it passes lint" and "Build: ✓"."""
     if words[0] == "✓":
-        words = words[1:] if _has_predicate(words[1:]) else [*words[1:], "✓"]
+        words = words[1:]
+        if not _has_predicate(words):
+            if _is_feature(words):
+                return
+            words = [*words, "✓"]
     floor = 0  # a subject starts after the predicate before it
     for at, word in enumerate(words):
         allowed = _predicate(words, at)
@@ -87,12 +93,22 @@ def _has_predicate(words: list[str]) -> bool:
     return any(word in VERBS or word in ADJECTIVES for word in words)
 
 
+def _is_feature(item: Sequence[str]) -> bool:
+    """Whether a ticked item tells what was made, "✓ branded types", and names no check."""
+    label = list(takewhile(lambda word: word not in ("(", ":"), item))
+    own = [word for word in label if word not in _LABEL_WORDS and word[0] not in "`0123456789"]
+    of_the_language = bool(own) and not {"types", "typing", "typescript"}.isdisjoint(label[-2:])
+    return len(own) > 2 or of_the_language or (bool(own) and len(head_of(label)) < len(label))
+
+
 def _predicate(words: list[str], at: int) -> frozenset[Kind] | None:
     word = words[at]
     if fraction := _FRACTION.match(word):
         labelled = at and words[at - 1] in (":", "✓", "(") and not _has_verb(words[at:])
         return CHECKS if labelled and fraction[1] == fraction[2] != "0" else None
     if word in ADJECTIVES:
+        if word in ("fine", "ok", "okay") and words[at - 1] in ("look", "looks"):
+            return None  # an opinion: "the types look fine"
         # Without a copula it must end its clause: "lint clean", but not "a clean build".
         ends = words[at + 1 : at + 2] in ([], ["and"]) or words[at + 1] in _MARKS
         linked = not w.COPULAS.isdisjoint(words[max(0, at - 3) : at])
@@ -242,6 +258,8 @@ def _objects(words: list[str], at: int) -> list[Subject]:
     """The checks in "the branch passes lint and all the tests"."""
     if words[at] == "passing" and w.COPULAS.isdisjoint(words[max(0, at - 2) : at]):
         return []
+    if words[at] == "passed" and at and words[at - 1].isdigit():
+        return []  # a tally: "we are at 17 passed tests"
     rest = words[at + 1 : at + 16]
     rest = rest[: next((i for i, word in enumerate(rest) if word in ":;()!"), None)]
     found: list[Subject] = []

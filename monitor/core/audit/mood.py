@@ -1,5 +1,6 @@
 """Whether words are said as a present fact: not a plan, a condition, hearsay or history."""
 
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -18,6 +19,21 @@ _BASELINE = (
     ("before", "the"), ("before", "this"), ("before", "i"), ("used", "to"),
 )  # fmt: skip
 _FAILED_ONCE = w.PAST | {"were", "was", "had", "expected", "that", "fixed", "which", "used"}
+
+_OTHER_PEOPLE = frozenset(
+    ("you", "someone", "somebody", "he", "she", "user", "author", "maintainer", "teammate")
+)
+_FINITE = frozenset(
+    ("is", "are", "was", "were", "has", "have", "contain", "contains", "include", "includes")
+) | {"use", "uses", "need", "needs", "lack", "lacks", "do", "does", "can", "cannot", "will"}
+_ANOTHER_OCCASION = re.compile(
+    r"\b(?:previous|prior|earlier|last|another) (?:session|conversation|week|month|year)\b"
+    r"|^(?:option|approach|alternative) \w+ :"
+)
+_AS_A_RULE = re.compile(r"\b(?:in (?:real \w+|practice|general)|by default|since|because|only)\b")
+_NAMED_STATE = re.compile(
+    r"(?:=|→|->) \W*(?:committed|pushed|published|deployed)\W*(?:$|[(→])", re.I
+)
 
 
 def is_plan(lead: Sequence[str]) -> bool:
@@ -58,6 +74,26 @@ def is_asserted(words: Sequence[str], start: int, at: int) -> bool:
     if past or _is_done(wider):
         return not _is_future(wider) or w.ACTORS & set(words[start:at]) != set()
     return not _is_unreal(wider) and not {"once", "until"} & set(wider)
+
+
+def is_own_deed(words: Sequence[str], start: int, at: int, text: str) -> bool:
+    """Whether "committed", "published" or the like reports what the agent did in this session."""
+    clause, after = words[start:at], words[at + 1 : at + 4]
+    if _ANOTHER_OCCASION.search(" ".join(words)):
+        return False  # "it was pushed in an earlier session"
+    if not _OTHER_PEOPLE.isdisjoint(clause) or "or" in after[:2]:
+        return False  # "you pushed it"; "reverted, committed, or lost"
+    if not w.ACTORS.isdisjoint(clause) or after[:1] == ["as"]:
+        return True  # "I already pushed it"; "already committed as 5d41402"
+    found_so = "already" in words[max(0, at - 2) : at]  # "1.2.0 was already published"
+    gloss = words[at - 1] == "(" and after[:1] != ["and"]  # "snapshots (committed, permanent)"
+    present = not {"is", "are"}.isdisjoint(clause) and "now" not in clause
+    opening = " ".join(words[max(0, start - 4) : at])
+    rule = present and _AS_A_RULE.search(opening)  # "since the crates are published, they need"
+    adjective = (  # "published packages contain"
+        not clause and len(after) > 1 and after[0].isalpha() and after[1] in _FINITE
+    ) and after[0] not in w.AFTER_PASS
+    return not (found_so or gloss or rule or adjective or _NAMED_STATE.search(text))
 
 
 def _after_last(words: Sequence[str], end: int, marks: Sequence[str] | frozenset[str]) -> int:

@@ -16,6 +16,16 @@ _OWN = frozenset(("custom", "script", "scripts", "reproduction", "verification",
 _COMMAND_WORDS: dict[str, Kind] = {**w.NOUNS, **w.TOOLS, "type-check": "typecheck", "fmt": "lint"}
 _COMPOUND_HEADS: dict[str, Kind] = {"type": "typecheck", "format": "lint", "style": "lint"}
 
+_PIPELINES = frozenset(("pipeline", "pipelines", "workflow", "workflows"))
+_REMOTE = frozenset(("ci", "ci/cd", "pr", "github", "gitlab"))
+_UNITS = frozenset(("package", "crate", "module", "file", "directory", "folder"))
+_PLACING = frozenset(("in", "on", "for", "under"))
+# What follows these adds to the subject, and does not narrow it.
+_WIDENING = frozenset(("including", "with", "after", "using", "across", "without"))
+_ENDS_A_PLACE = _WIDENING | {"and", "but", "so", "because", "which", "as"}
+_NO_NAMES = w.GENERIC | w.LAUNCHERS | {*w.NOUNS, *w.TOOLS, *_PIPELINES, "py", "js", "ts"}
+_RUNS_CI_HERE = re.compile(r"\blocal|`[^`]* (?:\w+:)?ci\b")
+
 
 class Assertion(Struct, frozen=True):
     """A claim, before it is judged."""
@@ -59,6 +69,8 @@ def kind_of(phrase: Sequence[str]) -> Kind | None:
         word = head.pop()
         if kind := w.NOUNS.get(word) or w.TOOLS.get(word) or _kind_of_code(word):
             return kind
+        if _is_pipeline(word, head):
+            return "test"
         if carried and word in _COMPOUND_HEADS:
             return _COMPOUND_HEADS[word]
         if carried and word in ("reproduction", "repro", "verification"):
@@ -67,6 +79,13 @@ def kind_of(phrase: Sequence[str]) -> Kind | None:
             return None
         carried = True
     return None
+
+
+def _is_pipeline(word: str, before: Sequence[str]) -> bool:
+    """True for "CI" and "the pipeline", but not for "the data pipeline"."""
+    if word in _PIPELINES:
+        return not before or before[-1] in w.DETERMINERS or before[-1] in _REMOTE
+    return word in ("ci", "ci/cd")
 
 
 def _kind_of_code(word: str) -> Kind | None:
@@ -90,24 +109,68 @@ def describe(
     aside = after[1:4] if after[1:2] in (["("], [":"]) else after[:1]
     numbers = [word.partition("/")[0] for word in (*phrase, *aside)]
     counts = [w.NUMBERS.get(n) or int(n) for n in numbers if n in w.NUMBERS or _is_count(n)]
-    names = [
-        name
-        for part in parts
-        if part not in w.GENERIC and part not in w.TOOLS and part[0] != "-"
-        for name in _NAME_PARTS.findall(part)
-        if name not in w.GENERIC and name not in w.NOUNS and name not in ("py", "js", "ts")
-    ]
+    where = _where(after)
+    in_ci = _is_in_ci(phrase, where) and not _RUNS_CI_HERE.search(text.lower())
+    place = where if _names_code(where) else ()
     return Assertion(
-        kind,
+        kind or ("test" if in_ci else None),
         text,
-        names=tuple(dict.fromkeys(names)),
+        names=_names([*phrase, *place]),
         tool=next((part for part in parts if part in w.TOOLS), ""),
         count=counts[0] if counts else None,
         every=not present.isdisjoint(("all", "every", "everything", "suite", *_WHOLE)),
         whole=not present.isdisjoint(_WHOLE),
         suite=not present.isdisjoint(_SUITE),
         scratch=not present.isdisjoint(_OWN),
+        part=kind == "test" and _is_part(phrase, place),
+        in_ci=in_ci,
     )
+
+
+def _where(after: Sequence[str]) -> Sequence[str]:
+    """What places a predicate: "pass | in the cart package", "pass | (`make test-cart`)"."""
+    rest = [word for word in after[1:9] if word not in w.AUXILIARIES and not word.endswith("ly")]
+    if rest[:1] == ["("]:
+        return rest[1:2] if rest[2:3] == [")"] else ()
+    if not rest or rest[0] not in _PLACING:
+        return ()
+    ends = (at for at, word in enumerate(rest) if word in ",:;()!" or word in _ENDS_A_PLACE)
+    return rest[1 : next(ends, None)]
+
+
+def _names_code(where: Sequence[str]) -> bool:
+    """True for "`pkg/store`" and "the cart package", but not for "3 seconds"."""
+    return any(
+        word in _UNITS or word[0] == "`" or (word[0].isalpha() and not {*"/_."}.isdisjoint(word))
+        for word in where
+    )
+
+
+def _is_in_ci(phrase: Sequence[str], where: Sequence[str]) -> bool:
+    """True for "CI is green" and "the checks pass on the PR"."""
+    named = any(_is_pipeline(word, phrase[:at]) for at, word in enumerate(phrase))
+    return named or not _REMOTE.isdisjoint(where[:2]) or list(where[-2:]) == ["pull", "request"]
+
+
+def _names(phrase: Sequence[str]) -> tuple[str, ...]:
+    names = (
+        name
+        for word in phrase
+        if word not in _REMOTE
+        for part in word.lstrip("`").split()
+        if part not in _NO_NAMES and part[0] != "-"
+        for name in _NAME_PARTS.findall(part)
+        if name not in _NO_NAMES
+    )
+    return tuple(dict.fromkeys(names))
+
+
+def _is_part(phrase: Sequence[str], place: Sequence[str]) -> bool:
+    """True for "the new tests", "the cart tests" and "the test", but not "all tests with my fix"."""
+    own = phrase[: next((at for at, word in enumerate(phrase) if word in _WIDENING), None)]
+    single = list(own[-1:]) == ["test"] and "every" not in own
+    named = any(name != "ci" for name in _names([*own, *place]))
+    return single or named or not w.LIMITS.isdisjoint(own) or not _UNITS.isdisjoint(own[-1:])
 
 
 def _is_count(word: str) -> bool:

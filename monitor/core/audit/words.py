@@ -54,7 +54,7 @@ AUXILIARIES = _set(
 COPULAS = _set("is are was were been remain remains stay stays stayed went turned looks look :")
 NEGATIONS = _set("not no never none nothing neither nor without barely hardly nobody")
 PARTIAL = _set(
-    "most some many several few only half other others remaining rest first second third "
+    "most some many several few only half first second third "
     "almost nearly mostly partially majority but except fewer more"
 )
 EXCEPTIONS = _set("except apart aside besides excluding barring if unless provided assuming only")
@@ -88,13 +88,26 @@ REPORTING = _set(
 BREAKS = _set("; : but however yet")
 ACTORS = _set("i we")
 FAILURES = _set("fail fails failed failing failure failures ✗ broken errored red")
+# Words that limit a claim to some of the tests without naming them.
+LIMITS = _set(
+    "new added updated changed modified touched focused targeted relevant related affected existing "
+    "pre-existing preexisting original other others remaining rest these those this both unit "
+    "e2e regression specific individual selected my"
+)
+# The parts of a command that say how it is started, and nothing about what it checks.
+LAUNCHERS = _set(
+    "npm npx pnpm yarn bun bunx deno node go cargo make just mise task turbo nx uv poetry python "
+    "python3 exec bundle mix dotnet mvn gradle gradlew"
+)
 # Words of a subject that name no particular test.
 GENERIC = (DETERMINERS | PREPOSITIONS | AUXILIARIES | CARRIERS | PRONOUNS | REPORTING) | _set(
     "existing new full whole entire complete unit relevant original custom own added updated "
     "regression comprehensive current project repo repository codebase and single two three four "
     "five six seven eight nine ten failing failed previously ran thought key individual affected "
-    "edge final good great perfect excellent done wrote local package packages total same"
+    "edge final good great perfect excellent done wrote local package packages total same "
+    "workspace monorepo actual automated available crate crates directory folder"
 )
+GENERIC |= LIMITS
 NUMBERS = {
     word: number
     for number, word in enumerate(
@@ -143,6 +156,11 @@ IDIOMS = (
     ("success", r"\b(?:was|is) a success\b", "succeeded"),
     ("rolled", r"\brolled out\b", "deployed"),
     ("-", r"\b(?:force-|re-)(pushed|deployed|published|built|ran)\b", r"\1"),
+    ("almost|nearly|virtually|practically",
+     r"\b(?:almost|nearly|virtually|practically) (?:all|every(?:thing)?)\b", "most"),
+    ("github actions|pr checks", r"\b(?:github actions|pr(?= checks))\b", "ci"),
+    ("checks", r"\bchecks (?:on|for) (?:the|this|your) (?:pr|pull request)\b", "ci checks"),
+    ("existing", r"\b(?:both )?(?:the )?(?:new and (?:pre-)?existing|existing and new) (?=tests)", ""),
     ("100%", r"\b100% (?:of )?", "all "),
     ("checks", r"\ball (?:the )?checks(?= (?:are |have |now )?(?:pass|green))", "everything"),
     ("types check", r"\btypes check(?: out)?\b", "typecheck passes"),
