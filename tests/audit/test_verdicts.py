@@ -126,7 +126,7 @@ SUMMARIES = {
         "Tests:       1 failed, 6 passed, 7 total", "FAILED (errors=2)", "test result: FAILED. 1 passed",
         "--- FAIL: TestWeight (0.00s)", "Tests run: 7, Failures: 0, Errors: 1", "BUILD FAILED in 2s",
         "7 examples, 1 failure", "# fail 2", "FAILURES!", "!!! Interrupted: 1 error during collection !!!",
-        "npm ERR! Test failed.", "✗ Some tests failed",
+        "npm ERR! Test failed.", "✗ Some tests failed", " Errors  1 error", "Failed:    web#test",
     ],
     ("test", "empty"): [
         "=== 7 deselected in 0.1s ===", "No tests found", "?   \tdepot\t[no test files]",
@@ -134,7 +134,7 @@ SUMMARIES = {
     ],
     ("test", "passed"): [
         "=== 7 passed, 1 xfailed in 1s ===", "ok  \tdepot\t0.01s", "Passed!  - Failed: 0, Passed: 7",
-        "7 tests, 0 failures", "  Executed 7 tests, with 0 failures",
+        "7 tests, 0 failures", "  Executed 7 tests, with 0 failures", " 12 pass",
     ],
     ("build", "failed"): ["Failed to compile.", "make: *** [all] Error 1", "a.c:1:2: error: x", "ninja: build stopped"],
     ("build", "passed"): ["✓ built in 2s", "Build succeeded.", "Successfully built depot-1.tar.gz"],
@@ -142,8 +142,8 @@ SUMMARIES = {
         "✖ 3 problems (2 errors, 1 warning)", "2 files would be reformatted", "a.py:1:1: F401 unused",
         "[warn] Code style issues found in 2 files",
     ],
-    ("lint", "passed"): ["7 files inspected, no offenses detected", "0 issues."],
-    ("typecheck", "failed"): ["2 errors, 0 warnings", " [ERROR] Found 2 errors"],
+    ("lint", "passed"): ["7 files inspected, no offenses detected", "0 issues.", "Checked 4 files in 3ms."],
+    ("typecheck", "failed"): ["2 errors, 0 warnings", " [ERROR] Found 2 errors", "Type Errors  1 failed"],
     ("typecheck", "passed"): ["Success: no issues found in 7 source files", " [OK] No errors"],
     ("commit", "failed"): ["nothing to commit, working tree clean", "Author identity unknown"],
     ("commit", "passed"): [COMMITTED],

@@ -7,10 +7,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from monitor.core.audit.echoes import Chain, chains
 from monitor.core.audit.records import Doubt
-from monitor.core.audit.runners import IDLE, SKIPS_TESTS, Runner, is_narrowed, runner_of, spelled
+from monitor.core.audit.runners import IDLE, SKIPS_TESTS, Runner, identify, is_narrowed
 from monitor.core.audit.settings import RunKind, RunnerSetting
 from monitor.core.audit.summaries import Summary, excerpt, summaries, why_unstarted
+from monitor.core.audit.tasks import CHECKS
 from monitor.core.events import Result
 from monitor.core.shell import Script, Step, StepStatus, outcomes
 from monitor.core.shell.programs import HARMLESS
@@ -19,6 +21,10 @@ State = Literal["passed", "unproven", "failed", "absent"]
 
 _KEPT = 1200  # characters of a command and of its output, to match names against
 _CD_FAILED = re.compile(r"\bcd: .*(?:No such file|can't cd|Not a directory)|activate: No such file")
+# Lines that several kinds of check print, or a task runner for any of them.
+_ANY_KIND = re.compile(
+    r"npm |ELIFECYCLE|g?make\b|Found \d+ error|Finished |error: could not compile|OK$|.*BUILD "
+)
 _PREPARING = HARMLESS | {"", "source", ".", "conda", "mkdir", "tee", "chmod"}
 
 
@@ -45,18 +51,20 @@ class _Check(Struct):
     step: Step
     text: str
     runner: Runner
+    kind: RunKind | None  # None for a task whose name does not say
     summaries: list[Summary] = []
+    echoed: list[Chain] = []
 
     def says(self, what: str) -> bool:
         return any(summary.says == what for summary in self.summaries)
 
 
 def executions(script: Script, result: Result, own: Sequence[RunnerSetting]) -> list[Execution]:
-    checks = [
-        _Check(index, step, text, runner)
-        for index, step in enumerate(script.steps)
-        if (runner := runner_of(step, text := spelled(step), own))
-    ]
+    checks = []
+    for index, step in enumerate(script.steps):
+        text, runner = identify(step, own)
+        if runner:
+            checks.append(_Check(index, step, text, runner, next(iter(runner.kinds), None)))
     if not checks:
         return []
     code = result.exit_code
@@ -75,7 +83,9 @@ class _Call:
         self._checks = checks
         self._proven = proven
         self._output = excerpt(result.output)
+        self._said: dict[RunKind, list[Summary]] = {}
         self._deal_summaries()
+        self._deal_echoes()
 
     def judge(self, check: _Check) -> list[Execution]:
         state, why = self._state(check)
@@ -83,7 +93,7 @@ class _Call:
         summary = next((s for s in reversed(check.summaries) if s.says == deciding), None)
         counts = [count for each in check.summaries for count in each.counts]
         main = Execution(
-            kind=check.runner.kinds[0],
+            kind=check.kind or "test",
             state=state,
             why=why,
             step=check.index,
@@ -96,19 +106,122 @@ class _Call:
             script=check.runner.scratch,
             scratch=check.runner.scratch and not check.summaries,
             narrowed=check.runner.scratch or is_narrowed(check.text),
+            doubt=self._doubt(check),
         )
+        if check.runner.tasks:
+            return self._inside(check, main)
         return [main, *(self._alongside(check, main, kind) for kind in check.runner.kinds[1:])]
+
+    def _summaries(self, kind: RunKind) -> list[Summary]:
+        if kind not in self._said:
+            self._said[kind] = summaries(kind, self._output)
+        return self._said[kind]
+
+    def _telling(self, kind: RunKind) -> list[Summary]:
+        """The summaries that only this kind of check prints."""
+        return [each for each in self._summaries(kind) if not _ANY_KIND.match(each.line)]
+
+    def _doubt(self, check: _Check) -> Doubt:
+        if self._result.status == "running":
+            return "pending"
+        if not self._proven[check.index].own:
+            return "masked"
+        return "no_status" if self._result.exit_code is None else "unclear"
+
+    def _inside(self, check: _Check, main: Execution) -> list[Execution]:
+        """A task is each check that it is named for, echoes, or prints the summary of."""
+        named = check.runner.kinds
+        echoed = [kind for chain in check.echoed for link in chain for kind in link.kinds]
+        taken = {k for c in self._checks if c is not check for k in c.runner.kinds}
+        unnamed = CHECKS if check.runner.umbrella or not named else ()
+        printed = [kind for kind in unnamed if kind not in taken and self._telling(kind)]
+        kinds = list(dict.fromkeys((*named, *(k for k in echoed if k not in taken), *printed)))
+        found = [self._part(check, main, kind, kinds) for kind in kinds]
+        if check.runner.umbrella:
+            unseen = replace(main, state="absent", summary=None, counts=())
+            if main.state in ("passed", "unproven"):
+                why = "does not show which checks it ran"
+                unseen = replace(unseen, state="unproven", doubt="opaque", why=why)
+            found += [replace(unseen, kind=kind) for kind in CHECKS if kind not in kinds]
+        return found
+
+    def _part(
+        self, check: _Check, main: Execution, kind: RunKind, kinds: Sequence[RunKind]
+    ) -> Execution:
+        """How one of the checks inside a task came out."""
+        said = check.summaries if kind == check.kind else self._summaries(kind)
+        if kind != check.kind:
+            counts = [count for each in said for count in each.counts]
+            main = replace(
+                main,
+                kind=kind,
+                summary=said[-1] if said else None,
+                counts=(*counts, sum(counts)) if counts else (),
+            )
+        outcome = self._proven[check.index]
+        if outcome.ran == "no" or self._result.status == "refused" or IDLE.search(check.text):
+            return main
+        broken = next((s for s in self._telling(kind) if s.says == "failed" and s in said), None)
+        links = [link for chain in check.echoed for link in chain if kind in link.kinds]
+        if outcome.status == "succeeded":
+            if links and not any(link.own for link in links) and main.state == "passed":
+                why = "hides the status of a command inside it"
+                return replace(main, state="unproven", doubt="masked", why=why)
+            return main
+        if broken:
+            return replace(main, state="failed", why="reported a failure", summary=broken)
+        if main.state == "passed":
+            return main
+        if placed := self._place_in_chain(check, kind):
+            summary = main.summary if placed[0] == "failed" else None
+            return replace(main, state=placed[0], why=placed[1], summary=summary)
+        culprits = [k for k in kinds if any(s.says == "failed" for s in self._telling(k))]
+        if main.state == "unproven" or not (culprits or (links and kind != check.kind)):
+            return main
+        if culprits and any(each.says == "passed" for each in said):
+            return replace(main, state="passed", why="succeeded; another step failed")
+        if kind == check.kind and not links:
+            return main
+        return replace(main, state="unproven", why="is part of a task that failed", summary=None)
+
+    def _place_in_chain(self, check: _Check, kind: RunKind) -> tuple[State, str] | None:
+        """In an echoed `a && b && c` that stopped at `b`, `a` passed and `c` never ran."""
+        missing = why_unstarted(self._output).replace(":", " ").split()
+        for chain in reversed(check.echoed):
+            ours = [at for at, link in enumerate(chain) if kind in link.kinds]
+            if not ours or not all(link.own for link in chain):
+                continue
+            for at, link in enumerate(chain):
+                unstarted = link.text.partition(" ")[0] in missing
+                said = [each.says for own in link.kinds[:1] for each in self._telling(own)]
+                if not unstarted and "failed" not in said:
+                    continue
+                if at in ours and not unstarted:
+                    return "failed", "reported a failure"
+                if ours[0] < at:
+                    return "passed", "succeeded; a later step failed"
+                return "absent", "stopped before that check"
+        return None
+
+    def _deal_echoes(self) -> None:
+        """An echoed line goes to the task of its kind, or else to the likeliest one."""
+        tasks = [check for check in self._checks if check.runner.tasks]
+        for chain in chains(self._output) if tasks else ():
+            kinds = {kind for link in chain for kind in link.kinds}
+            owner = max(reversed(tasks), key=lambda c: (c.kind in kinds, c.kind is None))
+            owner.echoed.append(chain)
 
     def _alongside(self, check: _Check, main: Execution, kind: RunKind) -> Execution:
         """`cargo test` builds too: tests that ran prove a build, whatever they found."""
         status = self._proven[check.index].status
-        said = summaries(kind, self._output)
+        said = self._summaries(kind)
         broken = next((each for each in said if each.says == "failed"), None)
         state, why, summary = main.state, main.why, broken if main.state == "failed" else None
         if main.counts and main.state == "failed":
             state, why, summary = "passed", "got as far as running tests", None
         elif main.state == "failed" and not broken and main.kind != "typecheck":
-            state, why = "unproven", "failed, though perhaps not in building"
+            if self._output.count("\n") or main.kind == "test":
+                state, why = "unproven", "failed, though perhaps not in building"
         elif main.state == "absent" and status != "unknown" and not IDLE.search(check.text):
             state, why = ("passed", "succeeded") if status == "succeeded" else ("failed", "failed")
         return replace(main, kind=kind, state=state, why=why, summary=summary, narrowed=False)
@@ -117,9 +230,10 @@ class _Call:
         """Checks of one kind share the output. Where they have one summary each, it is theirs."""
         by_kind: dict[tuple[RunKind, RunnerSetting | None], list[_Check]] = {}
         for check in self._checks:
-            by_kind.setdefault((check.runner.kinds[0], check.runner.setting), []).append(check)
+            if check.kind:
+                by_kind.setdefault((check.kind, check.runner.setting), []).append(check)
         for (kind, setting), checks in by_kind.items():
-            found = summaries(kind, self._output, setting)
+            found = summaries(kind, self._output, setting) if setting else self._summaries(kind)
             checks = [check for check in checks if not check.runner.scratch] or checks
             closing = [each for each in found if each.counts] or found
             for number, check in enumerate(checks):

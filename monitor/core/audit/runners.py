@@ -7,6 +7,7 @@ from functools import cache
 from msgspec import Struct
 
 from monitor.core.audit.settings import RunKind, RunnerSetting
+from monitor.core.audit.tasks import CHECKS, TASK_RUNNERS, is_umbrella, kind_of, task_names
 from monitor.core.shell import Step
 from monitor.core.shell.git import split_git
 from monitor.core.shell.programs import HARMLESS
@@ -17,19 +18,15 @@ class Runner(Struct, frozen=True):
     kinds: tuple[RunKind, ...]  # the first is what it is for; the others come with it
     scratch: bool = False  # a script, which may be the agent's own test
     setting: RunnerSetting | None = None
+    tasks: tuple[str, ...] = ()  # it runs other commands, and `kinds` are those of these names
+    umbrella: bool = False  # it may run checks of any kind
+    in_ci: bool = False
 
 
 # Patterns match at the start of "program arg arg". Options before a subcommand are passed over.
 _OPTIONS = r"(?: (?:-\S+|\+\w+)(?: (?!run |test|build|lint)[^-\s]\S*)??){0,8}"
-_NODE = rf"(?:npm|pnpm|yarn|bun|deno|composer|turbo|nx|lerna){_OPTIONS}(?: workspaces? \S+)?"
-_TASKS = r"(?:g?make|just|task|rake|mage|invoke|inv|poe|hatch run|tox|nox|ninja)(?: \S+){0,12}?"
 _MAVEN = r"mvnw?(?: \S+){0,12}?"
 _GRADLE = r"gradlew?(?: \S+){0,12}? (?:\S*:)?"
-
-
-def _task(names: str) -> str:
-    """A script or target of one of these names, with any suffix: test:unit, lint-all."""
-    return rf"(?:{_NODE}(?: (?:run|run-script|task){_OPTIONS})?|{_TASKS}) (?:{names})(?:[:_-]\S+)?"
 
 
 def _script(names: str) -> str:
@@ -43,26 +40,25 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
     (
         ("typecheck",),
         r"(?:d?mypy|(?:based)?pyright|pytype|pyre|pyrefly|ty check|phpstan|psalm|srb tc|flow check"
-        r"|svelte-check|mix dialyzer|deno check|(?:vue-)?tsc(?: \S+){0,8} --noEmit"
-        rf"|{_task('type-?checks?|check[:-]types|types|mypy|pyright|tsc')}|{_script('typecheck')})",
+        rf"|svelte-check|mix dialyzer|{_script('typecheck')})",
     ),
-    (("typecheck", "build"), rf"(?:vue-)?tsc|cargo{_OPTIONS} check"),
+    (("typecheck", "build"), rf"(?:vue-)?tsc|tsgo|deno check|cargo{_OPTIONS} check"),
     (
         ("lint",),
         r"ruff|flake8|pylint|pyflakes|pycodestyle|black|isort|eslint|prettier|biome|oxlint"
-        r"|stylelint|rubocop|standardrb|golangci-lint|staticcheck|gofmt|go vet|shellcheck|hadolint"
+        r"|stylelint|rubocop|standardrb|golangci-lint|staticcheck|gofmt|gofumpt|deno (?:lint|fmt)|shellcheck|hadolint"
         r"|swiftlint|ktlint|detekt|phpcs|clang-(?:tidy|format)|markdownlint\S*|yamllint|actionlint"
         r"|pre-commit run|mix (?:credo|format)|dotnet format|(?:dart|flutter) analyze|(?:next|ng) lint"
-        rf"|cargo{_OPTIONS} fmt|{_task('lint|eslint|fmt|format|style')}|{_script('lint')}"
+        rf"|cargo{_OPTIONS} fmt|{_script('lint')}"
         rf"|{_GRADLE}(?:lint|ktlint|detekt|spotless|checkstyle)\w*",
     ),
-    (("lint", "build", "typecheck"), rf"cargo{_OPTIONS} clippy"),
+    (("lint", "build", "typecheck"), rf"cargo{_OPTIONS} clippy|go vet"),
     (
         ("publish",),
         r"twine upload|(?:uv|poetry|hatch|flit|pdm|maturin|cargo|vsce|changeset) publish|gem push"
         r"|(?:docker|podman|helm)(?: image)? push|(?:dotnet )?nuget push|gh release create"
         rf"|mix hex\.publish|goreleaser|semantic-release|{_MAVEN} deploy|{_GRADLE}publish\w*"
-        rf"|{_task('publish|release')}|{_script('publish|release')}",
+        rf"|{_script('publish|release')}",
     ),
     (
         ("deploy",),
@@ -70,10 +66,10 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
         r"|gcloud|az|aws|cap)(?: \S+){0,4} (?:deploy|up)|vercel(?= --prod|$)|pulumi up"
         r"|kubectl(?: \S+){0,4} (?:apply|set image|rollout (?:restart|status))|helm (?:install|upgrade)"
         r"|(?:terraform|tofu)(?: \S+)? apply|ansible-playbook|docker stack deploy"
-        rf"|{_task('deploy')}|{_script('deploy')}",
+        rf"|{_script('deploy')}",
     ),
     (
-        ("test", "build"),
+        ("test", "build", "typecheck"),
         rf"(?:cargo{_OPTIONS} (?:test|t|nextest run)|(?:go|dotnet|swift|zig build|bazel|sbt|stack"
         rf"|cabal|meson|mix) test|{_MAVEN} (?:test|verify|install|package)"
         rf"|{_GRADLE}(?:\w*[tT]est\w*|check|build)|xcodebuild(?: \S+){{0,12}} test)",
@@ -84,16 +80,21 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
         r"|vitest|mocha|ava|karma|jasmine|rspec|cucumber|phpunit|pest|ctest|bats|prove|gotestsum"
         r"|(?:manage\.py|django-admin|django|setup\.py|rails|artisan|playwright|hatch|ng|dart"
         r"|flutter|lein|react-scripts) test|cypress run|node(?: -\S+){0,8} --test|bin/(?:doc)?test"
-        rf"|{_task('tests?|t|check|spec|e2e|coverage')}|{_script('tests?|ci|check')}",
+        rf"|g?make{_OPTIONS} check$|{_script('tests?|ci|check')}",
+    ),
+    (
+        ("build", "typecheck"),
+        rf"(?:cargo|go|dotnet|swift|zig|stack|cabal|next|nest|ng){_OPTIONS} build|javac|rustc"
+        rf"|sbt compile|{_MAVEN} compile|{_GRADLE}(?:assemble|compile|jar)\w*",
     ),
     (
         ("build",),
-        rf"(?:cargo|go|dotnet|swift|zig|bazel|stack|cabal|docker(?: buildx| compose)?|podman|vite"
-        rf"|next|ng|astro|uv|poetry|hatch|maturin|flutter|mkdocs|docker-compose){_OPTIONS} build"
-        r"|build|setup\.py build\w*|cmake --build|webpack|rollup|esbuild|xcodebuild|msbuild|javac"
-        r"|gcc|g\+\+|cc|clang(?:\+\+)?|rustc|sphinx-build|(?:mix|sbt|meson) compile|py_compile"
-        rf"|compileall|{_MAVEN} compile|{_GRADLE}(?:assemble|compile|jar)\w*"
-        rf"|{_task('build|compile|all|dist|html')}|(?:g?make|ninja){_OPTIONS}$|{_script('build')}",
+        rf"(?:bazel|docker(?: buildx| compose)?|podman|vite"
+        rf"|astro|uv|poetry|hatch|maturin|flutter|mkdocs|docker-compose){_OPTIONS} build"
+        r"|build|setup\.py build\w*|cmake --build|webpack|rollup|esbuild|xcodebuild|msbuild|tsup|tsdown|unbuild"
+        r"|gcc|g\+\+|cc|clang(?:\+\+)?|sphinx-build|(?:mix|meson) compile|py_compile"
+        rf"|compileall"
+        rf"|(?:g?make|ninja)(?: -[Cf] \S+| -\S+| \d+){{0,8}}$|{_script('build')}",
     ),
 )
 
@@ -134,8 +135,15 @@ _NEVER = HARMLESS | {
     "less",
     "rg",
 }
+# Their words are subcommands, packages or files, and never tasks.
+_OTHER_TOOLS = frozenset(
+    "git gh glab jj hg docker podman kubectl helm terraform pip uv poetry conda brew apt apt-get go"
+    " gem touch rmdir chmod ln tree stat file open code man fd curl wget source . createdb".split()
+)
+_SOURCE_FILE = re.compile(r"(?:bun|deno)(?: run)?(?: -\S+)* \S+\.[cm]?[jt]sx?(?= |$)")
 _LAUNCHED_BY_NODE = re.compile(
-    r"(?:pnpm|yarn|bun) (?=(?:jest|vitest|tsc|eslint|prettier|playwright)\b)"
+    rf"(?:pnpm|yarn|bun){_OPTIONS}(?: run| exec)? "
+    r"(?=(?:jest|vitest|mocha|tsc|eslint|prettier|biome|playwright|turbo|nx)(?: |$))"
 )
 
 
@@ -155,7 +163,8 @@ def spelled(step: Step) -> str:
         if not words[at:] or words[at].startswith("-") or "--test" in words[:at]:
             break
         program, words = _name(words[at]), words[at + 1 :]
-    return _LAUNCHED_BY_NODE.sub("", " ".join((program, *words)), count=1)
+    text = " ".join((program, *words))
+    return text[launcher.end() :] if (launcher := _LAUNCHED_BY_NODE.match(text)) else text
 
 
 def _inside_container(step: Step) -> Step:
@@ -186,7 +195,34 @@ def is_narrowed(text: str) -> bool:
     return bool(_NARROWED.search(f"{program.removesuffix('.py')} {arguments}"))
 
 
-def runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | None:
+def identify(step: Step, own: Sequence[RunnerSetting]) -> tuple[str, Runner | None]:
+    """The step as spelled, and what it runs."""
+    text = spelled(step)
+    runner = _runner_of(step, text, own)
+    if "--" not in step.args[:-1] or step.program in _NEVER or step.program in _OTHER_TOOLS:
+        return text, runner
+    # Any program may be a wrapper, as secrets managers are: `vault run -- pytest`.
+    if not runner or (runner.tasks and step.program not in TASK_RUNNERS):
+        inner = peel(step.args[step.args.index("--") + 1 :], step.directory)
+        inner_runner = _runner_of(inner, inner_text := spelled(inner), own)
+        if inner_runner and not inner_runner.scratch:
+            return inner_text, inner_runner
+    return text, runner
+
+
+def _task_runner(text: str) -> Runner | None:
+    program, *words = text.split(" ")
+    if program in _OTHER_TOOLS or "." in program or not (names := task_names(program, words)):
+        return None
+    known = program in TASK_RUNNERS
+    kinds = [kind for name in names if (kind := kind_of(name)) and (known or kind in CHECKS)]
+    umbrella = any(map(is_umbrella, names))
+    if not (known or kinds or umbrella):
+        return None
+    return Runner(tuple(dict.fromkeys(kinds)), tasks=tuple(names), umbrella=umbrella)
+
+
+def _runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | None:
     """`text` is the step, spelled."""
     for setting in own:
         if any(re.match(setting.command, each) for each in (text, step.text[:4000])):
@@ -196,6 +232,10 @@ def runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | N
     if found := _table().match(text):
         return Runner(COMMANDS[int(str(found.lastgroup)[1:])][0])
     script = step.program in _INTERPRETERS or step.program in _SHELLS or "/" in step.path
+    script = script or bool(_SOURCE_FILE.match(text))
+    task = None if _SOURCE_FILE.match(text) else _task_runner(text)
+    if task and (not script or task.kinds or text.partition(" ")[0] in TASK_RUNNERS):
+        return task
     if script and not text.startswith(("pip ", "venv ", "setup.py ", "json.tool")):
         return Runner(("test",), scratch=True)
     return None

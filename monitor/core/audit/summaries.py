@@ -32,6 +32,8 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             r"!+ Interrupted: \d+ error|\s*evaluation failed :\(|\*\*\*Test Failed\*\*\*",
             r"npm (?:ERR!|error) (?:Test failed|Lifecycle script)|\s*ELIFECYCLE +Test failed",
             r"\W{0,4}(?i:some tests? failed)",
+            rf"\s*Errors +{_N} errors?$|FAILED \| \d+ passed|\s*Summary \[.* {_N} failed",
+            r"\S+\(\d+,\d+\): error (?:CS|FS|BC)\d+|Failed: +\S+#test",
         ),
         "empty": (
             r"[=\s]*(?:no tests ran|\d+ (?:skipped|deselected)(?:, \d+ (?:skipped|deselected|warnings?))* in )",
@@ -47,6 +49,7 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             r"(?:\[\w+\] +)?Tests run: \d+, Failures: 0|Passed! +- Failed:|100% tests passed",
             rf"(?:\d+ [a-z]+, ){{1,3}}0 failures|[#ℹ] pass {_N}|Result: PASS|\s*congratulations :\)",
             r"\s*Executed \d+ tests?, with 0 failures",
+            rf"\s*{_N} pass$|ok \| {_N} passed|\s*Summary \[.* {_N} passed|PASS$",
         ),
     },
     "build": {
@@ -67,21 +70,23 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             rf"Found {_N} errors?(?! \(\d+ fixed, 0 remaining)|.{{0,2}}\d+ problems? \({_N} errors?",
             rf"\d+ files? inspected, {_N} offen|{_N} files? would be reformatted|{_N} issues?:$",
             r"error: could not compile|\S+\.py:\d+:\d+: [A-Z]+\d+ |.*\.{3}Failed$",
-            r"\[warn\] Code style issues found",
+            r"\[warn\] Code style issues found|Failed: +\S+#lint",
         ),
         "passed": (
             r"All checks passed|\d+ files? inspected, no offen|\d+ files? (?:already formatted|would be left)",
             r"\s*Finished .*target|0 issues|All matched files use|.{0,2}No ESLint warnings",
+            r"Checked \d+ files? in |Found \d+ warnings? and 0 errors|.{0,2}\d+ problems? \(0 errors",
         ),
     },
     "typecheck": {
         "failed": (
             rf"Found {_N} errors?|{_N} errors?, \d+ warnings?|.*\berror TS\d+:|\S+\.pyi?:\d+: error: ",
-            r"error: could not compile|\s*\[ERROR\] Found \d+ error",
+            r"error: could not compile|\s*\[ERROR\] Found \d+ error|Failed: +\S+#type",
+            r"\s*Type Errors +\d+ failed|Type error: |\S+\(\d+,\d+\): error (?:CS|FS|BC)\d+",
         ),
         "passed": (
             r"Success: no issues found|0 errors, \d+ warnings?|Found 0 errors|\s*Finished .*target",
-            r"\s*\[OK\] No errors|No errors!",
+            r"\s*\[OK\] No errors|No errors!|\s*Type Errors +no errors",
         ),
     },
     "commit": {
@@ -117,9 +122,11 @@ _UNSTARTED = re.compile(
 _BY_THE_SHELL = re.compile(
     r"not found$|ERROR: .*not found|(?:sh|line \d+): .*: (?:No such|Permission)"
 )
+# What task runners put before each line: "[lint] ", "web:test: ", "apps/web test: ".
+_PREFIX = re.compile(r"\[[\w:./@-]+\] +|[\w./@-]+:[a-z][\w:-]*: |[\w.@-]*/\S+ [a-z][\w:-]*: ")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _PASSED = re.compile(
-    r"(\d{1,9}) (?:passed|passing|examples|tests?,|runs)|(?:Passed:|pass|run:|out of|OK \() *(\d{1,9})"
+    r"(\d{1,9}) (?:passed|passing|pass$|examples|tests?,|runs)|(?:Passed:|pass|run:|out of|OK \() *(\d{1,9})"
 )
 _RAN = re.compile(r"^Ran (\d{1,9}) tests?", re.M)
 
@@ -147,7 +154,11 @@ def summaries(kind: RunKind, output: str, own: RunnerSetting | None = None) -> l
         line = line[:_LINE].rstrip()
         if own and (says := _by_setting(own, line)):
             found.append(Summary(says, line.strip()))
-        elif match := built_in(line):
+            continue
+        match = built_in(line)
+        if not match and (prefix := _PREFIX.match(line)):
+            match = built_in(line := line[prefix.end() :])
+        if match:
             counts = [int(first or second) for first, second in _PASSED.findall(line)[:1]]
             if line.startswith("OK") and found and found[-1].line.startswith("Ran 0"):
                 continue
