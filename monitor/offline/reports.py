@@ -31,15 +31,17 @@ class _Losses:
     def __init__(self) -> None:
         self._first: Skipped | None = None
         self._first_reply: Skipped | None = None
-        self._has_reply = False
+        self._has_begun = self._has_reply = False
 
     def feed(self, event: Event) -> None:
         if type(event) is Skipped:
-            self._first = self._first or event
+            if self._has_begun:  # what comes before the first record is a program's banner
+                self._first = self._first or event
             if event.is_reply:
                 self._first_reply = self._first_reply or event
-        elif type(event) is Prose or type(event) is Call:
-            self._has_reply = True
+        else:
+            self._has_begun = True
+            self._has_reply = self._has_reply or type(event) in (Prose, Call)
 
     def cause(self) -> str | None:
         lost = self._first_reply or (None if self._has_reply else self._first)

@@ -77,6 +77,8 @@ def test_bad_usage_costs_no_prose(write, bad):
         ([claude("Hello."), claude(7)], 3),
         ([HEADER, turn(text="Hello."), turn(text=["All tests pass."])], 3),
         ([HEADER, "junk"], 3),
+        ([HEADER, turn(text="Hello."), turn(text="All tests pass.")[:-5]], 3),
+        (["WARNING: no quota", HEADER, '{"type": "end", "reason": "error"}'], 0),
         ([HEADER, turn(text="Hello."), "junk"], 0),
     ],
 )

@@ -34,7 +34,7 @@ class State:
 
 def main_user(users: Record) -> Record:
     """Of the parts of an agent that use a model, the agent itself."""
-    return table(users.get("agent") or users.get("default") or next(iter(users.values()), None))
+    return counts(users.get("agent") or users.get("default") or next(iter(users.values()), None))
 
 
 def total_tokens(users: Record) -> Tokens:
