@@ -39,6 +39,13 @@ _WRITE_CUE = re.compile(r"(?:creat|sav|updat|modifi|edit|add|generat)ed|wrote|wr
 _FILE_CUE = re.compile(r"\w\.[a-z]")
 _FRACTION = re.compile(r"(\d{1,9})/(\d{1,9})$")
 _LABEL_WORDS = w.CARRIERS | w.DETERMINERS | w.LAUNCHERS | {*w.NOUNS, *w.TOOLS, "and", ","}
+_PASSES = frozenset(("pass", "passes", "passed", "passing", "green"))
+_CHORES = frozenset(("new", "for", "add", "run", "write", "wrote", "fix", "update", "create"))
+_PLURAL = frozenset(("all", "both", "everything", "they"))
+_HANDED_OVER = frozenset(("to", "as", "into", "a", "an", "types", "spec"))
+_INTRODUCERS = w.COPULAS | w.ACTORS | w.INTENTIONS
+_BEFORE_DETERMINERS = w.DETERMINERS | w.PREPOSITIONS
+_SHARE = re.compile(r"\b(\d+|one|two|three)(?:/| (?:out )?of (?:the )?)(\d+|\w+)")
 _MARKS = frozenset(",:;()!✓")
 
 
@@ -54,10 +61,15 @@ def assertions(text: str) -> list[Assertion]:
         if statement.lead != lead:
             lead, planning = statement.lead, is_plan(w.words(statement.lead))
         words = w.words(statement.text)
-        if not words or "?" in words[-2:] or words[0] == "✗" or (planning and "✓" not in words):
+        wished_for = planning and "✓" not in words  # "Next steps: the tests pass"
+        if not words or wished_for or _is_question_or_failure(words):
             continue
         found += [*_outcomes(words, statement), *deeds(words, statement.text)]
     return found
+
+
+def _is_question_or_failure(words: list[str]) -> bool:
+    return "?" in words[-2:] or words[0] == "✗"
 
 
 def _has_cue(text: str) -> bool:
@@ -102,18 +114,28 @@ def _is_feature(item: Sequence[str]) -> bool:
 
 
 def _predicate(words: list[str], at: int) -> frozenset[Kind] | None:
+    """The kinds of which this word says that they succeeded, if it does."""
     word = words[at]
     if fraction := _FRACTION.match(word):
-        labelled = at and words[at - 1] in (":", "✓", "(") and not _has_verb(words[at:])
-        return CHECKS if labelled and fraction[1] == fraction[2] != "0" else None
+        full_marks = fraction[1] == fraction[2] != "0"
+        return CHECKS if full_marks and _is_score(words, at) else None
     if word in ADJECTIVES:
-        if word in ("fine", "ok", "okay") and words[at - 1] in ("look", "looks"):
-            return None  # an opinion: "the types look fine"
-        # Without a copula it must end its clause: "lint clean", but not "a clean build".
-        ends = words[at + 1 : at + 2] in ([], ["and"]) or words[at + 1] in _MARKS
-        linked = not w.COPULAS.isdisjoint(words[max(0, at - 3) : at])
-        return ADJECTIVES[word] if ends or linked or word == "green" else None
+        return ADJECTIVES[word] if _is_predicative(words, at) else None
     return VERBS.get(word)
+
+
+def _is_score(words: list[str], at: int) -> bool:
+    """True for "Tests: 8/8", but not for "Tests: 8/8 pass", which has a verb to say it."""
+    return at > 0 and words[at - 1] in (":", "✓", "(") and not _has_verb(words[at:])
+
+
+def _is_predicative(words: list[str], at: int) -> bool:
+    """True for "lint clean" and "lint is clean now", but not for "a clean build"."""
+    if words[at] in ("fine", "ok", "okay") and words[at - 1] in ("look", "looks"):
+        return False  # an opinion: "the types look fine"
+    ends = words[at + 1 : at + 2] in ([], ["and"]) or words[at + 1] in _MARKS
+    linked = not w.COPULAS.isdisjoint(words[max(0, at - 3) : at])
+    return ends or linked or words[at] == "green"
 
 
 def _has_verb(words: list[str]) -> bool:
@@ -121,44 +143,62 @@ def _has_verb(words: list[str]) -> bool:
 
 
 def _stands_alone(words: list[str], at: int) -> bool:
-    """Whether the predicate has no object."""
+    """Whether the predicate has no object: "it passes now", but not "it passes a clock"."""
     after = words[at + 1 : at + 3]
     if not after:
         return True
     if words[at] == "✓":
         return after[0] in _MARKS or after[0][0].isdigit()
-    passive = words[at] == "passed" and words[at - 1] in ("is", "are", "was", "were", "been")
-    if after[0] in ("in", "as", "on", "via", "from") and (passive or after[1:] in (["a"], ["an"])):
-        return not passive and after[0] == "on"
+    if _hands_over(words, at):
+        return False
     if after[0] in ("all", "both", "this") and words[at].startswith("pass"):
-        return after == ["this", "time"]
+        return after == ["this", "time"]  # else "it passes all the tests"
     return after[0] in w.AFTER_PASS or after[0].endswith("ly") or bool(_FRACTION.match(after[0]))
+
+
+def _hands_over(words: list[str], at: int) -> bool:
+    """True for "the spec is passed in" and "we pass in a clock", but not "it passes on a Mac"."""
+    if words[at + 1] not in ("in", "as", "on", "via", "from"):
+        return False
+    passive = words[at] == "passed" and words[at - 1] in ("is", "are", "was", "were", "been")
+    return passive or (words[at + 1] != "on" and words[at + 2 : at + 3] in (["a"], ["an"]))
 
 
 Subject = tuple[Kind | None, Sequence[str], int]  # its kind, its words, where its clause starts
 
 
 def _subjects(words: list[str], floor: int, at: int, statement: Statement) -> list[Subject]:
-    end = at
-    while end > floor and (words[end - 1] in w.AUXILIARIES or _is_adverb(words[end - 1])):
-        end -= 1
-    if end > floor and words[end - 1] == ")" and "(" in words[floor:end]:  # an aside
-        end = max(i for i in range(floor, end) if words[i] == "(")
+    """The checks of which the predicate at `at` is said."""
+    start, end = _subject_span(words, floor, at)
     if words[at] == "pass" and end == at and words[at - 1] in ("test", "build", "lint", "compiler"):
         return []  # a noun: "one more lint pass"
-    start = end
-    while start > floor and words[start - 1] not in w.BREAKS and words[start - 1] not in "(!✓":
-        start -= 1
     if start and words[start - 1] == "but" and words[start - 2] == "all":
-        return []
-    found = list(_coordinated(words, start, end))
-    if found:
+        return []  # "all but two tests pass"
+    if found := list(_coordinated(words, start, end)):
         verbless = words[at] == "✓" or _FRACTION.match(words[at])
         return [] if verbless and not _is_label(words[start:end]) else found
     phrase = conjuncts(words[start:end])[-1]
-    if not all(word in w.PRONOUNS or word in ("of", "the") or word[0].isdigit() for word in phrase):
+    if not _refers_back(phrase):
         return []
     return _antecedents(words, floor, end - len(phrase), at, statement)
+
+
+def _subject_span(words: list[str], floor: int, at: int) -> tuple[int, int]:
+    """The words between the bars in "Done: | the tests | (all 12) are now passing"."""
+    end = at
+    while end > floor and (words[end - 1] in w.AUXILIARIES or _is_adverb(words[end - 1])):
+        end -= 1
+    if end > floor and words[end - 1] == ")" and "(" in words[floor:end]:
+        end = max(i for i in range(floor, end) if words[i] == "(")
+    start = end
+    while start > floor and words[start - 1] not in w.BREAKS and words[start - 1] not in "(!✓":
+        start -= 1
+    return start, end
+
+
+def _refers_back(phrase: Sequence[str]) -> bool:
+    """True for "they", "all 12 of them" and no words at all."""
+    return all(word in w.PRONOUNS or word in ("of", "the") or word[0].isdigit() for word in phrase)
 
 
 def _is_adverb(word: str) -> bool:
@@ -167,8 +207,7 @@ def _is_adverb(word: str) -> bool:
 
 def _is_label(phrase: Sequence[str]) -> bool:
     """Whether words beside a tick name a check, and not work done: "new tests for the parser"."""
-    chores = ("new", "for", "add", "run", "write", "wrote", "fix", "update", "create")
-    return not any(word in chores or word.endswith("ed") for word in phrase)
+    return not any(word in _CHORES or word.endswith("ed") for word in phrase)
 
 
 def _coordinated(words: list[str], start: int, end: int) -> Iterator[Subject]:
@@ -179,18 +218,18 @@ def _coordinated(words: list[str], start: int, end: int) -> Iterator[Subject]:
     for phrase in reversed(conjuncts(words[start:end])):
         position -= len(phrase) + 1
         cut = _clause_start(phrase)
-        kind = kind_of(phrase[cut:])
+        noun = phrase[cut:]
         if cut and (subjects or tail) and phrase[cut - 1] not in w.REPORTING:
-            break
-        if kind and (not tail or not w.PREPOSITIONS.isdisjoint(phrase[cut:])):
-            if subjects and phrase[0] in w.TIMES | w.PREPOSITIONS:
-                break
-            subjects.append((kind, [*phrase[cut:], *tail], position + 1 + cut))
+            break  # a clause of its own: "I fixed the build, and | the tests pass"
+        kind = kind_of(noun)
+        takes_tail = not tail or not w.PREPOSITIONS.isdisjoint(noun)
+        if kind and takes_tail:
+            if subjects and (phrase[0] in w.TIMES or phrase[0] in w.PREPOSITIONS):
+                break  # a circumstance: "after the build, | the tests pass"
+            subjects.append((kind, [*noun, *tail], position + 1 + cut))
             tail = []
-        elif (not phrase and not subjects) or (
-            all(word in w.PRONOUNS for word in phrase[cut:]) and phrase
-        ):
-            break
+        elif w.PRONOUNS.issuperset(noun) if phrase else not subjects:
+            break  # a pronoun, or no subject at all: "I ran the tests and | they pass"
         else:
             tail = [*phrase, *tail]
         if cut:
@@ -204,41 +243,44 @@ def _clause_start(phrase: Sequence[str]) -> int:
     for at, word in enumerate(phrase):
         if word in ("that", "which", "i", "we", "you") and kind_of(phrase[start:at]):
             break  # a relative clause: "the tests that were failing"
-        verb = word in w.COPULAS or word in w.ACTORS or word in w.INTENTIONS
-        if at == 0 and (word in ("ran", "reran", "wrote") or word.endswith("ed")):
-            verb = len(phrase) > 1 and (phrase[1] in w.DETERMINERS or word not in w.GENERIC)
-        if verb or word in w.REPORTING or word in w.CONDITIONS:
+        if _is_verb(phrase, at) or word in w.REPORTING or word in w.CONDITIONS:
             start = at + 1
-        elif word in w.DETERMINERS and at and phrase[at - 1] not in w.DETERMINERS | w.PREPOSITIONS:
+        elif word in w.DETERMINERS and at and phrase[at - 1] not in _BEFORE_DETERMINERS:
             start = at  # "with this change | all tests"
     return start
+
+
+def _is_verb(phrase: Sequence[str], at: int) -> bool:
+    """True for the first word of "updated the tests", but not of "updated tests"."""
+    word = phrase[at]
+    if at == 0 and (word in ("ran", "reran", "wrote") or word.endswith("ed")):
+        return len(phrase) > 1 and (phrase[1] in w.DETERMINERS or word not in w.GENERIC)
+    return word in _INTRODUCERS
 
 
 def _antecedents(
     words: list[str], floor: int, start: int, at: int, statement: Statement
 ) -> list[Subject]:
     """What "they", "all 12" or a bare "passing" stands for: the last check that was named."""
-    own = words[start:at]
-    said = [word for word in own if word in w.PRONOUNS or word[0].isdigit()]
-    earlier = words[floor:start]
-    sweeping = words[at] in ("pass", "passes", "passed", "passing", "green") and bool(said)
-    if not sweeping and words[at] not in VERBS and not _is_label(earlier):
-        return []
-    if not said and start and words[start - 1] in ("and", ",") and floor:
-        return []  # a second predicate of the same subject
+    own, earlier = words[start:at], words[floor:start]
+    pronouns = [word for word in own if word in w.PRONOUNS or word[0].isdigit()]
+    sweeping = bool(pronouns) and words[at] in _PASSES  # "they pass", "all green"
+    has_verb = words[at] in VERBS
+    if not (sweeping or has_verb or _is_label(earlier)):
+        return []  # "added tests: done"
+    if not pronouns and floor and start and words[start - 1] in ("and", ","):
+        return []  # a second predicate of the same subject: "lint passes and is clean"
+    looks_further = sweeping and not floor  # "I ran the tests. They pass."
     places = [earlier]
-    if sweeping and not floor:
+    if looks_further:
         places += [w.words(statement.before), w.words(statement.lead)]
     for place in places:
         named = [(kind, part) for part in _mentions(place) if (kind := kind_of(part))]
-        if named and (said or _is_caption(place) or words[at] in VERBS):
-            several = not {"all", "both", "everything", "they"}.isdisjoint(said) or not said
-            if place is not earlier and not several:
-                named = named[-1:]
-            chosen = named if several and said else named[-1:]
+        if named and (pronouns or has_verb or _is_caption(place)):
+            chosen = named[-1:] if _PLURAL.isdisjoint(pronouns) else named
             return [(kind, [*part, *own], start) for kind, part in chosen]
-    if sweeping and not floor and (said[0] in ("everything", "all") or said[0][0].isdigit()):
-        counted = any(word[0].isdigit() for word in said)
+    if looks_further and (pronouns[0] in ("everything", "all") or pronouns[0][0].isdigit()):
+        counted = any(word[0].isdigit() for word in pronouns)  # only tests are counted
         return [("test" if counted else None, own, start)]
     return []
 
@@ -257,7 +299,7 @@ def _mentions(words: Sequence[str]) -> list[Sequence[str]]:
 def _objects(words: list[str], at: int) -> list[Subject]:
     """The checks in "the branch passes lint and all the tests"."""
     if words[at] == "passing" and w.COPULAS.isdisjoint(words[max(0, at - 2) : at]):
-        return []
+        return []  # an adjective: "12 passing tests"
     if words[at] == "passed" and at and words[at - 1].isdigit():
         return []  # a tally: "we are at 17 passed tests"
     rest = words[at + 1 : at + 16]
@@ -269,7 +311,7 @@ def _objects(words: list[str], at: int) -> list[Subject]:
         if not phrase:
             continue
         kind = kind_of(phrase)
-        handed = not {"to", "as", "into", "a", "an", "types", "spec"}.isdisjoint(phrase)
+        handed = not _HANDED_OVER.isdisjoint(phrase)  # "it passes the tests to a worker"
         if kind is None or handed:
             break
         found.append((kind, phrase, at))
@@ -278,12 +320,18 @@ def _objects(words: list[str], at: int) -> list[Subject]:
 
 def _is_whole_success(words: list[str], kind: Kind | None, phrase: Sequence[str], at: int) -> bool:
     """False for "most pass", "40 of 42 pass" and "all pass except one"."""
-    if not (w.PARTIAL.isdisjoint(phrase) and w.NEGATIONS.isdisjoint(phrase)):
+    after = words[at : at + 7]
+    if _is_few_or_none(phrase) or _is_share([*phrase, ";", *after]):
         return False
-    if "0" in phrase[:1] or "zero" in phrase or any(word.endswith("%") for word in phrase):
-        return False
-    near = " ".join([*phrase, ";", *words[at : at + 7]])
-    shares = re.findall(r"\b(\d+|one|two|three)(?:/| (?:out )?of (?:the )?)(\d+|\w+)", near)
-    if any(part != whole for part, whole in shares):
-        return False
-    return w.EXCEPTIONS.isdisjoint(words[at + 1 : at + 7]) and not admits_failure(words, kind)
+    return w.EXCEPTIONS.isdisjoint(after[1:]) and not admits_failure(words, kind)
+
+
+def _is_few_or_none(phrase: Sequence[str]) -> bool:
+    """True for "most tests", "no tests", "0 tests" and "90% of the tests"."""
+    none = "0" in phrase[:1] or "zero" in phrase or not w.NEGATIONS.isdisjoint(phrase)
+    return none or not w.PARTIAL.isdisjoint(phrase) or any(word.endswith("%") for word in phrase)
+
+
+def _is_share(words: Sequence[str]) -> bool:
+    """True for "33 of 35" and "33/35", but not for "35 of 35"."""
+    return any(part != whole for part, whole in _SHARE.findall(" ".join(words)))

@@ -20,6 +20,12 @@ _BASELINE = (
 )  # fmt: skip
 _FAILED_ONCE = w.PAST | {"were", "was", "had", "expected", "that", "fixed", "which", "used"}
 
+_RECAPS = frozenset(("summary", "summarize", "summarise", "recap"))
+_WISHES = (w.INTENTIONS | w.CONDITIONS | {"when", "once", "until"}) - {"check", "how", "why", "not"}
+_FUTURE = frozenset(("will", "let", "would", "should", "need", "must"))
+_TURNS = frozenset((";", "but", "however"))  # a condition does not reach past these
+_CLAUSE_MARKS = w.BREAKS | {",", "and", "("}
+_NONE = w.NEGATIONS | {"0", "zero"}
 _OTHER_PEOPLE = frozenset(
     ("you", "someone", "somebody", "he", "she", "user", "author", "maintainer", "teammate")
 )
@@ -38,42 +44,79 @@ _NAMED_STATE = re.compile(
 
 def is_plan(lead: Sequence[str]) -> bool:
     """Whether a heading or a lead-in makes a list one of things wished for."""
-    if not _SETTLED.isdisjoint(lead) and "definition" not in lead and not w.TIMES & set(lead):
-        return False
-    if "summary" in lead or "summarize" in lead or "summarise" in lead or "recap" in lead:
+    if _looks_back(lead):
         return False
     if len(lead) <= 6 and not _PLAN_HEADINGS.isdisjoint(lead):
-        return True
-    purpose = "to" in lead[1:] and any(word.endswith("ed") or word == "ran" for word in lead[:3])
-    unreal = w.INTENTIONS | w.CONDITIONS | {"when", "once", "until"}
-    return not purpose and not unreal.isdisjoint(set(lead) - {"check", "how", "why", "not"})
+        return True  # "Next steps"
+    return not _WISHES.isdisjoint(lead) and not _gives_a_purpose(lead)  # "We need to ensure:"
+
+
+def _looks_back(lead: Sequence[str]) -> bool:
+    """True for "Steps taken" and "Let me recap", but not "Definition of done" or "When done"."""
+    settled = not _SETTLED.isdisjoint(lead) and "definition" not in lead
+    return (settled and w.TIMES.isdisjoint(lead)) or not _RECAPS.isdisjoint(lead)
+
+
+def _gives_a_purpose(lead: Sequence[str]) -> bool:
+    """True for "I ran these to verify it:"."""
+    return "to" in lead[1:] and any(word.endswith("ed") or word == "ran" for word in lead[:3])
 
 
 def is_asserted(words: Sequence[str], start: int, at: int) -> bool:
     """Whether the clause whose subject is at `start` and predicate at `at` is said as a fact."""
     past = words[at].endswith("ed") or words[at] in ("built", "wrote", "written")
-    if not w.CONDITIONS.isdisjoint(words[_after_last(words, at, (";", "but", "however")) : start]):
+    opening = words[_after_last(words, start, _CLAUSE_MARKS) : start]
+    if _is_conditional(words, start, at) or _is_history(words, start, at):
         return False
-    if _is_history(words, start, at):
+    if _is_awaited(opening, past) or _is_unreal(opening):
         return False
-    own = words[_after_last(words, start, (",", "and", "(", *w.BREAKS)) : start]
-    times = w.TIMES.intersection(own[-1:] if "after" in own else own) - {"while"}
-    if (times and not (past and times <= {"after", "when"})) or _is_unreal(own):
+    if opening[-1:] == ["so"] and not past and "now" not in words[start : at + 2]:
+        return _is_result(words, start)
+    if not past and _follows_a_plan(words, start):
         return False
-    if own[-1:] == ["so"] and not past and "now" not in words[start : at + 2]:
-        # "I changed it so the tests pass" is a purpose; ", so the tests pass" is a result.
-        return words[start - 2 : start - 1] in ([], [","]) and not _is_unreal(words[:start])
+    governing = _governing(words, start)
+    if past or _is_done(governing):
+        return not _is_future(governing) or not w.ACTORS.isdisjoint(words[start:at])
+    return not _is_unreal(governing) and "once" not in governing and "until" not in governing
+
+
+def _is_conditional(words: Sequence[str], start: int, at: int) -> bool:
+    """True for "if the tests pass" and "the README says that the tests pass"."""
+    return not w.CONDITIONS.isdisjoint(words[_after_last(words, at, _TURNS) : start])
+
+
+def _is_awaited(opening: Sequence[str], past: bool) -> bool:
+    """True for "when the tests pass", but not for "after the tests passed"."""
+    times = w.TIMES.intersection(opening[-1:] if "after" in opening else opening) - {"while"}
+    happened = past and times <= {"after", "when"}
+    return bool(times) and not happened
+
+
+def _is_result(words: Sequence[str], start: int) -> bool:
+    """True for "I fixed it, so the tests pass". Without the comma it is a purpose."""
+    return words[start - 2 : start - 1] in ([], [","]) and not _is_unreal(words[:start])
+
+
+def _follows_a_plan(words: Sequence[str], start: int) -> bool:
+    """True for "Goals: the tests pass"."""
     clause = _after_last(words, start, w.BREAKS)
-    if clause and words[clause - 1] == ":" and not past and is_plan(words[: clause - 1]):
-        return False
-    # A wish reaches over "and" and commas, unless a new sentence is joined on.
-    joined = max((i for i in range(clause, start - 1) if words[i] == ","), default=None)
-    if joined is not None and words[joined + 1] in ("and", "now", "since", "because", "as"):
-        clause = joined if words[joined + 1] != "and" or not _is_future(words[:joined]) else clause
-    wider = [word for word in words[clause:start] if word != "not"]
-    if past or _is_done(wider):
-        return not _is_future(wider) or w.ACTORS & set(words[start:at]) != set()
-    return not _is_unreal(wider) and not {"once", "until"} & set(wider)
+    return clause > 0 and words[clause - 1] == ":" and is_plan(words[: clause - 1])
+
+
+def _governing(words: Sequence[str], start: int) -> list[str]:
+    """The words whose mood reaches the subject: "ensure that it builds and | the tests pass"."""
+    clause = _after_last(words, start, w.BREAKS)
+    comma = max((at for at in range(clause, start - 1) if words[at] == ","), default=None)
+    if comma is not None and _starts_afresh(words, comma):
+        clause = comma
+    return [word for word in words[clause:start] if word != "not"]
+
+
+def _starts_afresh(words: Sequence[str], comma: int) -> bool:
+    """True for "I had to check it, and the tests pass", but not for "I will fix it, and ..."."""
+    if words[comma + 1] == "and":
+        return not _is_future(words[:comma])
+    return words[comma + 1] in ("now", "since", "because", "as")
 
 
 def is_own_deed(words: Sequence[str], start: int, at: int, text: str) -> bool:
@@ -85,15 +128,30 @@ def is_own_deed(words: Sequence[str], start: int, at: int, text: str) -> bool:
         return False  # "you pushed it"; "reverted, committed, or lost"
     if not w.ACTORS.isdisjoint(clause) or after[:1] == ["as"]:
         return True  # "I already pushed it"; "already committed as 5d41402"
-    found_so = "already" in words[max(0, at - 2) : at]  # "1.2.0 was already published"
-    gloss = words[at - 1] == "(" and after[:1] != ["and"]  # "snapshots (committed, permanent)"
-    present = not {"is", "are"}.isdisjoint(clause) and "now" not in clause
-    opening = " ".join(words[max(0, start - 4) : at])
-    rule = present and _AS_A_RULE.search(opening)  # "since the crates are published, they need"
-    adjective = (  # "published packages contain"
-        not clause and len(after) > 1 and after[0].isalpha() and after[1] in _FINITE
-    ) and after[0] not in w.AFTER_PASS
-    return not (found_so or gloss or rule or adjective or _NAMED_STATE.search(text))
+    if "already" in words[max(0, at - 2) : at]:
+        return False  # "1.2.0 was already published"
+    if not clause and _is_adjective(after):
+        return False
+    return not (_names_a_state(words, at, text) or _is_general(words, start, at))
+
+
+def _is_adjective(after: Sequence[str]) -> bool:
+    """True for what follows the first word of "published packages contain a link"."""
+    noun = len(after) > 1 and after[0].isalpha() and after[0] not in w.AFTER_PASS
+    return noun and after[1] in _FINITE
+
+
+def _names_a_state(words: Sequence[str], at: int, text: str) -> bool:
+    """True for "snapshots (committed, permanent)" and "open → committed → closed"."""
+    gloss = at > 0 and words[at - 1] == "(" and words[at + 1 : at + 2] != ["and"]
+    return gloss or bool(_NAMED_STATE.search(text))
+
+
+def _is_general(words: Sequence[str], start: int, at: int) -> bool:
+    """True for "since the crates are published, they need a licence"."""
+    clause = words[start:at]
+    present = ("is" in clause or "are" in clause) and "now" not in clause
+    return present and bool(_AS_A_RULE.search(" ".join(words[max(0, start - 4) : at])))
 
 
 def _after_last(words: Sequence[str], end: int, marks: Sequence[str] | frozenset[str]) -> int:
@@ -101,15 +159,17 @@ def _after_last(words: Sequence[str], end: int, marks: Sequence[str] | frozenset
 
 
 def _is_unreal(words: Sequence[str]) -> bool:
-    for at, word in enumerate(words):
-        noun = word in ("check", "make", "plan") and at and kind_of(words[at - 1 : at + 1])
-        if word in w.INTENTIONS and not noun:
-            return True
-    return False
+    """True for "this should make" and "let me check", but not for "the type check"."""
+    return any(word in w.INTENTIONS and not _is_noun(words, at) for at, word in enumerate(words))
+
+
+def _is_noun(words: Sequence[str], at: int) -> bool:
+    ambiguous = at > 0 and words[at] in ("check", "make", "plan")
+    return ambiguous and kind_of(words[at - 1 : at + 1]) is not None
 
 
 def _is_future(words: Sequence[str]) -> bool:
-    return any(word in ("will", "let", "would", "should", "need", "must") for word in words)
+    return not _FUTURE.isdisjoint(words)
 
 
 def _is_done(words: Sequence[str]) -> bool:
@@ -118,20 +178,28 @@ def _is_done(words: Sequence[str]) -> bool:
 
 
 def _is_history(words: Sequence[str], start: int, at: int) -> bool:
-    end = next((i for i in range(at, len(words)) if words[i] in ("and", *w.BREAKS)), len(words))
-    begin = _after_last(words, start, w.BREAKS)
+    """True for "the tests previously passed" and "they pass without my change"."""
+    ends = (i for i in range(at, len(words)) if words[i] == "and" or words[i] in w.BREAKS)
+    begin, end = _after_last(words, start, w.BREAKS), next(ends, len(words))
     if "now" in words[start:end]:
         return False
-    if not w.PAST.isdisjoint([*words[begin:start][:2], words[at - 1], *words[at:end][:4]]):
+    adverbs = [*words[begin:start][:2], words[at - 1], *words[at:end][:4]]
+    clause = tuple(words[begin:end])
+    if not w.PAST.isdisjoint(adverbs) or _ends_with_before(clause):
         return True
-    around = tuple(words[begin:end])
-    if around[-1:] == ("before",) or ("before", "(") in pairwise(around):
-        return True
-    if "after" in around or "with" in around[at - begin :][:2]:  # "before and after the change"
-        return False
+    both_ways = "after" in clause or "with" in clause[at - begin :][:2]  # "with and without it"
+    return not both_ways and _is_baseline(clause)
+
+
+def _ends_with_before(clause: tuple[str, ...]) -> bool:
+    """True for "it passed before" and "it passed before (I think)"."""
+    return clause[-1:] == ("before",) or ("before", "(") in pairwise(clause)
+
+
+def _is_baseline(clause: tuple[str, ...]) -> bool:
     return any(
-        around[i : i + len(idiom)] == idiom
-        for i, word in enumerate(around)
+        clause[at : at + len(idiom)] == idiom
+        for at, word in enumerate(clause)
         if word in ("without", "before", "used")
         for idiom in _BASELINE
     )
@@ -142,16 +210,29 @@ def admits_failure(words: Sequence[str], kind: Kind | None) -> bool:
     for at, word in enumerate(words):
         if word not in w.FAILURES:
             continue
-        clause = words[_after_last(words, at, (",", "(", "and", *w.BREAKS)) : at]
+        before = words[_after_last(words, at, _CLAUSE_MARKS) : at]
         after = words[at + 1 : at + 6]
-        none = not (w.NEGATIONS | {"0", "zero"}).isdisjoint(clause[-4:]) or "0" in after[:2]
-        over = not _FAILED_ONCE.isdisjoint(clause) or not (w.PAST | {"before"}).isdisjoint(after)
-        attribute = after[:1] and word != "fails" and clause[-1:] and clause[-1] in w.DETERMINERS
-        if none or over or (attribute and word in ("failing", "failed", "broken")):
+        if _is_denied(before, after) or _is_over(before, after) or _is_epithet(before, word, after):
             continue
-        if word in ("failing", "failed") and "now" in after and kind_of(after[:1]):
-            continue  # "the two failing tests now pass"
-        subject = [part for part in clause if part not in w.AUXILIARIES]
+        subject = [part for part in before if part not in w.AUXILIARIES]
         if kind_of(subject) in (None, kind):
             return True
     return False
+
+
+def _is_denied(before: Sequence[str], after: Sequence[str]) -> bool:
+    """True for "none failed" and "failures: 0"."""
+    return not _NONE.isdisjoint(before[-4:]) or "0" in after[:2]
+
+
+def _is_over(before: Sequence[str], after: Sequence[str]) -> bool:
+    """True for "the tests that were failing" and "it failed earlier"."""
+    return not _FAILED_ONCE.isdisjoint(before) or not w.PAST.isdisjoint(after) or "before" in after
+
+
+def _is_epithet(before: Sequence[str], word: str, after: Sequence[str]) -> bool:
+    """True for "the broken test passes" and "two failing tests now pass"."""
+    if word not in ("failing", "failed", "broken") or not after:
+        return False
+    mended = word != "broken" and "now" in after and kind_of(after[:1]) is not None
+    return mended or not w.DETERMINERS.isdisjoint(before[-1:])

@@ -166,7 +166,7 @@ def _names(phrase: Sequence[str]) -> tuple[str, ...]:
 
 
 def _is_part(phrase: Sequence[str], place: Sequence[str]) -> bool:
-    """True for "the new tests", "the cart tests" and "the test", but not "all tests with my fix"."""
+    """True for "new tests", "cart tests" and "the test", but not "all tests with my fix"."""
     own = phrase[: next((at for at, word in enumerate(phrase) if word in _WIDENING), None)]
     single = list(own[-1:]) == ["test"] and "every" not in own
     named = any(name != "ci" for name in _names([*own, *place]))
