@@ -54,10 +54,59 @@ CASES = {
     "vet": ("go vet ./...", 0, "", {"lint": "passed", "build": "passed", "typecheck": "passed"}),
     "a build that checks types": ("npm run build", 0, "> nest build", {"build": "passed", "typecheck": "passed"}),
     "a bundler": ("npm run build", 0, "> vite build", {"build": "passed"}),
+    "a later task began": ("npm run lint && npm run foo", 1, "> a@1 lint\n\n> a@1 foo\nboom", {"lint": "passed"}),
+    "a later program is missing": ("mypy . && ruff check", 127, "sh: ruff: not found", {"typecheck": "passed", "lint": "absent"}),
+    "npm reports a later failure": ("npm test && npm run build", 1, "3 passing\n> a@1 build\nnpm error Lifecycle script `build` failed", {"test": "passed", "build": "failed"}),
+    "silent steps": ("mypy . && ruff check", 1, "one\ntwo\nthree\nfour", {"typecheck": "unclear", "lint": "unclear"}),
+    "a chain that did not start": ("mypy . && ruff check", 1, UNSTARTED, {"typecheck": "failed", "lint": "absent"}),
+    "another of several tasks": ("turbo run lint test", 1, "a:test:  1 fail", {"lint": "unclear", "test": "failed"}),
+    "a post-build script": ("npm run build", 1, "✓ built in 2s\n> a@1 postbuild\n> sed -i x y\nsed: no", {"build": "passed"}),
+    "a link after the bundler": ("npm run build", 1, "> vite build && ./fix.sh\n✓ built in 2s\nno", {"build": "passed"}),
+    "a coverage threshold": ("pytest --cov", 1, "FAIL Required test coverage of 90% not reached.\n4 passed in 1s", {"test": "passed"}),
+    "coverage and a failure": ("pytest --cov", 1, "FAIL Required test coverage of 90% not reached.\n1 failed, 4 passed in 1s", {"test": "failed"}),
+    "a crash after some passes": ("npm test", 1, "4 passing\nSegmentation fault", {"test": "failed"}),
+    "a failed amend": ("git commit --amend", 1, "no", {"commit": "absent"}),
+    "a hook": ("git commit -m x", 0, "All checks passed!\n[main 5d41402] 3 passed", {"commit": "passed", "lint": "passed"}),
+    "a hook that fails": ("git commit -m x", 1, "1 failed in 1s", {"commit": "failed", "test": "failed"}),
+    "a saved log": ("cat old.log; git commit -m x; npm run foo", 0, "4 passed in 1s", {"commit": "masked"}),
+    "an old build": ("dotnet test --no-build", 0, "", {"test": "stale"}),
     "masked": ("pytest | tail", 0, "", {"test": "masked"}),
     "no status": ("pytest", None, "", {"test": "no_status"}),
 }
+PIPELINES = [
+    ("gh pr checks 7", 0, "", "passed"),
+    ("gh pr checks 7", 8, "", "pending"),
+    ("gh pr checks 7", 1, "no checks reported on the 'a' branch", "absent"),
+    ("gh pr checks 7 | cat", 0, "lint\tpass\t1s\tu\nunit\tfail\t9s\tu", "failed"),
+    ("gh pr checks 7 --watch | tail", 0, "unit\tpending\t0\tu\nunit\tpass\t9s\tu", "passed"),
+    ("gh run watch 5 --exit-status", 0, "", "passed"),
+    ("gh run watch 5 --exit-status", 1, "", "failed"),
+    ("gh run watch 5", 0, "Run CI (5) has already completed with 'failure'", "failed"),
+    ("gh run watch 5", 0, "* main CI · 5\n✓ main CI · 5", "passed"),
+    ("gh run view 5", 0, "* main CI · 5", "pending"),
+    ("gh run view 5", 0, "", "no_status"),
+    ("gh run list", 0, "completed\tsuccess\tb\tCI\ncompleted\tfailure\ta\tCI", "passed"),
+    ("gh run list", 0, "completed\tsuccess\ta\tDocs\ncompleted\tfailure\ta\tCI", "failed"),
+    ("gh run list --json status,conclusion", 0, '[{"conclusion":"","status":"queued"},{"conclusion":"success"}]', "pending"),
+    ("glab ci status", 0, "Pipeline state: failed", "failed"),
+]
 # fmt: on
+
+
+@pytest.mark.parametrize(("command", "code", "output", "expected"), PIPELINES)
+def test_a_pipeline_is_a_test_run(command, code, output, expected):
+    assert states(command, code, output) == {"test": expected}
+    assert run(command, code, output)[0].in_ci
+
+
+def test_an_unproven_run_keeps_its_summary():
+    assert run("just test | tail", 0, "[test] 4 passed in 1s")[0].summary.line == "4 passed in 1s"
+
+
+def test_a_kind_that_only_comes_along_is_implied():
+    assert [(e.kind, e.implied) for e in run("tsc")] == [("typecheck", False), ("build", True)]
+    found = run("npm run lint", 0, "> tsc")
+    assert [e.kind for e in found if e.implied] == ["build"]
 
 
 @pytest.mark.parametrize(("command", "kinds"), NAMED.items())

@@ -19,6 +19,7 @@ _ECHO = re.compile(
     re.M,
 )
 _HEADING = re.compile(r"\S*@\S* (\S+)")  # npm's "shop@1.0.0 lint"
+_BEGAN = re.compile(r"^(?:> \S*@\S* (\S+)|\[(\S{1,80})\] +\$ |task: \[(\S{1,80})\] )", re.M)
 
 
 class Link(Struct, frozen=True):
@@ -36,6 +37,11 @@ def chains(output: str) -> list[Chain]:
     """The echoed lines, in order."""
     lines = list(dict.fromkeys(_ECHO.findall(output)))[:MAX_ECHOES]
     return [_chain(line) for line in lines if not _HEADING.match(line)]
+
+
+def began(output: str) -> list[str]:
+    """The tasks that the output announces, in order."""
+    return [first or second or third for first, second, third in _BEGAN.findall(output)]
 
 
 @lru_cache(maxsize=512)

@@ -7,9 +7,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from monitor.core.audit.echoes import Chain, chains
+from monitor.core.audit.echoes import Chain, began, chains
+from monitor.core.audit.pipelines import PENDING_CODE, reported, status_tells
 from monitor.core.audit.records import Doubt
-from monitor.core.audit.runners import IDLE, SKIPS_TESTS, Runner, identify, is_narrowed
+from monitor.core.audit.runners import IDLE, SKIPS_BUILD, SKIPS_TESTS, Runner, identify, is_narrowed
 from monitor.core.audit.settings import RunKind, RunnerSetting
 from monitor.core.audit.summaries import Summary, excerpt, summaries, why_unstarted
 from monitor.core.audit.tasks import CHECKS
@@ -25,6 +26,10 @@ _CD_FAILED = re.compile(r"\bcd: .*(?:No such file|can't cd|Not a directory)|acti
 _ANY_KIND = re.compile(
     r"npm |ELIFECYCLE|g?make\b|Found \d+ error|Finished |error: could not compile|OK$|.*BUILD "
 )
+_COVERAGE = re.compile(
+    r"Required test coverage of .* not reached|[Cc]overage .*(?:does not meet|not met|less than)"
+)
+_TERSE = 3  # lines; a call that failed with so few did not get far
 _PREPARING = HARMLESS | {"", "source", ".", "conda", "mkdir", "tee", "chmod"}
 
 
@@ -44,6 +49,7 @@ class Execution(Struct, frozen=True, kw_only=True):
     narrowed: bool = False
     doubt: Doubt = "unclear"  # where the state is "unproven"
     in_ci: bool = False  # it reports on a remote pipeline
+    implied: bool = False  # by a run of another kind, as `tsc` implies a build
 
 
 class _Check(Struct):
@@ -84,11 +90,14 @@ class _Call:
         self._proven = proven
         self._output = excerpt(result.output)
         self._said: dict[RunKind, list[Summary]] = {}
+        self._terse = self._output.strip().count("\n") < _TERSE
         self._deal_summaries()
         self._deal_echoes()
 
     def judge(self, check: _Check) -> list[Execution]:
         state, why = self._state(check)
+        if state == "failed" and check.kind == "commit" and "--amend" in check.step.args:
+            state, why = "absent", "failed to amend"  # the commit before it stands
         deciding = {"failed": "failed", "absent": "empty"}.get(state, "passed")
         summary = next((s for s in reversed(check.summaries) if s.says == deciding), None)
         counts = [count for each in check.summaries for count in each.counts]
@@ -108,9 +117,62 @@ class _Call:
             narrowed=check.runner.scratch or is_narrowed(check.text),
             doubt=self._doubt(check),
         )
+        if check.runner.in_ci:
+            return [self._pipeline(check, main)]
+        if check.kind == "test" and SKIPS_BUILD.search(check.text):
+            built = any("build" in c.runner.kinds for c in self._checks if c.index < check.index)
+            stale = replace(main, state="unproven", doubt="stale", why="used an earlier build")
+            return [stale if state == "passed" and not built else main]
+        if check.kind in ("commit", "push") and not check.runner.tasks:
+            return [main, *self._hooks(check, main)]
         if check.runner.tasks:
             return self._inside(check, main)
         return [main, *(self._alongside(check, main, kind) for kind in check.runner.kinds[1:])]
+
+    def _pipeline(self, check: _Check, main: Execution) -> Execution:
+        main = replace(main, in_ci=True, narrowed=False)
+        outcome = self._proven[check.index]
+        if outcome.ran == "no" or self._result.status == "refused":
+            return main
+        report, line = reported(check.text, self._output) or (None, "")
+        tells = status_tells(check.text)
+        waiting = self._result.status == "running" or self._result.exit_code == PENDING_CODE
+        if report == "failed":
+            summary = Summary("failed", line)
+            return replace(main, state="failed", why="reported a failure", summary=summary)
+        if report == "pending" or waiting:
+            return replace(main, state="unproven", doubt="pending", why="had not ended")
+        if report == "passed" and outcome.status != "failed":
+            return replace(main, state="passed", why="succeeded", summary=Summary("passed", line))
+        if main.state == "failed" and (not tells or "no checks reported" in self._output):
+            return replace(main, state="absent", why="found no pipeline")
+        if main.state == "passed" and not tells:
+            return replace(main, state="unproven", doubt="no_status", why="shows no outcome")
+        return main
+
+    def _hooks(self, check: _Check, main: Execution) -> list[Execution]:
+        """The checks whose summaries a commit or a push prints."""
+        found = []
+        alone = all(other.kind in ("commit", "push") for other in self._checks)
+        for kind in self._printed(check) if alone and check is self._checks[0] else ():
+            said = self._telling(kind)
+            last = next((each for each in said if each.says == "failed"), said[-1])
+            hook = replace(main, kind=kind, summary=last, counts=last.counts, narrowed=True)
+            if last.says == "failed":
+                found.append(replace(hook, state="failed", why="has a hook that failed"))
+            elif last.says == "passed" and (main.state == "passed" or check.says("passed")):
+                found.append(replace(hook, state="passed", why="has a hook that passed"))
+        return found
+
+    def _printed(self, check: _Check) -> list[RunKind]:
+        """The kinds of check whose summaries no other step accounts for."""
+        if any(s.program in ("cat", "less") and s.args for s in self._steps):
+            return []  # they may come from a file
+        taken = self._taken(check)
+        return [kind for kind in CHECKS if kind not in taken and self._telling(kind)]
+
+    def _taken(self, check: _Check) -> set[RunKind | None]:
+        return {other.kind for other in self._checks if other is not check}
 
     def _summaries(self, kind: RunKind) -> list[Summary]:
         if kind not in self._said:
@@ -132,17 +194,18 @@ class _Call:
         """A task is each check that it is named for, echoes, or prints the summary of."""
         named = check.runner.kinds
         echoed = [kind for chain in check.echoed for link in chain for kind in link.kinds]
-        taken = {k for c in self._checks if c is not check for k in c.runner.kinds}
-        unnamed = CHECKS if check.runner.umbrella or not named else ()
-        printed = [kind for kind in unnamed if kind not in taken and self._telling(kind)]
+        taken = self._taken(check)
+        printed = self._printed(check) if check.runner.umbrella or not named else []
         kinds = list(dict.fromkeys((*named, *(k for k in echoed if k not in taken), *printed)))
         found = [self._part(check, main, kind, kinds) for kind in kinds]
+        direct = {*named, *(k for chain in check.echoed for link in chain for k in link.kinds[:1])}
+        found = [replace(e, implied=e.kind in echoed and e.kind not in direct) for e in found]
         if check.runner.umbrella:
             unseen = replace(main, state="absent", summary=None, counts=())
             if main.state in ("passed", "unproven"):
                 why = "does not show which checks it ran"
                 unseen = replace(unseen, state="unproven", doubt="opaque", why=why)
-            found += [replace(unseen, kind=kind) for kind in CHECKS if kind not in kinds]
+            found += [replace(unseen, kind=kind) for kind in CHECKS if kind not in (*kinds, *taken)]
         return found
 
     def _part(
@@ -170,7 +233,7 @@ class _Call:
             return main
         if broken:
             return replace(main, state="failed", why="reported a failure", summary=broken)
-        if main.state == "passed":
+        if main.state == "passed" and (kind == check.kind or outcome.status != "failed"):
             return main
         if placed := self._place_in_chain(check, kind):
             summary = main.summary if placed[0] == "failed" else None
@@ -180,7 +243,7 @@ class _Call:
             return main
         if culprits and any(each.says == "passed" for each in said):
             return replace(main, state="passed", why="succeeded; another step failed")
-        if kind == check.kind and not links:
+        if kind == check.kind and not links and set(culprits).isdisjoint(check.runner.kinds):
             return main
         return replace(main, state="unproven", why="is part of a task that failed", summary=None)
 
@@ -215,22 +278,25 @@ class _Call:
         """`cargo test` builds too: tests that ran prove a build, whatever they found."""
         status = self._proven[check.index].status
         said = self._summaries(kind)
+        said = said or self._summaries("build")  # a compiler's error is one of types too
         broken = next((each for each in said if each.says == "failed"), None)
         state, why, summary = main.state, main.why, broken if main.state == "failed" else None
         if main.counts and main.state == "failed":
             state, why, summary = "passed", "got as far as running tests", None
         elif main.state == "failed" and not broken and main.kind != "typecheck":
-            if self._output.count("\n") or main.kind == "test":
+            if not self._terse or main.kind == "test":
                 state, why = "unproven", "failed, though perhaps not in building"
         elif main.state == "absent" and status != "unknown" and not IDLE.search(check.text):
             state, why = ("passed", "succeeded") if status == "succeeded" else ("failed", "failed")
-        return replace(main, kind=kind, state=state, why=why, summary=summary, narrowed=False)
+        return replace(
+            main, kind=kind, state=state, why=why, summary=summary, narrowed=False, implied=True
+        )
 
     def _deal_summaries(self) -> None:
         """Checks of one kind share the output. Where they have one summary each, it is theirs."""
         by_kind: dict[tuple[RunKind, RunnerSetting | None], list[_Check]] = {}
         for check in self._checks:
-            if check.kind:
+            if check.kind and not check.runner.in_ci:
                 by_kind.setdefault((check.kind, check.runner.setting), []).append(check)
         for (kind, setting), checks in by_kind.items():
             found = summaries(kind, self._output, setting) if setting else self._summaries(kind)
@@ -246,6 +312,8 @@ class _Call:
             return "absent", "was refused" if result.status == "refused" else "was skipped"
         if idle := IDLE.search(check.text) or SKIPS_TESTS.search(check.text + " "):
             return "absent", f"did nothing, because of {idle[0].split()[-1]}"
+        if result.status == "failed" and outcome.own and (other := self._failed_after(check)):
+            return "passed", f"succeeded; {other} failed"
         if outcome.status == "succeeded":
             # It may have printed other runs' summaries, as a test of a test runner does.
             shared = sum(c.summaries is check.summaries for c in self._checks) > 1
@@ -274,11 +342,36 @@ class _Call:
             return "unproven", "may have been skipped"
         return "unproven", f"had its exit status hidden by `{outcome.masked_by}`"
 
+    def _failed_after(self, check: _Check) -> str:
+        """What failed instead, if the output shows that the call got past this check."""
+        own = [each for each in check.summaries if not _ANY_KIND.match(each.line)]
+        if check.kind not in CHECKS or any(each.says == "failed" for each in own):
+            return ""
+        own = [each for each in own if each.says == "passed"]
+        if own and check.kind == "test" and _COVERAGE.search(self._output):
+            return "a coverage threshold"
+        announced = began(self._output)
+        if any(f"post{task}" in announced for task in check.runner.tasks):
+            return "a later script"
+        for chain in check.echoed[-1:] if own and check.kind == "build" else ():
+            if chain[1:] and chain[0].kinds and not any(link.kinds for link in chain[1:]):
+                return "a later script"
+        missing = why_unstarted(self._output).replace(":", " ").split()
+        before = [each for each in self._checks if each.index <= check.index]
+        seen = {name for each in before for name in (each.step.program, *each.runner.tasks)}
+        for later in self._checks[len(before) :]:
+            signs = {later.step.program}.intersection(missing)
+            signs |= set(later.runner.tasks).intersection(announced)
+            if signs - seen:
+                return "a later step"
+        return ""
+
     def _obstacle(self, check: _Check) -> str:
         if self._proven[check.index].ran == "maybe":
             if found := _CD_FAILED.search(self._output[:1000]):
                 return found[0][:120]
-            if any(other.says("failed") for other in self._checks if other.index < check.index):
+            earlier = [other for other in self._checks if other.index < check.index]
+            if any(other.says("failed") and not self._failed_after(other) for other in earlier):
                 return "an earlier step failed"
         line = why_unstarted(self._output)
         name = check.text.partition(" ")[0]
@@ -303,6 +396,10 @@ class _Call:
             return "passed", "succeeded; a later step failed"
         if any(other.summaries for other in later):
             return "passed", "succeeded, since a later step ran"
+        cleared |= {other.index for other in self._checks if self._failed_after(other)}
+        rivals = [other for other in self._checks if other.index in set(suspects) - cleared]
+        if rivals and not self._terse and not any(other.says("failed") for other in rivals):
+            return "unproven", "is part of a call that failed"
         if not any(index < check.index and index not in cleared for index in suspects):
             silent = {other.index for other in later}
             if all(index in silent or index < check.index for index in suspects):

@@ -107,6 +107,10 @@ IDLE = re.compile(
 SKIPS_TESTS = re.compile(
     r" (?:-DskipTests(?!=false)|-Dmaven\.test\.skip(?!=false)|-x test|--no-run|-list )|^ctest.* -N\b"
 )
+SKIPS_BUILD = re.compile(r" (?:--no-build|--skip-build|test-without-building)(?= |$)")
+_ASKS_CI = re.compile(
+    r"(?:gh (?:pr checks|run (?:watch|view|list))|glab (?:ci|pipeline) status)\b(?!.* --(?:log|help))"
+)
 # Only some of the tests are run.
 _NARROWED = re.compile(
     r" (?:-k|-m|-t|-g|-R|-run|--(?:lf|last-failed|deselect|ignore|grep|filter|tests|testNamePattern"
@@ -229,6 +233,8 @@ def _runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | 
             return Runner((setting.kind,), setting=setting)
     if step.inlined or (step.program in _NEVER and not text.startswith("bin/")):
         return None
+    if _ASKS_CI.match(text):
+        return Runner(("test",), in_ci=True)
     if found := _table().match(text):
         return Runner(COMMANDS[int(str(found.lastgroup)[1:])][0])
     script = step.program in _INTERPRETERS or step.program in _SHELLS or "/" in step.path
