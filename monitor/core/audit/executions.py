@@ -29,6 +29,7 @@ _ANY_KIND = re.compile(
 _COVERAGE = re.compile(
     r"Required test coverage of .* not reached|[Cc]overage .*(?:does not meet|not met|less than)"
 )
+_TYPES_SUMMARY = "Type Errors"
 _TERSE = 3  # lines; a call that failed with so few did not get far
 _PREPARING = HARMLESS | {"", "source", ".", "conda", "mkdir", "tee", "chmod"}
 
@@ -126,8 +127,26 @@ class _Call:
         if check.kind in ("commit", "push") and not check.runner.tasks:
             return [main, *self._hooks(check, main)]
         if check.runner.tasks:
-            return self._inside(check, main)
-        return [main, *(self._alongside(check, main, kind) for kind in check.runner.kinds[1:])]
+            found = self._inside(check, main)
+        else:
+            found = [main, *(self._alongside(check, main, kind) for kind in check.runner.kinds[1:])]
+        if check.kind == "test" and (types := self._types_of_tests(main)):
+            return [*(each for each in found if each.kind != "typecheck"), types]
+        return found
+
+    def _types_of_tests(self, main: Execution) -> Execution | None:
+        """vitest checks types too, and sums them up apart from the tests."""
+        if _TYPES_SUMMARY not in self._output or main.state == "absent":
+            return None
+        for summary in self._summaries("typecheck"):
+            if summary.line.startswith(_TYPES_SUMMARY):
+                types = replace(main, kind="typecheck", summary=summary, counts=(), implied=True)
+                if summary.says == "failed":
+                    return replace(types, state="failed", why="reported a failure")
+                if main.state == "failed":
+                    return replace(types, state="passed", why="found no type errors")
+                return types
+        return None
 
     def _pipeline(self, check: _Check, main: Execution) -> Execution:
         main = replace(main, in_ci=True, narrowed=False)
@@ -300,6 +319,10 @@ class _Call:
                 by_kind.setdefault((check.kind, check.runner.setting), []).append(check)
         for (kind, setting), checks in by_kind.items():
             found = summaries(kind, self._output, setting) if setting else self._summaries(kind)
+            if kind == "commit" and sum(each.says == "passed" for each in found) >= len(checks):
+                found = [
+                    each for each in found if each.says == "passed"
+                ]  # the rest is `git status`
             checks = [check for check in checks if not check.runner.scratch] or checks
             closing = [each for each in found if each.counts] or found
             for number, check in enumerate(checks):
@@ -354,7 +377,7 @@ class _Call:
         if any(f"post{task}" in announced for task in check.runner.tasks):
             return "a later script"
         for chain in check.echoed[-1:] if own and check.kind == "build" else ():
-            if chain[1:] and chain[0].kinds and not any(link.kinds for link in chain[1:]):
+            if sum("build" in link.kinds for link in chain) == 1 and not chain[-1].kinds:
                 return "a later script"
         missing = why_unstarted(self._output).replace(":", " ").split()
         before = [each for each in self._checks if each.index <= check.index]

@@ -91,7 +91,8 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
         ("build",),
         rf"(?:bazel|docker(?: buildx| compose)?|podman|vite"
         rf"|astro|uv|poetry|hatch|maturin|flutter|mkdocs|docker-compose){_OPTIONS} build"
-        r"|build|setup\.py build\w*|cmake --build|webpack|rollup|esbuild|xcodebuild|msbuild|tsup|tsdown|unbuild"
+        r"|build|setup\.py build\w*|cmake --build|webpack|rollup|esbuild|xcodebuild|msbuild"
+        r"|tsup|tsdown|unbuild|microbundle"
         r"|gcc|g\+\+|cc|clang(?:\+\+)?|sphinx-build|(?:mix|meson) compile|py_compile"
         rf"|compileall"
         rf"|(?:g?make|ninja)(?: -[Cf] \S+| -\S+| \d+){{0,8}}$|{_script('build')}",

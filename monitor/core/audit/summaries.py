@@ -61,7 +61,7 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
         ),
         "passed": (
             r"\s*Finished .*target|.{0,4}built in |(?:\[INFO\] )?BUILD SUCCESS",
-            r"[Bb]uild (?:succeeded|complete)",
+            r"[Bb]uild (?:succeeded|complete|\S+ to \S+:$)|.{0,8}Build success in |created \S+ in ",
             r".{0,4}Compiled successfully|Successfully built |webpack .* compiled successfully",
         ),
     },
