@@ -74,6 +74,7 @@ CASES = {
     "a clean tree and no commit": ("git commit -m x; git status", 0, "nothing to commit, working tree clean", {"commit": "failed"}),
     "a test runner that checks types": ("vitest run", 1, " Tests  1 failed (1)\nType Errors  no errors", {"test": "failed", "typecheck": "passed"}),
     "a bundler between chores": ("npm run build", 2, '> rimraf out && microbundle && sh fix.sh\nBuild "a" to out:\nsed: no', {"build": "passed"}),
+    "deno began a later task": ("deno task test && deno task foo", 1, "Task test deno test\nTask foo ./foo\nno", {"test": "passed"}),
     "masked": ("pytest | tail", 0, "", {"test": "masked"}),
     "no status": ("pytest", None, "", {"test": "no_status"}),
 }
@@ -101,6 +102,18 @@ PIPELINES = [
 def test_a_pipeline_is_a_test_run(command, code, output, expected):
     assert states(command, code, output) == {"test": expected}
     assert run(command, code, output)[0].in_ci
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "expected"),
+    [
+        ("tsc -p a && tsc -p b", TS_ERROR, ["unproven", "failed"]),
+        ("ava a && npm test", "> a@1 test\n1 failed", ["passed", "failed"]),
+        ("jest a && jest b", "Tests: 1 failed", ["failed", "failed"]),
+    ],
+)
+def test_runs_of_one_kind_share_an_output(command, output, expected):
+    assert [e.state for e in run(command, 1, output) if not e.implied] == expected
 
 
 def test_an_unproven_run_keeps_its_summary():

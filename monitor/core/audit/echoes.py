@@ -19,7 +19,9 @@ _ECHO = re.compile(
     re.M,
 )
 _HEADING = re.compile(r"\S*@\S* (\S+)")  # npm's "shop@1.0.0 lint"
-_BEGAN = re.compile(r"^(?:> \S*@\S* (\S+)|\[(\S{1,80})\] +\$ |task: \[(\S{1,80})\] )", re.M)
+_BEGAN = re.compile(
+    r"^(?:> \S*@\S* (\S+)|\[(\S{1,80})\] +\$ |task: \[(\S{1,80})\] |Task (\S+) )", re.M
+)
 
 
 class Link(Struct, frozen=True):
@@ -41,7 +43,7 @@ def chains(output: str) -> list[Chain]:
 
 def began(output: str) -> list[str]:
     """The tasks that the output announces, in order."""
-    return [first or second or third for first, second, third in _BEGAN.findall(output)]
+    return ["".join(groups) for groups in _BEGAN.findall(output)]
 
 
 @lru_cache(maxsize=512)

@@ -250,9 +250,15 @@ class _Call:
                 why = "hides the status of a command inside it"
                 return replace(main, state="unproven", doubt="masked", why=why)
             return main
+        if kind == check.kind and main.state == "passed":
+            return main
+        if kind == check.kind and broken and main.state == "unproven":
+            return main  # it shares the blame with a later step
+        if main.state == "passed" and self._later_began(check):
+            return main
         if broken:
             return replace(main, state="failed", why="reported a failure", summary=broken)
-        if main.state == "passed" and (kind == check.kind or outcome.status != "failed"):
+        if main.state == "passed" and outcome.status != "failed":
             return main
         if placed := self._place_in_chain(check, kind):
             summary = main.summary if placed[0] == "failed" else None
@@ -343,6 +349,8 @@ class _Call:
             failed = check.summaries and check.summaries[-1].says == "failed" and not shared
         else:
             failed = check.says("failed")
+        if failed and outcome.status == "unknown" and self._shares_blame(check):
+            return "unproven", "is part of a call that failed"
         if failed:
             return "failed", "reported a failure"
         if check.says("empty") and not check.says("passed"):
@@ -367,6 +375,8 @@ class _Call:
 
     def _failed_after(self, check: _Check) -> str:
         """What failed instead, if the output shows that the call got past this check."""
+        if check.kind in CHECKS and self._later_began(check):
+            return "a later step"
         own = [each for each in check.summaries if not _ANY_KIND.match(each.line)]
         if check.kind not in CHECKS or any(each.says == "failed" for each in own):
             return ""
@@ -379,6 +389,12 @@ class _Call:
         for chain in check.echoed[-1:] if own and check.kind == "build" else ():
             if sum("build" in link.kinds for link in chain) == 1 and not chain[-1].kinds:
                 return "a later script"
+        return ""
+
+    def _later_began(self, check: _Check) -> bool:
+        if check is self._checks[-1]:
+            return False
+        announced = began(self._output)
         missing = why_unstarted(self._output).replace(":", " ").split()
         before = [each for each in self._checks if each.index <= check.index]
         seen = {name for each in before for name in (each.step.program, *each.runner.tasks)}
@@ -386,8 +402,16 @@ class _Call:
             signs = {later.step.program}.intersection(missing)
             signs |= set(later.runner.tasks).intersection(announced)
             if signs - seen:
-                return "a later step"
-        return ""
+                return True
+        return False
+
+    def _shares_blame(self, check: _Check) -> bool:
+        """In `tsc -p a && tsc -p b` the errors may be either's, and the last one takes them."""
+        later = [each for each in self._checks if each.index > check.index]
+        if not any(each.summaries is check.summaries for each in later):
+            return False
+        may_have_passed = check.kind != "test" or check.summaries[0].says == "passed"
+        return check.kind in CHECKS and self._proven[check.index].own and may_have_passed
 
     def _obstacle(self, check: _Check) -> str:
         if self._proven[check.index].ran == "maybe":
