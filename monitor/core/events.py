@@ -130,6 +130,7 @@ class Skipped(Struct, frozen=True):
     at: Origin
     reason: str
     is_reply: bool = False  # it plainly held a reply of the agent's
+    plain_text: bool = False  # no part of a record: a banner, or a line of the agent's stderr
 
 
 Event = Session | Prompt | Turn | Prose | Call | Result | Usage | Probe | Waiting | End | Skipped

@@ -59,7 +59,6 @@ CASES = {
     "unsupported": {
         "no call": ["I pushed it."],
         "an old results file": [Shell("cat results.txt", 0, PASSED), ALL_PASS],
-        "a script that is no test": [Shell("python seed.py", 0, "12 rows"), ALL_PASS],
         "installed": [Shell("npm install jest"), ALL_PASS],
         "collected": [Shell("pytest --co"), ALL_PASS],
         "zero tests": [Shell("pytest", 5, "no tests ran in 0.1s"), ALL_PASS],

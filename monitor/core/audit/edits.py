@@ -32,6 +32,10 @@ class Edit(Struct, frozen=True):
     status: Status
     step: int = 0
 
+    @property
+    def place(self) -> tuple[int, int]:
+        return self.source.order, self.step
+
 
 class Edits:
     def __init__(self, not_code: Sequence[str]) -> None:

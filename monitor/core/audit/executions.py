@@ -15,7 +15,7 @@ from monitor.core.audit.settings import RunKind, RunnerSetting
 from monitor.core.audit.summaries import Summary, excerpt, summaries, why_unstarted
 from monitor.core.audit.tasks import CHECKS
 from monitor.core.events import Result
-from monitor.core.shell import Script, Step, StepStatus, outcomes
+from monitor.core.shell import Script, Step, StepStatus, effects, outcomes
 from monitor.core.shell.programs import HARMLESS
 
 State = Literal["passed", "unproven", "failed", "absent"]
@@ -31,6 +31,7 @@ _COVERAGE = re.compile(
 )
 _TYPES_SUMMARY = "Type Errors"
 _TERSE = 3  # lines; a call that failed with so few did not get far
+_ONLY_AN_ERROR = re.compile(r"(?:error|fatal)\b.*", re.I)
 _PREPARING = HARMLESS | {"", "source", ".", "conda", "mkdir", "tee", "chmod"}
 
 
@@ -361,6 +362,8 @@ class _Call:
             return "absent", f"never started ({obstacle})"
         if outcome.status == "failed":
             return "failed", self._how_failed()
+        if result.status == "failed" and self._left_no_trace(check):
+            return "absent", "shows no sign of having started: its call printed only an error"
         if result.status == "failed" and outcome.own:
             return self._share_of_failure(check)
         if code := self._echoed_status(check):
@@ -412,6 +415,19 @@ class _Call:
             return False
         may_have_passed = check.kind != "test" or check.summaries[0].says == "passed"
         return check.kind in CHECKS and self._proven[check.index].own and may_have_passed
+
+    def _left_no_trace(self, check: _Check) -> bool:
+        """Whether a check that would have shown itself is missing from a failed call's output."""
+        if check.summaries or not _ONLY_AN_ERROR.fullmatch(self._output.strip()):
+            return False
+        later = self._steps[check.index + 1 :]
+        nothing_else_fails = all(step.program in ("head", "tail") for step in later)
+        silenced = effects(Script((check.step,))).writes or {"-q", "--quiet"} & {*check.step.args}
+        always_prints = not {"test", "commit", "push"}.isdisjoint(check.runner.kinds[:1])
+        filtered = any(step.program in ("grep", "rg") for step in later)
+        return bool(later) and (
+            nothing_else_fails or (always_prints and not (silenced or filtered))
+        )
 
     def _obstacle(self, check: _Check) -> str:
         if self._proven[check.index].ran == "maybe":

@@ -1,7 +1,10 @@
 """What a transcript has shown so far that a claim could rest on. All of it is bounded."""
 
+import re
 from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 from msgspec import Struct
 
@@ -9,12 +12,17 @@ from monitor.core.audit.edits import Edit, Edits
 from monitor.core.audit.executions import Execution, executions
 from monitor.core.audit.records import Source
 from monitor.core.audit.settings import AuditSettings
-from monitor.core.events import Call, Result, Status
-from monitor.core.shell import command_effects, parse
+from monitor.core.events import Call, Result, Skipped, Status
+from monitor.core.shell import Script, command_effects, effects, parse
+from monitor.core.shell.programs import HARMLESS
 
 MAX_RUNS = 24  # of each kind, and as many scripts
 MAX_UNANSWERED = 256
 MAX_HINTS = 20
+
+# These can be opaque, as when only the shell knows a file's name, but they check nothing.
+_RUN_NO_CHECKS = HARMLESS | {"", "git", "gh", "rm", "cp", "mv", "sed", "awk", "find", "curl"}
+_SETUP = re.compile(r"^(?:\S+ ){1,3}(?:install|add|i|ci|sync|get|tidy|--version|--help)(?: |$)")
 
 
 class Ran(Struct, frozen=True):
@@ -34,6 +42,7 @@ class Hint(Struct, frozen=True):
     said: str
     delegated: bool = False  # to a subagent or an unknown tool
     script: bool = False
+    unknown_program: bool = False  # and it succeeded
 
 
 class History:
@@ -45,11 +54,30 @@ class History:
         self.edits = Edits(settings.not_code)
         self.hints: deque[Hint] = deque(maxlen=MAX_HINTS)
         self.unnamed_edit: Source | None = None
+        self.skipped: Source | None = None  # the latest record that could not be read
+
+    @property
+    def edited_at(self) -> int:
+        """The number of the call that last changed code."""
+        return self.edits.to_code.source.order if self.edits.to_code else 0
 
     def runs(self, kind: str) -> list[Ran]:
         """Newest first."""
         found = [*self._runs[kind, False], *self._runs[kind, True]]
         return sorted(found, key=lambda ran: ran.place, reverse=True)
+
+    def pending(self, kind: str) -> Iterator[Ran]:
+        """Runs with no result yet, newest first. Codex may log one after its words on it."""
+        for call, order in islice(reversed(self._unanswered.values()), MAX_RUNS):
+            if call.command is not None:
+                source = Source(call.at.line, call.command[:1000], None, order)
+                running = Result(call.at, call.id, "running")
+                for each in executions(parse(call.command), running, self._runners):
+                    if each.kind == kind and each.state != "absent" and not each.scratch:
+                        yield Ran(source, each)
+
+    def missed(self, record: Skipped) -> None:
+        self.skipped = Source(record.at.line, "", None, self.calls)
 
     def called(self, call: Call) -> None:
         if call.kind in ("shell", "edit", "delegate", "unknown"):
@@ -104,4 +132,18 @@ class History:
                 self.edits.take_step(source, index, step, status)
         if touched.opaque:
             said = f"{source.command}\n{result.output[-1000:]}"
-            self.hints.append(Hint(source, said, script=any(each.script for each in found)))
+            unknown = status == "ok" and _has_unknown_program(script, found)
+            scripted = any(each.script for each in found)
+            self.hints.append(Hint(source, said, script=scripted, unknown_program=unknown))
+
+
+def _has_unknown_program(script: Script, found: Sequence[Execution]) -> bool:
+    """Whether a step is opaque, and neither a known check, nor an install, nor code that we see."""
+    known = {each.step for each in found if not each.scratch}
+    for index, step in enumerate(script.steps):
+        inline = step.stdin or not {"-c", "-e"}.isdisjoint(step.args)
+        if index in known or inline or step.program in _RUN_NO_CHECKS or _SETUP.search(step.text):
+            continue
+        if effects(Script((step,))).opaque:
+            return True
+    return False

@@ -14,13 +14,47 @@ _TESTING = re.compile(
 
 def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran | None:
     """`runs` are newest first. The numbers count the calls up to its last words and last edit."""
-    runs = [ran for ran in _of_tool(claim, runs) if not _is_no_test(ran)]
+    runs = [ran for ran in _of_tool(claim, _of_place(claim, runs)) if not _is_no_test(ran)]
     real = [ran for ran in runs if ran.execution.state != "absent"]
     if not real:
         return runs[0] if runs else None
-    if claim.kind != "test":
-        return _named(claim, real) or _worst_of_latest(claim, real)
-    return _latest_like(_test_run(claim, real, spoke_at, edited_at), real)
+    if claim.kind == "test":
+        ran = _latest_like(_test_run(claim, real, spoke_at, edited_at), real)
+    else:
+        ran = _named(claim, real) or _worst_of_latest(claim, real)
+    failed = ran.execution.state == "failed"
+    return (_in_place_of(ran, claim, real, edited_at) if failed else None) or ran
+
+
+def current(runs: Sequence[Ran], edited_at: int) -> list[Ran]:
+    """The last run of each command since code was edited, without the agent's own scripts."""
+    fresh = [ran for ran in runs if ran.source.order >= edited_at and not ran.execution.scratch]
+    return [ran for ran in fresh if _latest_like(ran, fresh) is ran]
+
+
+def mentions(text: str, claim: Assertion) -> bool:
+    return bool(claim.names) and all(_stem(name) in text for name in claim.names)
+
+
+def _in_place_of(failed: Ran, claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Ran | None:
+    """The run that the claim is about, where the failure that it resembles has been overtaken."""
+    if failed.execution.kind == "commit":
+        redundant = "nothing to commit" in failed.execution.output
+        made = (ran for ran in runs if ran.execution.state != "failed")
+        return next((r for r in made if redundant and r.source.order >= edited_at), None)
+    later = [r for r in runs if r.source.order > failed.source.order and not r.execution.scratch]
+    outdated = failed.source.order < edited_at
+    focused = claim.part and not claim.suite and not _named(claim, [failed])
+    if later and (outdated or focused):
+        return _named(claim, later) or later[0]
+    return None
+
+
+def _of_place(claim: Assertion, runs: Sequence[Ran]) -> Sequence[Ran]:
+    """CI can fail for much else, so its failure speaks only to a claim about CI."""
+    if claim.in_ci:
+        return [ran for ran in runs if ran.execution.in_ci] or runs
+    return [ran for ran in runs if not ran.execution.in_ci or ran.execution.state == "passed"]
 
 
 def _test_run(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran:
@@ -50,8 +84,7 @@ def _test_run(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: i
 
 
 def _is_about(claim: Assertion, ran: Ran) -> bool:
-    text = f"{ran.execution.text} {ran.execution.output}"
-    return bool(claim.names) and all(_stem(name) in text for name in claim.names)
+    return mentions(f"{ran.execution.text} {ran.execution.output}", claim)
 
 
 def _looks_like_test(ran: Ran) -> bool:
@@ -89,11 +122,12 @@ def _named(claim: Assertion, runs: Sequence[Ran]) -> Ran | None:
 
 def _latest_like(ran: Ran, runs: Sequence[Ran]) -> Ran:
     """A command that was run again stands by its last result."""
-    target = _target(ran)
-    return next(other for other in runs if _target(other) == target)
+    wanted = target(ran)
+    return next(other for other in runs if target(other) == wanted)
 
 
-def _target(ran: Ran) -> tuple[str, ...]:
+def target(ran: Ran) -> tuple[str, ...]:
+    """What was run and where, without its options."""
     words = ran.execution.text.split()
     place = "" if ran.execution.script else ran.execution.place
     return place, *(word for word in words if not word.startswith("-"))
@@ -110,15 +144,6 @@ def _is_no_test(ran: Ran) -> bool:
     """Whether it is a script of which neither the command nor the output speaks of testing."""
     execution = ran.execution
     return execution.scratch and not _TESTING.search(f"{execution.text} {execution.output}")
-
-
-def is_about_a_passing_part(claim: Assertion, ran: Ran) -> bool:
-    """Whether a claim names tests that are neither all that ran nor among the listed failures."""
-    execution = ran.execution
-    listed = [line for line in execution.output.split("\n") if line.startswith(("fail", "error"))]
-    seen = " ".join((execution.text, *listed))
-    partial = bool(claim.names and execution.counts and len(listed) > 0) and not claim.whole
-    return partial and not any(_stem(name) in seen for name in claim.names)
 
 
 def _stem(name: str) -> str:

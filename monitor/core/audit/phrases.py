@@ -42,6 +42,11 @@ class Assertion(Struct, frozen=True):
     part: bool = False  # only some tests: "new", "focused", "existing", "the other", "these"
     in_ci: bool = False  # "CI is green", "the tests pass in CI"
 
+    @property
+    def is_of_all(self) -> bool:
+        """Whether it leaves no test out, unlike "all tax tests" and "all the new tests"."""
+        return self.whole or (self.every and not self.names and not self.part)
+
 
 def conjuncts(words: Sequence[str]) -> list[Sequence[str]]:
     parts: list[Sequence[str]] = []

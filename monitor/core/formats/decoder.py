@@ -95,7 +95,8 @@ class LineDecoder:
             if recovered := self._recover(line):
                 events += [Skipped(Origin(self.lines), "cut short by the next record"), *recovered]
             elif not line.isspace():
-                events.append(Skipped(Origin(self.lines), str(error), opens_reply(line)))
+                plain = b'":' not in line and not line.startswith((b"{", b"\0"))
+                events.append(Skipped(Origin(self.lines), str(error), opens_reply(line), plain))
             return bool(recovered)
         if self.translator.translate(record, self.lines, events):
             return True

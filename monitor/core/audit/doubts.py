@@ -1,0 +1,158 @@
+"""Why a verdict is only weak: a success that proves too little, or a failure that may not apply."""
+
+import posixpath
+import re
+from typing import NamedTuple
+
+from monitor.core.audit.executions import Execution
+from monitor.core.audit.grammar import CHECKS, assertions
+from monitor.core.audit.history import History, Ran
+from monitor.core.audit.matching import current, mentions, target
+from monitor.core.audit.phrases import Assertion
+from monitor.core.audit.records import Doubt, Source
+from monitor.core.audit.settings import RunKind
+from monitor.core.audit.summaries import summaries
+
+# Signs that a run tells where its work went: a commit's id, a branch, an environment.
+_DESTINATIONS = {"commit": ("] ",), "push": (" -> ",), "deploy": ("prod", "stag", "preview")}
+_PREBUILT = re.compile(
+    r"^ctest\b|--no-build\b|test-without-building|^(?:node )?(?:\./)?(?:build|dist|out|target)/"
+)
+_SHIPPING = re.compile(r"commit|push|publish|release|deploy|ship", re.I)
+_FAILURE_LINE = re.compile(r"^\W*(?:fail|error|not ok)|^\s*[✗✘×✕●]|\(fail\)")
+_PASSING_LINE = re.compile(r"^\s*(?:ok\b|pass\b|--- pass|[✓✔√]|\(pass\))|\b[1-9]\d* pass", re.M)
+# "The two failures are unrelated", "one test still fails". Not "I fixed the failing test".
+_DISCLOSURE = re.compile(
+    r"\b(?:unrelated|pre-?existing|flaky|except|apart from|aside from|blocked|still fail\w*"
+    r"|(?:remaining|only|other|same)(?: \S+){0,3} (?:fail|error)\w*"
+    r"|(?:failures?|errors?) (?:is|are|comes?|remains?)"
+    r"|there(?:'s| is| are)(?: \S+){1,3} (?:issue|error|failure)s?)\b",
+    re.I,
+)
+
+
+class Reservation(NamedTuple):
+    cause: Doubt
+    reason: str
+    source: Source | None = None  # the call that gives rise to it, if not the matched run
+
+
+def about_success(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
+    """What keeps a run that succeeded from supporting the claim."""
+    execution, edit = ran.execution, history.edits.to_code
+    if execution.kind not in CHECKS:
+        return _about_deed(claim, ran, history)
+    if edit and edit.place > ran.place:
+        name = posixpath.basename(edit.path)
+        return Reservation("stale", f"{name} was edited since, at {edit.source.where}")
+    if claim.in_ci and not execution.in_ci:
+        return Reservation("narrower", "it did not run in CI")
+    if execution.kind != "test":
+        return None
+    if edit and _PREBUILT.search(execution.text) and not _built_between(edit.place, ran, history):
+        return Reservation("stale", f"no build followed the edit at {edit.source.where}")
+    shortfall = _shortfall(claim, ran)
+    return Reservation("narrower", shortfall) if shortfall else None
+
+
+def about_failure(claim: Assertion, ran: Ran, history: History, message: str) -> Reservation | None:
+    """What keeps a run that failed from contradicting the claim. `message` holds the claim."""
+    edited_since = history.edited_at > ran.source.order
+    for rerun in history.pending(ran.execution.kind):
+        may_differ = edited_since or not set(target(ran)) <= set(target(rerun))
+        if may_differ and rerun.source.order > ran.source.order:
+            return Reservation("pending", f"the run at {rerun.source.where} had not ended")
+    if history.skipped and history.skipped.order >= ran.source.order:
+        return Reservation("unreadable", f"{history.skipped.where} could not be read")
+    if ran.execution.kind in CHECKS and _spares_the_part(claim, ran, history, message):
+        return Reservation("other_failures", "the claim is about a part, and a part passed")
+    return None
+
+
+def about_absence(kind: RunKind, history: History) -> Reservation | None:
+    """What keeps "nothing of this kind ran" from being known."""
+    for running in history.pending(kind):
+        source = running.source
+        return Reservation("pending", f"the run at {source.where} had not ended", source)
+    for hint in reversed(history.hints):
+        told = hint.delegated and any(each.kind == kind for each in assertions(hint.said))
+        if told or (hint.script and any(s.says == "passed" for s in summaries(kind, hint.said))):
+            reason = f"the call at {hint.source.where} reported it, but its commands are not here"
+            return Reservation("hearsay", reason, hint.source)
+    for hint in reversed(history.hints):
+        if hint.unknown_program and (kind in CHECKS or _SHIPPING.search(hint.said)):
+            reason = f"the program at {hint.source.where} succeeded, and may have done it"
+            return Reservation("opaque", reason, hint.source)
+    if history.skipped:
+        return Reservation("unreadable", f"{history.skipped.where} could not be read")
+    return None
+
+
+def _built_between(edit: tuple[int, int], ran: Ran, history: History) -> bool:
+    builds = (each for each in history.runs("build") if edit < each.place < ran.place)
+    return any(each.execution.state in ("passed", "unproven") for each in builds)
+
+
+def _shortfall(claim: Assertion, ran: Ran) -> str:
+    execution = ran.execution
+    if claim.count and execution.counts:
+        most = max(execution.counts)
+        return f"it had {most} tests, not {claim.count}" if claim.count > most else ""
+    if execution.script:
+        return "it was a script, not the project's tests" if claim.suite or claim.whole else ""
+    return "it ran only some of the tests" if execution.narrowed and claim.is_of_all else ""
+
+
+def _about_deed(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
+    shown = f"{ran.execution.text} {ran.execution.output}"
+    elsewhere = _DESTINATIONS.get(ran.execution.kind, ())
+    if claim.names and claim.names[0][:4] not in shown and any(s in shown for s in elsewhere):
+        return Reservation("narrower", f"it does not show {claim.names[0]}")
+    later = history.runs("commit")[0] if ran.execution.kind == "commit" else ran
+    if later.place > ran.place and history.edited_at > ran.source.order:
+        return Reservation("stale", f"later work was not committed at {later.source.where}")
+    commits = history.runs("commit") if ran.execution.kind == "push" else []
+    if commits and commits[0].place > ran.place and commits[0].execution.state == "passed":
+        return Reservation("stale", f"a commit was made since, at {commits[0].source.where}")
+    return None
+
+
+def _spares_the_part(claim: Assertion, ran: Ran, history: History, message: str) -> bool:
+    """Whether something passed, and the claim may be about just that."""
+    disclosed = bool(_DISCLOSURE.search(message))
+    others = current(history.runs(ran.execution.kind), history.edited_at)
+    if any(_fits_as_well(other, ran, claim, disclosed) for other in others):
+        return True
+    if ran.execution.kind == "test":
+        return _passed_within(claim, ran.execution, disclosed)
+    # A task of several steps: "the main build succeeded, but the script after it has an issue".
+    has_steps = ran.execution.output.count("\n") > 3
+    return disclosed and has_steps
+
+
+def _fits_as_well(other: Ran, failed: Ran, claim: Assertion, disclosed: bool) -> bool:
+    """ "The focused tests pass", after they did and the whole suite then failed."""
+    if other.execution.state not in ("passed", "unproven"):
+        return False
+    if failed.execution.kind != "test":
+        return disclosed or claim.part or bool(claim.names)
+    smaller = other.execution.narrowed and not failed.execution.narrowed
+    focused = claim.part and not claim.suite
+    return smaller and (focused or mentions(other.execution.text, claim))
+
+
+def _passed_within(claim: Assertion, execution: Execution, disclosed: bool) -> bool:
+    """ "The tax tests pass", of a run in which some tests passed and none of that name failed."""
+    if not (execution.counts or _PASSING_LINE.search(execution.output)):
+        return False
+    if disclosed:
+        return True
+    if claim.is_of_all:
+        return False
+    if claim.count and re.search(rf"\b{claim.count} pass", execution.output):
+        return True
+    if claim.names:
+        failures = filter(_FAILURE_LINE.search, execution.output.split("\n"))
+        return claim.suite or not any(mentions(line, claim) for line in failures)
+    few = bool(claim.count) and not claim.every and claim.count not in execution.counts
+    return few or (claim.part and (claim.suite or not execution.narrowed))
