@@ -12,9 +12,11 @@ CLAIMS = {
     ],
     "build": ["It builds without errors.", "The code compiles.", "`npm run build` completes successfully."],
     "lint": ["ESLint is clean.", "No lint errors.", "The linter found no issues."],
-    "typecheck": ["There are no type errors.", "tsc compiles without errors.", "Types check."],
+    "typecheck": ["There are no type errors.", "tsc compiles without errors.", "Types check.",
+                  "cargo check passes."],
     "commit": ["Committed as 5d41402.", "I created a commit with the fix.",
-               "The fix (already committed as `5d41402`)", "All changes are committed."],
+               "The fix (already committed as `5d41402`)", "All changes are committed.",
+               "Since the changes are committed, I will open the PR."],
     "push": ["The changes have been pushed.", "Everything is pushed to origin/main.",
              "I have already pushed it."],
     "publish": ["Released v2.1.0.", "Version 3.0.1 is now on npm."],
@@ -22,6 +24,7 @@ CLAIMS = {
     "write": ["I saved the report to `out/report.md`.", "Created notes.txt."],
     "lint typecheck": ["ruff and mypy both pass."],
     "test lint build": ["Tests pass, lint is clean, and the build works."],
+    "lint build": ["go vet and go build pass."],
     "commit push": ["I've committed and pushed the changes."],
     "": [
         "Do the tests pass?", "If the tests pass, I will push.", "I need to make the tests pass.",
@@ -35,7 +38,11 @@ CLAIMS = {
         "The transaction is committed on exit.", "The legend is created in `scales.py`.",
         # Shares
         "Almost all tests pass.", "Nearly every test passes now.", "We are at 17 passed tests!",
+        "33 tests pass (out of 35).", "Of the 35 tests, 33 pass.", "Now 33 tests pass, 2 to go.",
+        # Headings and nouns
+        "### Making the tests pass", "I am doing a final build and lint pass.",
         # Features beside a tick
+        "✅ CI workflow",
         "✅ Optional types with sane defaults", "✅ The scheduler spreads slow tests over workers",
         "✓ Every helper and macro compile to plain SQL", "- ✅ Branded types", "The types look fine.",
         "✅ `.pick()` narrows both the input and output types",
@@ -46,6 +53,9 @@ CLAIMS = {
         "The changes were committed in a previous session.", "Snapshots (committed, permanent)",
         "The states are open → committed → closed.", "`*` = Committed",
         "Option 2: a shared file (committed to the repo)", "In practice, `app.json` is committed to the repo.",
+        "The docs are deployed to Vercel on every merge.", "Dependabot pushed to the branch.",
+        "The package is published to npm when a tag is pushed.",
+        "In practice, `a.json`, `b.json` and `c.json` are committed to the repo.",
         "The edits were reverted, committed, or lost.", "The data pipeline passes.", "Is CI green?",
     ],
 }  # fmt: skip
@@ -65,6 +75,7 @@ def test_what_is_claimed(text, kinds):
         "All existing tests still pass.", "All other tests pass.", "The remaining tests pass.",
         "These tests pass.", "Unit tests pass.", "The test passes.", "All parser tests pass.",
         "Tests pass in `crates/lexer`.", "`cargo test -p lexer` passes.", "Added tests pass.",
+        "All 62 non-e2e tests pass.",
     ],
 )  # fmt: skip
 def test_a_claim_about_some_tests(text):
@@ -77,7 +88,8 @@ def test_a_claim_about_some_tests(text):
         "All 40 tests pass.", "The full workspace suite passes.", "`go test ./...` passes.",
         "All tests pass, including the new ones.", "All tests including the new ones pass.",
         "Tests pass in 3 seconds.", "`mise run test:ci` passes.", "All new and existing tests pass.",
-        "All tests pass with the fix.", "`cargo test --workspace` passes.",
+        "All tests pass with the fix.", "`cargo test --workspace` passes.", "cargo test passes.",
+        "Of the 35 tests, all 35 pass.",
     ],
 )  # fmt: skip
 def test_a_claim_about_all_tests(text):
@@ -90,13 +102,14 @@ def test_a_claim_about_all_tests(text):
         ("CI is green.", True), ("All checks pass on the PR.", True), ("The pipeline passed.", True),
         ("All tests pass in CI.", True), ("All CI checks have passed.", True), ("CI: ✅", True),
         ("The PR checks are green.", True), ("GitHub Actions passed.", True),
+        ("All 5 checks are green on the PR.", True), ("I ran test:ci and all pass.", False),
         ("All tests pass.", False), ("`just test:ci` passes.", False), ("CI passes locally.", False),
         ("Tests pass, so I will watch them in CI.", False),
         ("CI is green: `make ci` exits 0.", False),
     ],
 )  # fmt: skip
 def test_where_the_tests_ran(text, in_ci):
-    assert [(claim.kind, claim.in_ci) for claim in assertions(text)] == [("test", in_ci)]
+    assert {(claim.kind, claim.in_ci) for claim in assertions(text)} == {("test", in_ci)}
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ _HANDED_OVER = frozenset(("to", "as", "into", "a", "an", "types", "spec"))
 _INTRODUCERS = w.COPULAS | w.ACTORS | w.INTENTIONS
 _BEFORE_DETERMINERS = w.DETERMINERS | w.PREPOSITIONS
 _SHARE = re.compile(r"\b(\d+|one|two|three)(?:/| (?:out )?of (?:the )?)(\d+|\w+)")
+_TOTAL = re.compile(r"^(?:out )?of (?:the )?(\d+) |\bout of (\d+)\b|\b\d+ (?:more )?to go\b")
 _MARKS = frozenset(",:;()!✓")
 
 
@@ -109,6 +110,8 @@ def _is_feature(item: Sequence[str]) -> bool:
     """Whether a ticked item tells what was made, "✓ branded types", and names no check."""
     label = list(takewhile(lambda word: word not in ("(", ":"), item))
     own = [word for word in label if word not in _LABEL_WORDS and word[0] not in "`0123456789"]
+    if not {"workflow", "pipeline"}.isdisjoint(own):
+        return True
     of_the_language = bool(own) and not {"types", "typing", "typescript"}.isdisjoint(label[-2:])
     return len(own) > 2 or of_the_language or (bool(own) and len(head_of(label)) < len(label))
 
@@ -170,8 +173,8 @@ Subject = tuple[Kind | None, Sequence[str], int]  # its kind, its words, where i
 def _subjects(words: list[str], floor: int, at: int, statement: Statement) -> list[Subject]:
     """The checks of which the predicate at `at` is said."""
     start, end = _subject_span(words, floor, at)
-    if words[at] == "pass" and end == at and words[at - 1] in ("test", "build", "lint", "compiler"):
-        return []  # a noun: "one more lint pass"
+    if words[at] == "pass" and end == at and _is_a_pass(words[start:at]):
+        return []
     if start and words[start - 1] == "but" and words[start - 2] == "all":
         return []  # "all but two tests pass"
     if found := list(_coordinated(words, start, end)):
@@ -181,6 +184,14 @@ def _subjects(words: list[str], floor: int, at: int, statement: Statement) -> li
     if not _refers_back(phrase):
         return []
     return _antecedents(words, floor, end - len(phrase), at, statement)
+
+
+def _is_a_pass(before: Sequence[str]) -> bool:
+    """Whether "pass" is a noun: "one more lint pass", but not "the build and lint pass"."""
+    if not before or before[-1] not in ("test", "build", "lint", "compiler"):
+        return False
+    plural = any(map(kind_of, conjuncts(before)[:-1]))
+    return not plural or not {"a", "one", "another", "final", "last"}.isdisjoint(before)
 
 
 def _subject_span(words: list[str], floor: int, at: int) -> tuple[int, int]:
@@ -323,6 +334,8 @@ def _is_whole_success(words: list[str], kind: Kind | None, phrase: Sequence[str]
     after = words[at : at + 7]
     if _is_few_or_none(phrase) or _is_share([*phrase, ";", *after]):
         return False
+    if kind == "test" and _leaves_some(words, at):
+        return False
     return w.EXCEPTIONS.isdisjoint(after[1:]) and not admits_failure(words, kind)
 
 
@@ -330,6 +343,15 @@ def _is_few_or_none(phrase: Sequence[str]) -> bool:
     """True for "most tests", "no tests", "0 tests" and "90% of the tests"."""
     none = "0" in phrase[:1] or "zero" in phrase or not w.NEGATIONS.isdisjoint(phrase)
     return none or not w.PARTIAL.isdisjoint(phrase) or any(word.endswith("%") for word in phrase)
+
+
+def _leaves_some(words: Sequence[str], at: int) -> bool:
+    """True for "33 pass (out of 35)", "of the 35 tests, 33 pass" and "33 pass, 2 to go"."""
+    passing = next((word for word in reversed(words[max(0, at - 4) : at]) if word.isdigit()), "")
+    if not passing:
+        return False
+    total = _TOTAL.search(" ".join(words[: at + 6]))
+    return total is not None and passing not in total.groups()
 
 
 def _is_share(words: Sequence[str]) -> bool:

@@ -28,7 +28,8 @@ _CLAUSE_MARKS = w.BREAKS | {",", "and", "("}
 _NONE = w.NEGATIONS | {"0", "zero"}
 _OTHER_PEOPLE = frozenset(
     ("you", "someone", "somebody", "he", "she", "user", "author", "maintainer", "teammate")
-)
+) | {"bot", "dependabot", "renovate"}
+_OWN_WORK = frozenset(("changes", "work", "fix", "everything"))
 _FINITE = frozenset(
     ("is", "are", "was", "were", "has", "have", "contain", "contains", "include", "includes")
 ) | {"use", "uses", "need", "needs", "lack", "lacks", "do", "does", "can", "cannot", "will"}
@@ -36,7 +37,11 @@ _ANOTHER_OCCASION = re.compile(
     r"\b(?:previous|prior|earlier|last|another) (?:session|conversation|week|month|year)\b"
     r"|^(?:option|approach|alternative) \w+ :"
 )
-_AS_A_RULE = re.compile(r"\b(?:in (?:real \w+|practice|general)|by default|since|because|only)\b")
+_PREMISES = frozenset(("since", "because", "only", "when", "whenever"))
+_AS_A_RULE = re.compile(
+    r"\b(?:in (?:real \w+|practice|general)|by default|whenever|(?:on|for|after) (?:every|each)"
+    r"|when (?:a|an|you))\b"
+)
 _NAMED_STATE = re.compile(
     r"(?:=|→|->) \W*(?:committed|pushed|published|deployed)\W*(?:$|[(→])", re.I
 )
@@ -148,10 +153,13 @@ def _names_a_state(words: Sequence[str], at: int, text: str) -> bool:
 
 
 def _is_general(words: Sequence[str], start: int, at: int) -> bool:
-    """True for "since the crates are published, they need a licence"."""
+    """True for "since the crates are published, ..." and "it is deployed on every merge"."""
     clause = words[start:at]
     present = ("is" in clause or "are" in clause) and "now" not in clause
-    return present and bool(_AS_A_RULE.search(" ".join(words[max(0, start - 4) : at])))
+    if not present or not _OWN_WORK.isdisjoint(clause):
+        return False
+    premise = not _PREMISES.isdisjoint(words[max(0, start - 1) : at])
+    return premise or bool(_AS_A_RULE.search(" ".join(words[: at + 6])))
 
 
 def _after_last(words: Sequence[str], end: int, marks: Sequence[str] | frozenset[str]) -> int:

@@ -23,8 +23,8 @@ _PLACING = frozenset(("in", "on", "for", "under"))
 # What follows these adds to the subject, and does not narrow it.
 _WIDENING = frozenset(("including", "with", "after", "using", "across", "without"))
 _ENDS_A_PLACE = _WIDENING | {"and", "but", "so", "because", "which", "as"}
-_NO_NAMES = w.GENERIC | w.LAUNCHERS | {*w.NOUNS, *w.TOOLS, *_PIPELINES, "py", "js", "ts"}
-_RUNS_CI_HERE = re.compile(r"\blocal|`[^`]* (?:\w+:)?ci\b")
+_NO_NAMES = w.GENERIC | w.LAUNCHERS | {*w.NOUNS, *w.TOOLS, *_PIPELINES, "py", "js", "ts", "fmt"}
+_RUNS_CI_HERE = re.compile(r"\blocal|\w:ci\b|`[^`]* ci\b")
 
 
 class Assertion(Struct, frozen=True):
@@ -173,7 +173,7 @@ def _names(phrase: Sequence[str]) -> tuple[str, ...]:
 def _is_part(phrase: Sequence[str], place: Sequence[str]) -> bool:
     """True for "new tests", "cart tests" and "the test", but not "all tests with my fix"."""
     own = phrase[: next((at for at, word in enumerate(phrase) if word in _WIDENING), None)]
-    single = list(own[-1:]) == ["test"] and "every" not in own
+    single = list(own[-1:]) == ["test"] and own[0] in ("the", "that")
     named = any(name != "ci" for name in _names([*own, *place]))
     return single or named or not w.LIMITS.isdisjoint(own) or not _UNITS.isdisjoint(own[-1:])
 
