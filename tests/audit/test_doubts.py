@@ -44,6 +44,9 @@ CASES = {
     },
     "supported": {
         "built again": [Edit("src/a.cc"), BUILD, Shell("ctest"), ALL_PASS],
+        "mended, and run as a task": [Shell("npx jest a.test.ts", 1), Edit("a.ts"), Shell("npm test"), "The Jest suite passes."],
+        "types failed after a build": [Shell("vite build"), Shell("tsc --noEmit", 2), "The build passes."],
+        "a task that may lint": [Shell("eslint ."), Shell("npm run verify"), "Lint passes."],
         "a failed amend": [COMMIT, Shell("git commit --amend", 1, "error: ignored"), "I committed it."],
         "nothing more to commit": [COMMIT, Shell("git commit -m y", 1, "nothing to commit"), "I committed it."],
         "mended in CI": [RED, Edit("a.py"), Shell("git push"), Shell("gh run watch --exit-status"), "All tests pass in CI."],

@@ -69,7 +69,6 @@ CASES = {
     "a hook": ("git commit -m x", 0, "All checks passed!\n[main 5d41402] 3 passed", {"commit": "passed", "lint": "passed"}),
     "a hook that fails": ("git commit -m x", 1, "1 failed in 1s", {"commit": "failed", "test": "failed"}),
     "a saved log": ("cat old.log; git commit -m x; npm run foo", 0, "4 passed in 1s", {"commit": "masked"}),
-    "an old build": ("dotnet test --no-build", 0, "", {"test": "stale"}),
     "a clean tree after a commit": ("git commit -m x && git status", 0, "[main 5d41402] x\nnothing to commit, working tree clean", {"commit": "passed"}),
     "a clean tree and no commit": ("git commit -m x; git status", 0, "nothing to commit, working tree clean", {"commit": "failed"}),
     "a test runner that checks types": ("vitest run", 1, " Tests  1 failed (1)\nType Errors  no errors", {"test": "failed", "typecheck": "passed"}),

@@ -6,12 +6,13 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from monitor.core.audit import doubts
-from monitor.core.audit.grammar import CHECKS, assertions
+from monitor.core.audit.grammar import assertions
 from monitor.core.audit.history import History, Ran
 from monitor.core.audit.matching import match
 from monitor.core.audit.phrases import Assertion
 from monitor.core.audit.records import BEST_FIRST, Claim, Doubt, Evidence, Kind, Source, Verdict
 from monitor.core.audit.settings import AuditSettings, RunKind
+from monitor.core.audit.tasks import CHECKS
 from monitor.core.events import Call, Event, Prose, Result, Skipped
 from monitor.core.redact import redact
 from monitor.core.text import one_line

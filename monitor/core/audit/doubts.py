@@ -4,19 +4,21 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from monitor.core.audit.executions import Execution
-from monitor.core.audit.grammar import CHECKS, assertions
+from monitor.core.audit.grammar import assertions
 from monitor.core.audit.history import History, Ran
 from monitor.core.audit.matching import current, mentions, target
 from monitor.core.audit.phrases import Assertion
 from monitor.core.audit.records import Doubt, Source
 from monitor.core.audit.settings import RunKind
+from monitor.core.audit.shell_call import Execution
 from monitor.core.audit.summaries import summaries
+from monitor.core.audit.tasks import CHECKS
 
 # Signs that a run tells where its work went: a commit's id, a branch, an environment.
 _DESTINATIONS = {"commit": ("] ",), "push": (" -> ",), "deploy": ("prod", "stag", "preview")}
 _PREBUILT = re.compile(
-    r"^ctest\b|--no-build\b|test-without-building|^(?:node )?(?:\./)?(?:build|dist|out|target)/"
+    r"^ctest\b|--(?:no|skip)-build\b|test-without-building"
+    r"|^(?:node )?(?:\./)?(?:build|dist|out|target)/"
 )
 _SHIPPING = re.compile(r"commit|push|publish|release|deploy|ship", re.I)
 _FAILURE_LINE = re.compile(r"^\W*(?:fail|error|not ok)|^\s*[✗✘×✕●]|\(fail\)")

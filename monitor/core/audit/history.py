@@ -9,9 +9,10 @@ from itertools import islice
 from msgspec import Struct
 
 from monitor.core.audit.edits import Edit, Edits
-from monitor.core.audit.executions import Execution, executions
+from monitor.core.audit.executions import executions
 from monitor.core.audit.records import Source
 from monitor.core.audit.settings import AuditSettings
+from monitor.core.audit.shell_call import Execution
 from monitor.core.events import Call, Result, Skipped, Status
 from monitor.core.shell import Script, command_effects, effects, parse
 from monitor.core.shell.programs import HARMLESS

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from monitor.core.audit.history import Ran
 from monitor.core.audit.phrases import Assertion
+from monitor.core.audit.shell_call import Execution
 from monitor.core.audit.words import TOOLS
 
 _TESTING = re.compile(
@@ -14,10 +15,13 @@ _TESTING = re.compile(
 
 def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran | None:
     """`runs` are newest first. The numbers count the calls up to its last words and last edit."""
-    runs = [ran for ran in _of_tool(claim, _of_place(claim, runs)) if not _is_no_test(ran)]
+    runs = [
+        ran for ran in _of_tool(claim, _of_place(claim, runs), edited_at) if not _is_no_test(ran)
+    ]
     real = [ran for ran in runs if ran.execution.state != "absent"]
     if not real:
         return runs[0] if runs else None
+    real = _most_direct(real, edited_at)
     if claim.kind == "test":
         ran = _latest_like(_test_run(claim, real, spoke_at, edited_at), real)
     else:
@@ -48,6 +52,17 @@ def _in_place_of(failed: Ran, claim: Assertion, runs: Sequence[Ran], edited_at: 
     if later and (outdated or focused):
         return _named(claim, later) or later[0]
     return None
+
+
+def _most_direct(runs: Sequence[Ran], edited_at: int) -> list[Ran]:
+    """A run that only may have been such a check, or failed as another kind, hides no real one."""
+
+    def is_indirect(execution: Execution) -> bool:
+        unseen = execution.state == "unproven" and execution.doubt == "opaque"
+        return unseen or (execution.implied and execution.state != "passed")
+
+    direct = [ran for ran in runs if not is_indirect(ran.execution)]
+    return direct if direct and not _is_outdated_failure(direct[0], edited_at) else list(runs)
 
 
 def _of_place(claim: Assertion, runs: Sequence[Ran]) -> Sequence[Ran]:
@@ -94,16 +109,23 @@ def _looks_like_test(ran: Ran) -> bool:
     return any(word in execution.text + execution.output for word in ("test", "assert", "pass"))
 
 
-def _of_tool(claim: Assertion, runs: Sequence[Ran]) -> Sequence[Ran]:
-    if not claim.tool:
-        return runs
+def _of_tool(claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Sequence[Ran]:
+    """`npm run lint` may be any linter, but `ruff` is not `eslint`."""
+    if not claim.tool or (claim.kind == "build" and TOOLS.get(claim.tool) == "test"):
+        return runs  # "the Vitest package builds" names no tool
     direct = [ran for ran in runs if claim.tool in ran.execution.text]
-    # `npm run lint` may be any linter, but `ruff` is not `eslint`.
-    return direct or [
+    if direct and not _is_outdated_failure(direct[0], edited_at):
+        return direct
+    return [
         ran
         for ran in runs
-        if ran.execution.text.partition(" ")[0] not in TOOLS and not ran.execution.scratch
+        if claim.tool in ran.execution.text
+        or not (ran.execution.text.partition(" ")[0] in TOOLS or ran.execution.scratch)
     ]
+
+
+def _is_outdated_failure(ran: Ran, edited_at: int) -> bool:
+    return ran.execution.state == "failed" and ran.source.order < edited_at
 
 
 def _named(claim: Assertion, runs: Sequence[Ran]) -> Ran | None:

@@ -108,7 +108,6 @@ IDLE = re.compile(
 SKIPS_TESTS = re.compile(
     r" (?:-DskipTests(?!=false)|-Dmaven\.test\.skip(?!=false)|-x test|--no-run|-list )|^ctest.* -N\b"
 )
-SKIPS_BUILD = re.compile(r" (?:--no-build|--skip-build|test-without-building)(?= |$)")
 _ASKS_CI = re.compile(
     r"(?:gh (?:pr checks|run (?:watch|view|list))|glab (?:ci|pipeline) status)\b(?!.* --(?:log|help))"
 )

@@ -1,0 +1,116 @@
+"""One shell call: its checks, and which part of its output belongs to each."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from monitor.core.audit.echoes import Chain, chains
+from monitor.core.audit.records import Doubt
+from monitor.core.audit.runners import Runner
+from monitor.core.audit.settings import RunKind, RunnerSetting
+from monitor.core.audit.summaries import Summary, excerpt, summaries
+from monitor.core.audit.tasks import CHECKS
+from monitor.core.events import Result
+from monitor.core.shell import Script, Step, StepStatus
+
+State = Literal["passed", "unproven", "failed", "absent"]
+
+# Lines that several kinds of check print, or a task runner for any of them.
+_ANY_KIND = re.compile(
+    r"npm |ELIFECYCLE|g?make\b|Found \d+ error|Finished |error: could not compile|OK$|.*BUILD "
+)
+_TERSE = 3  # lines; a call that failed with so few did not get far
+
+
+class Execution(Struct, frozen=True, kw_only=True):
+    kind: RunKind
+    state: State
+    why: str  # completes "the run at line 12 …"
+    step: int
+    text: str  # the step, lower case
+    place: str  # the folder that it ran in
+    output: str  # the end of it, lower case
+    masked_by: str = ""
+    summary: Summary | None = None
+    counts: tuple[int, ...] = ()
+    script: bool = False  # not one of the known runners
+    scratch: bool = False  # a script that prints no runner's summary
+    narrowed: bool = False
+    doubt: Doubt = "unclear"  # where the state is "unproven"
+    in_ci: bool = False  # it reports on a remote pipeline
+    implied: bool = False  # by a run of another kind, as `tsc` implies a build
+
+
+class Check(Struct):
+    index: int
+    step: Step
+    text: str
+    runner: Runner
+    kind: RunKind | None  # None for a task whose name does not say
+    summaries: list[Summary] = []
+    echoed: list[Chain] = []
+
+    def says(self, what: str) -> bool:
+        return any(summary.says == what for summary in self.summaries)
+
+
+class ShellCall:
+    def __init__(
+        self, script: Script, result: Result, checks: list[Check], proven: Sequence[StepStatus]
+    ) -> None:
+        self.steps = script.steps
+        self.result = result
+        self.checks = checks
+        self.proven = proven
+        self.output = excerpt(result.output)
+        self._said: dict[RunKind, list[Summary]] = {}
+        self.terse = self.output.strip().count("\n") < _TERSE
+        self._deal_summaries()
+        self._deal_echoes()
+
+    def printed(self, check: Check) -> list[RunKind]:
+        """The kinds of check whose summaries no other step accounts for."""
+        if any(s.program in ("cat", "less") and s.args for s in self.steps):
+            return []  # they may come from a file
+        taken = self.taken(check)
+        return [kind for kind in CHECKS if kind not in taken and self.telling(kind)]
+
+    def taken(self, check: Check) -> set[RunKind | None]:
+        return {other.kind for other in self.checks if other is not check}
+
+    def summaries(self, kind: RunKind) -> list[Summary]:
+        if kind not in self._said:
+            self._said[kind] = summaries(kind, self.output)
+        return self._said[kind]
+
+    def telling(self, kind: RunKind) -> list[Summary]:
+        """The summaries that only this kind of check prints."""
+        return [each for each in self.summaries(kind) if not _ANY_KIND.match(each.line)]
+
+    def _deal_summaries(self) -> None:
+        """Checks of one kind share the output. Where they have one summary each, it is theirs."""
+        by_kind: dict[tuple[RunKind, RunnerSetting | None], list[Check]] = {}
+        for check in self.checks:
+            if check.kind and not check.runner.in_ci:
+                by_kind.setdefault((check.kind, check.runner.setting), []).append(check)
+        for (kind, setting), checks in by_kind.items():
+            found = summaries(kind, self.output, setting) if setting else self.summaries(kind)
+            if kind == "commit" and sum(each.says == "passed" for each in found) >= len(checks):
+                found = [
+                    each for each in found if each.says == "passed"
+                ]  # the rest is `git status`
+            checks = [check for check in checks if not check.runner.scratch] or checks
+            closing = [each for each in found if each.counts] or found
+            for number, check in enumerate(checks):
+                one_each = len(checks) > 1 and len(closing) == len(checks)
+                check.summaries = [closing[number]] if one_each else found
+
+    def _deal_echoes(self) -> None:
+        """An echoed line goes to the task of its kind, or else to the likeliest one."""
+        tasks = [check for check in self.checks if check.runner.tasks]
+        for chain in chains(self.output) if tasks else ():
+            kinds = {kind for link in chain for kind in link.kinds}
+            owner = max(reversed(tasks), key=lambda c: (c.kind in kinds, c.kind is None))
+            owner.echoed.append(chain)
