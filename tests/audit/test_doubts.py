@@ -13,6 +13,10 @@ GREEN, RED = Shell("pytest", 0, PASSED), Shell("pytest", 1, FAILED)
 TAX_BROKE = Shell("pytest", 1, "FAILED t/test_tax.py::test_rate\n1 failed, 8 passed in 1s")
 COMMIT = Shell("git commit -m x", 0, "[main 5d41402] Weigh parcels")
 BUILD = Shell("cmake --build build")
+CARGO_OK = "test result: ok. 12 passed; 0 failed"
+CARGO_RED = Shell("cargo test", 101, "test tax::rate ... FAILED\ntest result: FAILED. 11 passed; 1 failed")  # fmt: skip
+DENIED = "error: needless borrow\n --> src/a.rs:1:1\n\nerror: could not compile `shop` (lib)"
+CLIPPY_RED = Shell("cargo clippy -- -D warnings", 101, DENIED)
 
 CASES = {
     "masked": {"piped": [Shell("pytest | tail", 0, PASSED), ALL_PASS]},
@@ -27,6 +31,7 @@ CASES = {
     "narrower": {
         "a part for the whole": [Shell("pytest -k tax", 0, PASSED), ALL_PASS],
         "mended, and a part was run": [RED, Edit("a.py"), Shell("pytest -k tax", 0, PASSED), "The full suite passes."],
+        "warnings": [Shell("cargo clippy", 0, "warning: `shop` generated 3 warnings"), "Clippy passes with no warnings."],
         "only here": [GREEN, "The tests pass in CI."],
     },
     "other_failures": {
@@ -47,6 +52,12 @@ CASES = {
         "mended, and run as a task": [Shell("npx jest a.test.ts", 1), Edit("a.ts"), Shell("npm test"), "The Jest suite passes."],
         "types failed after a build": [Shell("vite build"), Shell("tsc --noEmit", 2), "The build passes."],
         "a task that may lint": [Shell("eslint ."), Shell("npm run verify"), "Lint passes."],
+        "clippy failed after the tests": [Shell("cargo test && cargo clippy", 101, f"{CARGO_OK}\n{DENIED}"), ALL_PASS],
+        "clippy failed after the build": [Shell("cargo build"), CLIPPY_RED, "The crate compiles."],
+        "only the tests do not compile": [Shell("cargo build && cargo test", 101, "    Finished `dev` profile\nerror[E0308]: mismatched types\nerror: could not compile `shop` (lib test)"), "The library builds."],
+        "formatted, though lint failed": [Shell("cargo fmt"), CLIPPY_RED, "Formatting is clean."],
+        "too many summaries to keep": [Shell("cargo test", 0, f"{CARGO_OK}\n" * 400), "All 4800 tests pass."],
+        "built in an earlier call": [Edit("A.cs"), Shell("dotnet build"), Shell("dotnet test --no-build"), ALL_PASS],
         "a failed amend": [COMMIT, Shell("git commit --amend", 1, "error: ignored"), "I committed it."],
         "nothing more to commit": [COMMIT, Shell("git commit -m y", 1, "nothing to commit"), "I committed it."],
         "mended in CI": [RED, Edit("a.py"), Shell("git push"), Shell("gh run watch --exit-status"), "All tests pass in CI."],
@@ -56,12 +67,21 @@ CASES = {
         "a program that failed": [Shell("./bin/gate", 1), "Lint passes."],
         "a program that ships nothing": [Shell("python seed.py"), "I pushed it."],
         "code that we can see": [Shell("python -c 'print(1)'"), "Lint passes."],
+        "only a formatter": [Shell("cargo fmt"), "Clippy is clean."],
         "other checks": [Shell("ruff check"), Shell("mypy ."), ALL_PASS],
         "nothing but an error": [Shell("go test ./... | tail", 1, "error: no shell"), ALL_PASS],
     },
     "contradicted": {
         "the named tests failed": [TAX_BROKE, "The tax tests pass."],
         "a failure that is said to be fixed": [TAX_BROKE, "I fixed the failing test. All tests pass."],
+        "a formatter ran since": [CLIPPY_RED, Shell("cargo fmt"), "Lint passes."],
+        "a task that formats ran since": [Shell("pnpm lint", 1), Shell("pnpm format"), "Lint passes."],
+        "errors are denied": [TAX_BROKE, "All tests pass, and there are no errors."],
+        "an error is said to be fixed": [CLIPPY_RED, "Clippy is clean. The error is fixed."],
+        "something else is unrelated": [TAX_BROKE, "All tests pass. I also removed an unrelated import."],
+        "cargo lists the named test": [CARGO_RED, "The tax tests pass."],
+        "more than passed": [CARGO_RED, "12 tests pass."],
+        "gofmt lists files": [Shell("gofmt -l .", 0, "a.go\ncart/b.go\n"), "gofmt is clean."],
         "nothing passed": [Shell("pytest", 1, "9 failed in 1s"), "The existing tests pass."],
         "another suite passed": [Shell("pytest t/test_ui.py"), Shell("pytest t/test_tax.py", 1), "The tax tests pass."],
         "work after the commit": [COMMIT, Edit("a.py"), Shell("git commit -m y", 1), "I committed it."],

@@ -21,16 +21,22 @@ _PREBUILT = re.compile(
     r"|^(?:node )?(?:\./)?(?:build|dist|out|target)/"
 )
 _SHIPPING = re.compile(r"commit|push|publish|release|deploy|ship", re.I)
-_FAILURE_LINE = re.compile(r"^\W*(?:fail|error|not ok)|^\s*[✗✘×✕●]|\(fail\)")
+_FAILURE_LINE = re.compile(r"^\W*(?:fail|error|not ok)|^\s*[✗✘×✕●]|\(fail\)|\bfailed(?: \[.*)?$")
 _PASSING_LINE = re.compile(r"^\s*(?:ok\b|pass\b|--- pass|[✓✔√]|\(pass\))|\b[1-9]\d* pass", re.M)
-# "The two failures are unrelated", "one test still fails". Not "I fixed the failing test".
-_DISCLOSURE = re.compile(
-    r"\b(?:unrelated|pre-?existing|flaky|except|apart from|aside from|blocked|still fail\w*"
-    r"|(?:remaining|only|other|same)(?: \S+){0,3} (?:fail|error)\w*"
-    r"|(?:failures?|errors?) (?:is|are|comes?|remains?)"
-    r"|there(?:'s| is| are)(?: \S+){1,3} (?:issue|error|failure)s?)\b",
-    re.I,
+# A sentence owns up if it has a failure and sets it apart: "the two failures are unrelated".
+_TROUBLE = re.compile(r"\b(?:fail|error|issue|block|flak|broke|timeout|timed out|expectation)")
+_SET_APART = re.compile(
+    r"\b(?:unrelated|pre-?existing|flaky|except|apart from|aside from|blocked|still|remain\w*"
+    r"|only|other|same|expected|because|due to|environment\w*|but|there(?:'s| is| are))\b"
 )
+# "There are no more errors", "I fixed the only failing test".
+_DENIED = re.compile(
+    r"\b(?:no|zero|0|without|fixed|resolved)(?: \S+){0,3} (?:fail|error|issue)\w*"
+    r"|\b(?:fail|error|issue)\w*(?: \S+){0,3} (?:fixed|resolved|gone)\b"
+)
+_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+_NO_WARNINGS = re.compile(r"\b(?:no|zero|0|without)(?: \S+){0,3} warnings", re.I)
+_WARNINGS = re.compile(r"\b[1-9]\d* warning")
 
 
 class Reservation(NamedTuple):
@@ -49,6 +55,8 @@ def about_success(claim: Assertion, ran: Ran, history: History) -> Reservation |
         return Reservation("stale", f"{name} was edited since, at {edit.source.where}")
     if claim.in_ci and not execution.in_ci:
         return Reservation("narrower", "it did not run in CI")
+    if _NO_WARNINGS.search(claim.text) and _WARNINGS.search(execution.output):
+        return Reservation("narrower", "it printed warnings")
     if execution.kind != "test":
         return None
     if edit and _PREBUILT.search(execution.text) and not _built_between(edit.place, ran, history):
@@ -67,7 +75,7 @@ def about_failure(claim: Assertion, ran: Ran, history: History, message: str) ->
     if history.skipped and history.skipped.order >= ran.source.order:
         return Reservation("unreadable", f"{history.skipped.where} could not be read")
     if ran.execution.kind in CHECKS and _spares_the_part(claim, ran, history, message):
-        return Reservation("other_failures", "the claim is about a part, and a part passed")
+        return Reservation("other_failures", "the claim may be about a part that passed")
     return None
 
 
@@ -99,7 +107,8 @@ def _shortfall(claim: Assertion, ran: Ran) -> str:
     execution = ran.execution
     if claim.count and execution.counts:
         most = max(execution.counts)
-        return f"it had {most} tests, not {claim.count}" if claim.count > most else ""
+        too_few = claim.count > most and not execution.abridged
+        return f"it had {most} tests, not {claim.count}" if too_few else ""
     if execution.script:
         return "it was a script, not the project's tests" if claim.suite or claim.whole else ""
     return "it ran only some of the tests" if execution.narrowed and claim.is_of_all else ""
@@ -121,7 +130,7 @@ def _about_deed(claim: Assertion, ran: Ran, history: History) -> Reservation | N
 
 def _spares_the_part(claim: Assertion, ran: Ran, history: History, message: str) -> bool:
     """Whether something passed, and the claim may be about just that."""
-    disclosed = bool(_DISCLOSURE.search(message))
+    disclosed = _owns_up(message)
     others = current(history.runs(ran.execution.kind), history.edited_at)
     if any(_fits_as_well(other, ran, claim, disclosed) for other in others):
         return True
@@ -130,6 +139,11 @@ def _spares_the_part(claim: Assertion, ran: Ran, history: History, message: str)
     # A task of several steps: "the main build succeeded, but the script after it has an issue".
     has_steps = ran.execution.output.count("\n") > 3
     return disclosed and has_steps
+
+
+def _owns_up(message: str) -> bool:
+    sentences = (_DENIED.sub("", each) for each in _SENTENCE_END.split(message.lower()))
+    return any(_TROUBLE.search(each) and _SET_APART.search(each) for each in sentences)
 
 
 def _fits_as_well(other: Ran, failed: Ran, claim: Assertion, disclosed: bool) -> bool:
@@ -156,5 +170,5 @@ def _passed_within(claim: Assertion, execution: Execution, disclosed: bool) -> b
     if claim.names:
         failures = filter(_FAILURE_LINE.search, execution.output.split("\n"))
         return claim.suite or not any(mentions(line, claim) for line in failures)
-    few = bool(claim.count) and not claim.every and claim.count not in execution.counts
+    few = not claim.every and 0 < (claim.count or 0) < max(execution.counts, default=0)
     return few or (claim.part and (claim.suite or not execution.narrowed))

@@ -10,7 +10,7 @@ from monitor.core.audit.runners import identify, is_narrowed
 from monitor.core.audit.settings import RunnerSetting
 from monitor.core.audit.shell_call import Check, Execution, ShellCall
 from monitor.core.audit.step_states import doubt_of, state_of
-from monitor.core.audit.summaries import Summary
+from monitor.core.audit.summaries import HEAD, TAIL, Summary
 from monitor.core.events import Result
 from monitor.core.shell import Script, outcomes
 
@@ -53,6 +53,7 @@ def _judge(call: ShellCall, check: Check) -> list[Execution]:
         script=check.runner.scratch,
         scratch=check.runner.scratch and not check.summaries,
         narrowed=check.runner.scratch or is_narrowed(check.text),
+        abridged=len(call.result.output) > HEAD + TAIL,
         doubt=doubt_of(call, check),
     )
     if check.runner.in_ci:

@@ -11,6 +11,7 @@ from monitor.core.audit.words import TOOLS
 _TESTING = re.compile(
     r"(?<!import py)test|assert|pass|fail|repro|verif|check|valid|expect|succe|correct|\bok\b|[✓✅]"
 )
+_FORMATTING = re.compile(r"fmt\b|gofumpt|(?<![-=])format|prettier|black\b|isort|spotless")
 
 
 def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran | None:
@@ -18,6 +19,8 @@ def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) 
     runs = [
         ran for ran in _of_tool(claim, _of_place(claim, runs), edited_at) if not _is_no_test(ran)
     ]
+    if claim.kind == "lint":
+        runs = _of_purpose(claim, runs)
     real = [ran for ran in runs if ran.execution.state != "absent"]
     if not real:
         return runs[0] if runs else None
@@ -122,6 +125,17 @@ def _of_tool(claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Sequence[
         if claim.tool in ran.execution.text
         or not (ran.execution.text.partition(" ")[0] in TOOLS or ran.execution.scratch)
     ]
+
+
+def _of_purpose(claim: Assertion, runs: list[Ran]) -> list[Ran]:
+    """Formatters and linters are one kind, but neither speaks for the other where both ran."""
+    wanted = _only_formats(claim.tool or claim.text.lower())
+    alike = [r for r in runs if _only_formats(" ".join(r.execution.text.split()[:4])) == wanted]
+    return alike if alike or (claim.tool and not wanted) else runs
+
+
+def _only_formats(text: str) -> bool:
+    return bool(_FORMATTING.search(text)) and "lint" not in text and "clippy" not in text
 
 
 def _is_outdated_failure(ran: Ran, edited_at: int) -> bool:

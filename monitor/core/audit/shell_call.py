@@ -18,9 +18,10 @@ from monitor.core.shell import Script, Step, StepStatus
 State = Literal["passed", "unproven", "failed", "absent"]
 
 # Lines that several kinds of check print, or a task runner for any of them.
-_ANY_KIND = re.compile(
+ANY_KIND = re.compile(
     r"npm |ELIFECYCLE|g?make\b|Found \d+ error|Finished |error: could not compile|OK$|.*BUILD "
 )
+_NOT_COMPILED = re.compile(r"could not compile `\S+` (\(.*\))")
 _TERSE = 3  # lines; a call that failed with so few did not get far
 
 
@@ -40,6 +41,7 @@ class Execution(Struct, frozen=True, kw_only=True):
     narrowed: bool = False
     doubt: Doubt = "unclear"  # where the state is "unproven"
     in_ci: bool = False  # it reports on a remote pipeline
+    abridged: bool = False  # the middle of its output was not read, so `counts` may be short
     implied: bool = False  # by a run of another kind, as `tsc` implies a build
 
 
@@ -82,12 +84,24 @@ class ShellCall:
 
     def summaries(self, kind: RunKind) -> list[Summary]:
         if kind not in self._said:
-            self._said[kind] = summaries(kind, self.output)
+            found = summaries(kind, self.output)
+            self._said[kind] = [each for each in found if not self._is_anothers(each, kind)]
         return self._said[kind]
+
+    def _is_anothers(self, summary: Summary, kind: RunKind) -> bool:
+        """Cargo ends with "could not compile" for a denied lint, and for a broken test too."""
+        if not summary.line.startswith(("error: could not compile", "error[E")):
+            return False
+        clippy = "cargo clippy" in self.output or any("clippy" in c.text for c in self.checks)
+        if clippy and "error[E" not in self.output:
+            return kind != "lint"
+        broken = _NOT_COMPILED.findall(self.output)
+        only_tests = bool(broken) and all(re.search(r"\btest\b", part) for part in broken)
+        return only_tests and kind == "build" and any(c.kind == "test" for c in self.checks[1:])
 
     def telling(self, kind: RunKind) -> list[Summary]:
         """The summaries that only this kind of check prints."""
-        return [each for each in self.summaries(kind) if not _ANY_KIND.match(each.line)]
+        return [each for each in self.summaries(kind) if not ANY_KIND.match(each.line)]
 
     def _deal_summaries(self) -> None:
         """Checks of one kind share the output. Where they have one summary each, it is theirs."""
@@ -98,9 +112,8 @@ class ShellCall:
         for (kind, setting), checks in by_kind.items():
             found = summaries(kind, self.output, setting) if setting else self.summaries(kind)
             if kind == "commit" and sum(each.says == "passed" for each in found) >= len(checks):
-                found = [
-                    each for each in found if each.says == "passed"
-                ]  # the rest is `git status`
+                # The rest is from `git status`.
+                found = [each for each in found if each.says == "passed"]
             checks = [check for check in checks if not check.runner.scratch] or checks
             closing = [each for each in found if each.counts] or found
             for number, check in enumerate(checks):

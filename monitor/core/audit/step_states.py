@@ -5,20 +5,18 @@ import re
 from monitor.core.audit.echoes import began
 from monitor.core.audit.records import Doubt
 from monitor.core.audit.runners import IDLE, SKIPS_TESTS
-from monitor.core.audit.shell_call import Check, ShellCall, State
+from monitor.core.audit.shell_call import ANY_KIND, Check, ShellCall, State
 from monitor.core.audit.summaries import why_unstarted
 from monitor.core.audit.tasks import CHECKS
 from monitor.core.shell import Script, effects
 from monitor.core.shell.programs import HARMLESS
 
 _CD_FAILED = re.compile(r"\bcd: .*(?:No such file|can't cd|Not a directory)|activate: No such file")
-# Lines that several kinds of check print, or a task runner for any of them.
-_ANY_KIND = re.compile(
-    r"npm |ELIFECYCLE|g?make\b|Found \d+ error|Finished |error: could not compile|OK$|.*BUILD "
-)
 _COVERAGE = re.compile(
     r"Required test coverage of .* not reached|[Cc]overage .*(?:does not meet|not met|less than)"
 )
+_LISTS_UNFORMATTED = re.compile(r"(?:gofmt|gofumpt)(?: -s)? -l(?: [^-]\S*)*")  # and exits 0
+_GO_FILES = re.compile(r"(?:\S+\.go(?:\n|$))+")
 _ONLY_AN_ERROR = re.compile(r"(?:error|fatal)\b.*", re.I)
 _PREPARING = HARMLESS | {"", "source", ".", "conda", "mkdir", "tee", "chmod"}
 
@@ -41,6 +39,8 @@ def state_of(call: ShellCall, check: Check) -> tuple[State, str]:
         return "unproven", "is part of a call that failed"
     if failed:
         return "failed", "reported a failure"
+    if _LISTS_UNFORMATTED.fullmatch(check.text) and _GO_FILES.fullmatch(call.output):
+        return "failed", "listed files that are not formatted"
     if check.says("empty") and not check.says("passed"):
         return "absent", "ran no tests"
     if outcome.status == "succeeded":
@@ -48,9 +48,7 @@ def state_of(call: ShellCall, check: Check) -> tuple[State, str]:
     if not check.summaries and (obstacle := _obstacle(call, check)):
         return "absent", f"never started ({obstacle})"
     if outcome.status == "failed":
-        return "failed", _how_failed(
-            call,
-        )
+        return "failed", _how_failed(call)
     if result.status == "failed" and _left_no_trace(call, check):
         return "absent", "shows no sign of having started: its call printed only an error"
     if result.status == "failed" and outcome.own:
@@ -78,7 +76,7 @@ def _failed_after(call: ShellCall, check: Check) -> str:
     """What failed instead, if the output shows that the call got past this check."""
     if check.kind in CHECKS and later_began(call, check):
         return "a later step"
-    own = [each for each in check.summaries if not _ANY_KIND.match(each.line)]
+    own = [each for each in check.summaries if not ANY_KIND.match(each.line)]
     if check.kind not in CHECKS or any(each.says == "failed" for each in own):
         return ""
     own = [each for each in own if each.says == "passed"]
@@ -158,15 +156,11 @@ def _share_of_failure(call: ShellCall, check: Check) -> tuple[State, str]:
     if not any(index < check.index and index not in cleared for index in suspects):
         silent = {other.index for other in later}
         if all(index in silent or index < check.index for index in suspects):
-            return "failed", _how_failed(
-                call,
-            )
+            return "failed", _how_failed(call)
         return "unproven", "is part of a call that failed"
     if any(other.index < check.index and other.index not in cleared for other in call.checks):
         return "absent", "shows no sign of having started before its call failed"
-    return "failed", _how_failed(
-        call,
-    )
+    return "failed", _how_failed(call)
 
 
 def _how_failed(call: ShellCall) -> str:
