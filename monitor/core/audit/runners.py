@@ -3,11 +3,21 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 from msgspec import Struct
 
 from monitor.core.audit.settings import RunKind, RunnerSetting
-from monitor.core.audit.tasks import CHECKS, TASK_RUNNERS, is_umbrella, kind_of, task_names
+from monitor.core.audit.tasks import (
+    CHECKS,
+    GRADLE_LIFECYCLE,
+    TASK_RUNNERS,
+    is_umbrella,
+    jvm_kinds,
+    jvm_tasks,
+    kind_of,
+    task_names,
+)
 from monitor.core.shell import Step
 from monitor.core.shell.git import split_git
 from monitor.core.shell.programs import HARMLESS
@@ -27,6 +37,10 @@ class Runner(Struct, frozen=True):
 _OPTIONS = r"(?: (?:-\S+|\+\w+)(?: (?!run |test|build|lint)[^-\s]\S*)??){0,8}"
 _MAVEN = r"mvnw?(?: \S+){0,12}?"
 _GRADLE = r"gradlew?(?: \S+){0,12}? (?:\S*:)?"
+_CARGO_TEST = (
+    rf"cargo{_OPTIONS}(?: (?:hack|miri|insta|llvm-cov){_OPTIONS})? (?:test|t|nextest(?: run| r))"
+    rf"|cargo{_OPTIONS} (?:tarpaulin|llvm-cov(?: nextest)?(?! (?:clean|report|show-env|run)\b))"
+)
 
 
 def _script(names: str) -> str:
@@ -42,14 +56,14 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
         r"(?:d?mypy|(?:based)?pyright|pytype|pyre|pyrefly|ty check|phpstan|psalm|srb tc|flow check"
         rf"|svelte-check|mix dialyzer|{_script('typecheck')})",
     ),
-    (("typecheck", "build"), rf"(?:vue-)?tsc|tsgo|deno check|cargo{_OPTIONS} check"),
+    (("typecheck", "build"), rf"(?:vue-)?tsc|tsgo|deno check|cargo{_OPTIONS} (?:check|c)"),
     (
         ("lint",),
         r"ruff|flake8|pylint|pyflakes|pycodestyle|black|isort|eslint|prettier|biome|oxlint"
         r"|stylelint|rubocop|standardrb|golangci-lint|staticcheck|gofmt|gofumpt|deno (?:lint|fmt)|shellcheck|hadolint"
         r"|swiftlint|ktlint|detekt|phpcs|clang-(?:tidy|format)|markdownlint\S*|yamllint|actionlint"
         r"|pre-commit run|mix (?:credo|format)|dotnet format|(?:dart|flutter) analyze|(?:next|ng) lint"
-        rf"|cargo{_OPTIONS} fmt|{_script('lint')}"
+        rf"|cargo{_OPTIONS} fmt|rustfmt|{_script('lint')}"
         rf"|{_GRADLE}(?:lint|ktlint|detekt|spotless|checkstyle)\w*",
     ),
     (("lint", "build", "typecheck"), rf"cargo{_OPTIONS} clippy|go vet"),
@@ -70,7 +84,7 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
     ),
     (
         ("test", "build", "typecheck"),
-        rf"(?:cargo{_OPTIONS} (?:test|t|nextest run)|(?:go|dotnet|swift|zig build|bazel|sbt|stack"
+        rf"(?:{_CARGO_TEST}|(?:go|dotnet|swift|zig build|bazel|sbt|stack"
         rf"|cabal|meson|mix) test|{_MAVEN} (?:test|verify|install|package)"
         rf"|{_GRADLE}(?:\w*[tT]est\w*|check|build)|xcodebuild(?: \S+){{0,12}} test)",
     ),
@@ -85,6 +99,7 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
     (
         ("build", "typecheck"),
         rf"(?:cargo|go|dotnet|swift|zig|stack|cabal|next|nest|ng){_OPTIONS} build|javac|rustc"
+        rf"|cargo{_OPTIONS} (?:b|doc|d|install(?: \S+){{0,8}} --path\S*)"
         rf"|sbt compile|{_MAVEN} compile|{_GRADLE}(?:assemble|compile|jar)\w*",
     ),
     (
@@ -103,7 +118,7 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
 IDLE = re.compile(
     r" (?:--(?:version|help|dry-?run\S*|collect-only|co|fixtures|markers|listTests|list-tests|list"
     r"|init|show-only\S*|showConfig|just-print|setup-plan|noop)|-h)(?= |$)"
-    r"|^(?:git push|g?make)\b.* -n(?= |$)|^ansible-playbook.* --check"
+    r"|^(?:git push|g?make|just)\b.* -n(?= |$)|^ansible-playbook.* --check"
 )
 SKIPS_TESTS = re.compile(
     r" (?:-DskipTests(?!=false)|-Dmaven\.test\.skip(?!=false)|-x test|--no-run|-list )|^ctest.* -N\b"
@@ -115,9 +130,20 @@ _ASKS_CI = re.compile(
 _NARROWED = re.compile(
     r" (?:-k|-m|-t|-g|-R|-run|--(?:lf|last-failed|deselect|ignore|grep|filter|tests|testNamePattern"
     r"|testPathPatterns?|example))(?:[ =]|$)| -Dtest=|::|\w\.(?:py|[jt]sx?|rb|exs|php)(?::\d+)?(?= |$)"
-    r"|^cargo (?:test|nextest run) \w|^(?:unittest|runtests\S*)(?: -\S+)* (?!discover)[a-z_]"
-    r"|^pytest(?: -\S+)* [\w.-]+/\w|^go test(?: -\S+)* \./[\w/]+(?= |$)"
+    r"|^(?:unittest|runtests\S*)(?: -\S+)* (?!discover)[a-z_]"
+    r"|^pytest(?: -\S+)* [\w.-]+/\w|^go test(?!.* \./\.\.\.(?: |$)).* \./\w"
+    r"|^pnpm.* -F |^mvnw? (?:.* )?(?:-pl|--projects)[ =]|^sbt .*\btestOnly\b"
+    r"|^gradlew? (?:.* )?:?\w[\w:-]*:(?:test\w*|\w+Test|check|build)(?= |$)"
 )
+_CARGO_TESTS = re.compile(rf"(?:{_CARGO_TEST})(?= |$)")
+_CARGO_PART = re.compile(r" (?:-p|-E|--(?:package|test|bin|doc|exclude|skip))(?:[ =]|$)")
+_CARGO_VALUED = frozenset(
+    "-F --features -j --jobs --target --target-dir --profile -P --manifest-path --color -Z --config"
+    " --test-threads --message-format --format --retries --out -o --output-path --output-dir"
+    " --fail-under --fail-under-lines --timeout --engine".split()
+)
+_CARGO_RUN = re.compile(rf"cargo{_OPTIONS} (?:run|r)(?= |$)")
+_JVM_TOOLS = frozenset("gradle gradlew mvn mvnw sbt".split())
 
 _INTERPRETERS = frozenset(("python", "pypy", "node", "ruby", "php", "tsx", "ts-node", "perl"))
 _CONTAINER_OPTIONS = frozenset(
@@ -167,7 +193,12 @@ def spelled(step: Step) -> str:
         if not words[at:] or words[at].startswith("-") or "--test" in words[:at]:
             break
         program, words = _name(words[at]), words[at + 1 :]
+    if program == "go" and words[:1] == ["tool"] and words[1:]:
+        program, words = _name(words[1]), words[2:]
     text = " ".join((program, *words))
+    if _CARGO_RUN.match(text):  # the words after `--` are the program's, not cargo's
+        ours, _, theirs = text.partition(" -- ")
+        return f"cargo xtask {theirs}".strip() if re.search(r"[ =]xtask\b", ours) else ours
     return text[launcher.end() :] if (launcher := _LAUNCHED_BY_NODE.match(text)) else text
 
 
@@ -195,6 +226,10 @@ def _name(path: str) -> str:
 
 def is_narrowed(text: str) -> bool:
     """Whether a test runner, as spelled, was given only some of the tests."""
+    if cargo := _CARGO_TESTS.match(text):
+        words = text[cargo.end() :].split(" ")
+        filters = (b for a, b in pairwise(words) if b[:1] != "-" and a not in _CARGO_VALUED)
+        return bool(_CARGO_PART.search(text)) or any(filters)
     program, _, arguments = text.partition(" ")
     return bool(_NARROWED.search(f"{program.removesuffix('.py')} {arguments}"))
 
@@ -226,6 +261,19 @@ def _task_runner(text: str) -> Runner | None:
     return Runner(tuple(dict.fromkeys(kinds)), tasks=tuple(names), umbrella=umbrella)
 
 
+def _jvm_runner(text: str) -> Runner | None:
+    """One command may ask for checks of several kinds, each with an outcome of its own."""
+    program, *words = text.split(" ")
+    if program not in _JVM_TOOLS or SKIPS_TESTS.search(text + " "):
+        return None
+    names = jvm_tasks(program, words)
+    named = [kinds for name in names if (kinds := jvm_kinds(name))]
+    kinds = tuple(dict.fromkeys(kind for each in named for kind in each))
+    if {"lint", "publish"}.isdisjoint(kinds) and GRADLE_LIFECYCLE.isdisjoint(names):
+        return None  # a plain build or test run, which the table knows
+    return Runner(kinds, tasks=tuple(names))
+
+
 def _runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | None:
     """`text` is the step, spelled."""
     for setting in own:
@@ -235,6 +283,10 @@ def _runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | 
         return None
     if _ASKS_CI.match(text):
         return Runner(("test",), in_ci=True)
+    if jvm := _jvm_runner(text):
+        return jvm
+    if _CARGO_RUN.match(text):  # its status is the program's, so the output tells of the build
+        return Runner((), tasks=("run",))
     if found := _table().match(text):
         return Runner(COMMANDS[int(str(found.lastgroup)[1:])][0])
     script = step.program in _INTERPRETERS or step.program in _SHELLS or "/" in step.path

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from monitor.core.audit.settings import RunKind, RunnerSetting
+from monitor.core.audit.tasks import JVM_COMPILE, JVM_LINT, JVM_TEST
 
 Says = Literal["passed", "failed", "empty"]
 
@@ -15,6 +16,7 @@ _LINE = 300
 
 _N = r"[1-9]\d*"
 _COUNTS = r"(?:\d+ [a-z]+(?: [a-z]+)?(?:,| \|) ){0,6}"
+_UNCOMPILED = rf"error\[E\d{{4}}\]: |> Task \S*:{JVM_COMPILE} FAILED"
 # The first that matches a line is taken, so failures come before the passes that they resemble.
 PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
     "test": {
@@ -33,7 +35,9 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             r"npm (?:ERR!|error) (?:Test failed|Lifecycle script)|\s*ELIFECYCLE +Test failed",
             r"\W{0,4}(?i:some tests? failed)",
             rf"\s*Errors +{_N} errors?$|FAILED \| \d+ passed|\s*Summary \[.* {_N} failed",
-            r"\S+\(\d+,\d+\): error (?:CS|FS|BC)\d+|Failed: +\S+#test",
+            r"\S+\(\d+,\d+\): error (?:CS|FS|BC)\d+|Failed: +\S+#test"
+            rf"|Test summary: total: \d+, failed: {_N}|> Task \S*:(?:{JVM_TEST}) FAILED"
+            rf"|{_UNCOMPILED}",
         ),
         "empty": (
             r"[=\s]*(?:no tests ran|\d+ (?:skipped|deselected)(?:, \d+ (?:skipped|deselected|warnings?))* in )",
@@ -41,14 +45,16 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             r"test result: ok\. 0 passed|\?\s+\S+\s+\[no test files\]|ok\s.*\[no tests to run\]",
             r"0 (?:examples|tests), 0 failures|\[INFO\] (?:Tests are skipped|No tests to run)",
             r"(?:\[\w+\] +)?Tests run: 0,|No test is available|No test matches|[#ℹ] pass 0$",
-            r"=+ tests finished: 0 passed|Tests: +\d+ skipped, \d+ total",
+            r"=+ tests finished: 0 passed|Tests: +\d+ skipped, \d+ total"
+            r"|Test summary: total: \d+, failed: 0, succeeded: 0",
         ),
         "passed": (
             rf"[=\s]*(?:Tests:? +|tests finished: )?{_COUNTS}{_N} (?:passed|passing)\b",
             r"OK(?:$| \()|test result: ok|ok\s+\S+\s+(?:[\d.]+s|\(cached\))",
             r"(?:\[\w+\] +)?Tests run: \d+, Failures: 0|Passed! +- Failed:|100% tests passed",
             rf"(?:\d+ [a-z]+, ){{1,3}}0 failures|[#ℹ] pass {_N}|Result: PASS|\s*congratulations :\)",
-            r"\s*Executed \d+ tests?, with 0 failures",
+            r"\s*Executed \d+ tests?, with 0 failures"
+            rf"|Test summary: total: {_N}, failed: 0",
             rf"\s*{_N} pass$|ok \| {_N} passed|\s*Summary \[.* {_N} passed|PASS$",
         ),
     },
@@ -57,7 +63,8 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             r"error: could not compile|error during build|.{0,4}(?i:build failed)|Failed to compile",
             r"(?:\[\w+\] )?(?:BUILD FAILURE|COMPILATION ERROR)|g?make(?:\[\d+\])?: \*\*\* ",
             r"\S+(?:\(\d+,\d+\)|:\d+:\d+)(?::| -) (?:fatal )?error\b|\S+\.go:\d+:\d+: ",
-            r"ninja: build stopped|ERROR: failed to (?:solve|build)|webpack .* compiled with \d+ error",
+            r"ninja: build stopped|ERROR: failed to (?:solve|build)|webpack .* compiled with \d+ error"
+            rf"|{_UNCOMPILED}",
         ),
         "passed": (
             r"\s*Finished .*target|.{0,4}built in |(?:\[INFO\] )?BUILD SUCCESS",
@@ -70,7 +77,9 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             rf"Found {_N} errors?(?! \(\d+ fixed, 0 remaining)|.{{0,2}}\d+ problems? \({_N} errors?",
             rf"\d+ files? inspected, {_N} offen|{_N} files? would be reformatted|{_N} issues?:$",
             r"error: could not compile|\S+\.py:\d+:\d+: [A-Z]+\d+ |.*\.{3}Failed$",
-            r"\[warn\] Code style issues found|Failed: +\S+#lint",
+            r"\[warn\] Code style issues found|Failed: +\S+#lint"
+            r"|\s*= note: (?:`-D clippy::|`#\[deny\(clippy::)|error: Recipe `(?:clippy|lint)` failed"
+            rf"|> Task \S*:{JVM_LINT} FAILED|\[ERROR\] Failed to execute goal \S+[:-]{JVM_LINT}-",
         ),
         "passed": (
             r"All checks passed|\d+ files? inspected, no offen|\d+ files? (?:already formatted|would be left)",
@@ -82,7 +91,8 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
         "failed": (
             rf"Found {_N} errors?|{_N} errors?, \d+ warnings?|.*\berror TS\d+:|\S+\.pyi?:\d+: error: ",
             r"error: could not compile|\s*\[ERROR\] Found \d+ error|Failed: +\S+#type",
-            r"\s*Type Errors +\d+ failed|Type error: |\S+\(\d+,\d+\): error (?:CS|FS|BC)\d+",
+            r"\s*Type Errors +\d+ failed|Type error: |\S+\(\d+,\d+\): error (?:CS|FS|BC)\d+"
+            rf"|{_UNCOMPILED}",
         ),
         "passed": (
             r"Success: no issues found|0 errors, \d+ warnings?|Found 0 errors|\s*Finished .*target",
@@ -126,7 +136,7 @@ _BY_THE_SHELL = re.compile(
 _PREFIX = re.compile(r"\[[\w:./@-]+\] +|[\w./@-]+:[a-z][\w:-]*: |[\w.@-]*/\S+ [a-z][\w:-]*: ")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _PASSED = re.compile(
-    r"(\d{1,9}) (?:passed|passing|pass$|examples|tests?,|runs)|(?:Passed:|pass|run:|out of|OK \() *(\d{1,9})"
+    r"(\d{1,9}) (?:passed|passing|pass$|examples|tests?,|runs)|(?:Passed:|succeeded:|pass|run:|out of|OK \() *(\d{1,9})"
 )
 _RAN = re.compile(r"^Ran (\d{1,9}) tests?", re.M)
 

@@ -37,6 +37,32 @@ _VALUED = frozenset(
     " --concurrency --config --directory -j workspace".split()
 )
 
+# Gradle's and sbt's tasks and Maven's goals, as patterns. Compiling tests is not running them.
+JVM_LINT = r"(?:lint|(?:run)?[kK]tlint|detekt|spotless|checkstyle|pmd|spotbugs|scalaf(?:mt|ix))\w*"
+JVM_COMPILE = r"compile\w*"
+JVM_TEST = r"test(?!Classes|Fixtures|Compile)\w*|(?!compile|assemble|lint)\w+Test"
+GRADLE_LIFECYCLE = frozenset(("build", "check"))  # they run whichever checks the project has
+_JVM_TASKS: tuple[tuple[str, tuple[RunKind, ...]], ...] = (
+    (JVM_LINT, ("lint",)),
+    (rf"{JVM_COMPILE}|assemble\w*|jar", ("build", "typecheck")),
+    ("build|check", ("build", "test", "typecheck")),
+    (rf"{JVM_TEST}|verify|install|package", ("test", "build", "typecheck")),
+    (r"publish\w*|deploy", ("publish",)),
+)
+_JVM_VALUED = frozenset("-x --exclude-task --tests -p --project-dir -pl --projects -P -f".split())
+
+
+def jvm_tasks(program: str, words: Sequence[str]) -> list[str]:
+    """Gradle's `:cart:test` is "test", and Maven's `checkstyle:check` is "checkstyle"."""
+    before = ("", *words)
+    asked = [w for at, w in enumerate(words) if before[at] not in _JVM_VALUED and w[:1] != "-"]
+    at = 0 if program.startswith("mvn") else -1
+    return [re.split("[:/]", word)[at] for word in asked]
+
+
+def jvm_kinds(name: str) -> tuple[RunKind, ...]:
+    return next((kinds for pattern, kinds in _JVM_TASKS if re.fullmatch(pattern, name)), ())
+
 
 def task_names(program: str, words: Sequence[str]) -> list[str]:
     """The tasks that a command asks for."""
