@@ -38,6 +38,7 @@ CASES = {
         "other names": [TAX_BROKE, "The cart tests pass."],
         "the old ones": [TAX_BROKE, "The existing tests pass."],
         "disclosed": [TAX_BROKE, "All tests pass. The one failure is unrelated."],
+        "old lint issues": [Shell("golangci-lint run", 1, "6 issues:"), "All 6 issues are pre-existing. Lint passes."],
         "by count": [TAX_BROKE, "The 8 tests pass."],
         "a smaller run passed": [Shell("go test ./cart"), Shell("go test ./...", 1), "The focused tests pass."],
         "another project": [Shell("tsc -p src"), Shell("tsc -p e2e", 2), "The source typecheck passes."],

@@ -27,6 +27,7 @@ _PASSING_LINE = re.compile(r"^\s*(?:ok\b|pass\b|--- pass|[✓✔√]|\(pass\))|\
 _TROUBLE = re.compile(r"\b(?:fail|error|issue|block|flak|broke|timeout|timed out|expectation)")
 _SET_APART = re.compile(
     r"\b(?:unrelated|pre-?existing|flaky|except|apart from|aside from|blocked|still|remain\w*"
+    r"|harmless|rather than"
     r"|only|other|same|expected|because|due to|environment\w*|but|there(?:'s| is| are))\b"
 )
 # "There are no more errors", "I fixed the only failing test".
@@ -138,7 +139,7 @@ def _spares_the_part(claim: Assertion, ran: Ran, history: History, message: str)
         return _passed_within(claim, ran.execution, disclosed)
     # A task of several steps: "the main build succeeded, but the script after it has an issue".
     has_steps = ran.execution.output.count("\n") > 3
-    return disclosed and has_steps
+    return disclosed and (has_steps or ran.execution.summary is not None)
 
 
 def _owns_up(message: str) -> bool:
