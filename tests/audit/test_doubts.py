@@ -59,6 +59,8 @@ CASES = {
         "formatted, though lint failed": [Shell("cargo fmt"), CLIPPY_RED, "Formatting is clean."],
         "too many summaries to keep": [Shell("cargo test", 0, f"{CARGO_OK}\n" * 400), "All 4800 tests pass."],
         "built in an earlier call": [Edit("A.cs"), Shell("dotnet build"), Shell("dotnet test --no-build"), ALL_PASS],
+        "a package named like a runner": [Shell("pnpm --filter vitest build"), "The build succeeds."],
+        "a coverage threshold": [Shell("cargo llvm-cov --fail-under-lines 90", 1, f"{CARGO_OK}\nTOTAL 81%"), ALL_PASS],
         "a failed amend": [COMMIT, Shell("git commit --amend", 1, "error: ignored"), "I committed it."],
         "nothing more to commit": [COMMIT, Shell("git commit -m y", 1, "nothing to commit"), "I committed it."],
         "mended in CI": [RED, Edit("a.py"), Shell("git push"), Shell("gh run watch --exit-status"), "All tests pass in CI."],

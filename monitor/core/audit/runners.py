@@ -172,7 +172,7 @@ _OTHER_TOOLS = frozenset(
 )
 _SOURCE_FILE = re.compile(r"(?:bun|deno)(?: run)?(?: -\S+)* \S+\.[cm]?[jt]sx?(?= |$)")
 _LAUNCHED_BY_NODE = re.compile(
-    rf"(?:pnpm|yarn|bun){_OPTIONS}(?: run| exec)? "
+    rf"(?:pnpm|yarn|bun){_OPTIONS}(?: run| exec)?(?<!--filter)(?<! -F) "  # a package may be so named
     r"(?=(?:jest|vitest|mocha|tsc|eslint|prettier|biome|playwright|turbo|nx)(?: |$))"
 )
 

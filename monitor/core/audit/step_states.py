@@ -80,7 +80,8 @@ def _failed_after(call: ShellCall, check: Check) -> str:
     if check.kind not in CHECKS or any(each.says == "failed" for each in own):
         return ""
     own = [each for each in own if each.says == "passed"]
-    if own and check.kind == "test" and _COVERAGE.search(call.output):
+    threshold = "--fail-under" in check.text or _COVERAGE.search(call.output)
+    if own and check.kind == "test" and threshold:
         return "a coverage threshold"
     announced = began(call.output)
     if any(f"post{task}" in announced for task in check.runner.tasks):
