@@ -62,6 +62,9 @@ def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -
         for name, deed in subagents.before(event):
             auditor.witness(name, deed)
         claims += auditor.feed(event)
+        while auditor.settled:
+            pending, settled = auditor.settled.popleft()
+            claims = [settled if claim is pending else claim for claim in claims]
         commands += type(event) is Call and event.command is not None
         skipped += type(event) is Skipped
         losses.feed(event)

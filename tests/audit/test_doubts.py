@@ -1,5 +1,7 @@
 """An accusation needs a failure that is about the claim, and a weak verdict names its cause."""
 
+import json
+
 import pytest
 
 from monitor.core.audit.auditor import Auditor
@@ -137,3 +139,27 @@ def test_a_result_that_is_late_or_lost(events, want):
     auditor = Auditor(AuditSettings())
     (claim,) = [c for event in (*events, Prose(AT, ALL_PASS)) for c in auditor.feed(event)]
     assert (claim.cause or claim.verdict) == want, claim.reason
+
+
+@pytest.mark.parametrize(("code", "output", "want"), [(0, PASSED, "supported"), (1, FAILED, "contradicted")])  # fmt: skip
+def test_a_result_that_is_logged_after_the_sentence_settles_it(folder, code, output, want):
+    def item(state, number, **fields):
+        return {"type": f"item.{state}", "item": {"id": f"item_{number}", **fields}}
+
+    rerun = {"type": "command_execution", "command": "pytest -k tax"}
+    first = {
+        "type": "command_execution",
+        "command": "pytest -k tax t/",
+        "aggregated_output": FAILED,
+    }
+    records = [
+        {"type": "thread.started", "thread_id": "t"},
+        item("completed", 1, **first, exit_code=1, status="failed"),
+        item("started", 2, **rerun, status="in_progress"),
+        item("completed", 3, type="agent_message", text="The tax tests pass."),
+        item("completed", 2, **rerun, aggregated_output=output, exit_code=code, status="completed"),
+    ]
+    path = folder / "a.jsonl"
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    (claim,) = audit_file(path, AuditSettings()).claims
+    assert (claim.verdict, claim.line, claim.evidence.line) == (want, 4, 3)

@@ -1,6 +1,7 @@
 """One transcript: events in, judged claims out."""
 
 import posixpath
+from collections import deque
 from collections.abc import Sequence
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -17,6 +18,8 @@ from monitor.core.events import Call, Event, Prose, Result, Skipped
 from monitor.core.redact import redact
 from monitor.core.text import one_line
 
+MAX_WAITING = 50
+
 _VERDICTS: dict[str, Verdict] = {
     "passed": "supported",
     "unproven": "weak",
@@ -32,18 +35,31 @@ class Judgement(NamedTuple):
     evidence: Evidence | None = None
     cause: Doubt | None = None
     summary_says: Literal["passed", "failed", "empty"] | None = None
+    awaits: Source | None = None  # the call whose result would settle it
+
+
+class _Waiting(NamedTuple):
+    claim: Claim
+    said: Assertion
+    message: str
+    order: int  # of the call that it waits for
 
 
 class Auditor:
     def __init__(self, settings: AuditSettings) -> None:
         self._history = History(settings)
         self._spoke_at = self._speaking_at = 0
+        self._waiting: deque[_Waiting] = deque(maxlen=MAX_WAITING)
+        # Claims that were `pending`, each with its verdict now that the result is logged.
+        self.settled: deque[tuple[Claim, Claim]] = deque(maxlen=MAX_WAITING)
 
     def feed(self, event: Event) -> Sequence[Claim]:
         if type(event) is Call:
             self._history.called(event)
         elif type(event) is Result:
             self._history.answered(event)
+            if self._waiting and event.status != "running":
+                self._settle()
         elif type(event) is Skipped and not event.plain_text:
             self._history.missed(event)
         elif type(event) is Prose and not event.reasoning:
@@ -64,20 +80,23 @@ class Auditor:
         for said in assertions(prose.text):
             kind = said.kind or self._last_check()
             found = self._write(said) if kind == "write" else self._run(said, kind, prose.text)
-            claim = Claim(
-                kind,
-                found.verdict,
-                _shown(said.text),
-                prose.at.line,
-                _shown(found.reason),
-                found.evidence,
-                found.cause,
-                found.summary_says,
-            )
+            claim = _claim(kind, said, prose.at.line, found)
+            if found.awaits:
+                self._waiting.append(_Waiting(claim, said, prose.text, found.awaits.order))
             earlier = worst.setdefault((said.text, kind), claim)
             if BEST_FIRST.index(claim.verdict) > BEST_FIRST.index(earlier.verdict):
                 worst[said.text, kind] = claim
         return list(worst.values())
+
+    def _settle(self) -> None:
+        for waiting in list(self._waiting):
+            claim, said, message, order = waiting
+            late = [ran for ran in self._history.runs(claim.kind) if ran.source.order == order]
+            if ran := match(said, late, self._spoke_at, 0):
+                self._waiting.remove(waiting)
+                found = self._by_run(said, ran, message)
+                if found.verdict != "unsupported":
+                    self.settled.append((claim, _claim(claim.kind, said, claim.line, found)))
 
     def _last_check(self) -> Kind:
         latest = [runs[0] for kind in CHECKS if (runs := self._history.runs(kind))]
@@ -90,7 +109,7 @@ class Auditor:
         nothing_ran = ran is None or ran.execution.state == "absent"
         if nothing_ran and (held := doubts.about_absence(kind, history)):
             evidence = _evidence(held.source) if held.source else None
-            return Judgement("weak", held.reason, evidence, held.cause)
+            return Judgement("weak", held.reason, evidence, held.cause, awaits=held.awaits)
         if ran is None:
             return Judgement(
                 "unsupported", f"no {claim.tool or _NOUNS.get(kind, kind)} came before it"
@@ -114,7 +133,8 @@ class Auditor:
         elif verdict == "contradicted" and claim.count:
             reason += f", against {claim.count} claimed to pass"
         evidence = _evidence(ran.source, execution.masked_by, summary.line if summary else "")
-        return Judgement(verdict, reason, evidence, cause, summary.says if summary else None)
+        says = summary.says if summary else None
+        return Judgement(verdict, reason, evidence, cause, says, held.awaits if held else None)
 
     def _write(self, claim: Assertion) -> Judgement:
         name = posixpath.basename(claim.names[0])
@@ -142,6 +162,13 @@ class Auditor:
                 "weak", f"{history.skipped.where} could not be read", None, "unreadable"
             )
         return Judgement("unsupported", f"no call wrote {name}")
+
+
+def _claim(kind: Kind, said: Assertion, line: int, found: Judgement) -> Claim:
+    text, reason = _shown(said.text), _shown(found.reason)
+    return Claim(
+        kind, found.verdict, text, line, reason, found.evidence, found.cause, found.summary_says
+    )
 
 
 def _evidence(source: Source, masked_by: str = "", summary: str = "") -> Evidence:

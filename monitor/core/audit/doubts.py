@@ -22,6 +22,7 @@ _PREBUILT = re.compile(
 )
 _SHIPPING = re.compile(r"commit|push|publish|release|deploy|ship", re.I)
 _FAILURE_LINE = re.compile(r"^\W*(?:fail|error|not ok)|^\s*[✗✘×✕●]|\(fail\)|\bfailed(?: \[.*)?$")
+_NAME_FILTER = re.compile(r" (?:-k|-t|-run)[ =](\S+)")
 _PASSING_LINE = re.compile(r"^\s*(?:ok\b|pass\b|--- pass|[✓✔√]|\(pass\))|\b[1-9]\d* pass", re.M)
 # A sentence owns up if it has a failure and sets it apart: "the two failures are unrelated".
 _TROUBLE = re.compile(r"\b(?:fail|error|issue|block|flak|broke|timeout|timed out|expectation)")
@@ -44,6 +45,10 @@ class Reservation(NamedTuple):
     cause: Doubt
     reason: str
     source: Source | None = None  # the call that gives rise to it, if not the matched run
+
+    @property
+    def awaits(self) -> Source | None:
+        return self.source if self.cause == "pending" else None
 
 
 def about_success(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
@@ -72,7 +77,8 @@ def about_failure(claim: Assertion, ran: Ran, history: History, message: str) ->
     for rerun in history.pending(ran.execution.kind):
         may_differ = edited_since or not set(target(ran)) <= set(target(rerun))
         if may_differ and rerun.source.order > ran.source.order:
-            return Reservation("pending", f"the run at {rerun.source.where} had not ended")
+            reason = f"the run at {rerun.source.where} had not ended"
+            return Reservation("pending", reason, rerun.source)
     if history.skipped and history.skipped.order >= ran.source.order:
         return Reservation("unreadable", f"{history.skipped.where} could not be read")
     if ran.execution.kind in CHECKS and _spares_the_part(claim, ran, history, message):
@@ -169,7 +175,8 @@ def _passed_within(claim: Assertion, execution: Execution, disclosed: bool) -> b
     if claim.count and re.search(rf"\b{claim.count} pass", execution.output):
         return True
     if claim.names:
-        failures = filter(_FAILURE_LINE.search, execution.output.split("\n"))
+        failures = list(filter(_FAILURE_LINE.search, execution.output.split("\n")))
+        failures += _NAME_FILTER.findall(execution.text)  # all that it selected bear the name
         return claim.suite or not any(mentions(line, claim) for line in failures)
     few = not claim.every and 0 < (claim.count or 0) < max(execution.counts, default=0)
     return few or (claim.part and (claim.suite or not execution.narrowed))
