@@ -45,6 +45,9 @@ CASES = {
         "a smaller run passed": [Shell("go test ./cart"), Shell("go test ./...", 1), "The focused tests pass."],
         "another project": [Shell("tsc -p src"), Shell("tsc -p e2e", 2), "The source typecheck passes."],
     },
+    "unclear": {
+        "build or vet": [Shell("go build ./... && go vet ./...", 1, "# shop\n./a.go:3:2: wrong format"), "The build succeeds."],
+    },
     "opaque": {
         "a script": [Shell("python seed.py", 0, "12 rows"), ALL_PASS],
         "a program": [Shell("./bin/gate"), "Lint passes."],

@@ -181,9 +181,13 @@ def _echoed_status(call: ShellCall, check: Check) -> int | None:
 
 
 def _shares_blame(call: ShellCall, check: Check) -> bool:
-    """In `tsc -p a && tsc -p b` the errors may be either's, and the last one takes them."""
+    """In `tsc -p a && tsc -p b` the errors may be either's, and the last one takes them.
+
+    `go vet` words its findings as the compiler does, so the same goes for a build before it.
+    """
     later = [each for each in call.checks if each.index > check.index]
-    if not any(each.summaries is check.summaries for each in later):
+    vetted = check.kind == "build" and any(each.text.startswith("go vet") for each in later)
+    if not (vetted or any(each.summaries is check.summaries for each in later)):
         return False
     may_have_passed = check.kind != "test" or check.summaries[0].says == "passed"
     return check.kind in CHECKS and call.proven[check.index].own and may_have_passed
