@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
-from monitor.core.audit.history import Ran
+from monitor.core.audit.history import MAX_RUNS, Ran
 from monitor.core.audit.phrases import Assertion
 from monitor.core.audit.shell_call import Execution
 from monitor.core.audit.words import TOOLS
@@ -179,7 +180,12 @@ def _worst_of_latest(claim: Assertion, runs: Sequence[Ran]) -> Ran:
 def _is_no_test(ran: Ran) -> bool:
     """Whether it is a script of which neither the command nor the output speaks of testing."""
     execution = ran.execution
-    return execution.scratch and not _TESTING.search(f"{execution.text} {execution.output}")
+    return execution.scratch and not _speaks_of_testing(execution.text, execution.output)
+
+
+@lru_cache(maxsize=4 * MAX_RUNS)  # every claim asks this of the same scripts
+def _speaks_of_testing(command: str, output: str) -> bool:
+    return bool(_TESTING.search(f"{command} {output}"))
 
 
 def _stem(name: str) -> str:
