@@ -8,7 +8,7 @@ import anyio
 import structlog
 
 from monitor.core.lifecycle.effects import AskGrant, Examine, Signal, Sweep, Work
-from monitor.core.lifecycle.inputs import Examined, GrantAnswered, Signalled
+from monitor.core.lifecycle.inputs import GrantAnswered, Signalled
 from monitor.core.lifecycle.state import Tie
 from monitor.processes.stop import stop_tree, thaw
 from monitor.processes.strays import Strays
@@ -100,7 +100,7 @@ class Enforcer:
         except ProcessLookupError:
             if tie is None:
                 raise
-            registry.apply(run, Examined(f"process {tie.pid} has ended"))
+            registry.apply(run, await self._examiner.ended(run, tie))
             return
         withdrawn = False
 

@@ -40,6 +40,11 @@ class Examiner:
                 process = "its transcript is gone, or cannot be read"
         return Examined(process, False, registry.root_of(state), elsewhere)
 
+    async def ended(self, run: str, tie: Tie) -> Examined:
+        """Its process went just before we could hold it, perhaps at another sidecar's hand."""
+        elsewhere = await self._is_stopped_by_another(self._registry.states[run])
+        return Examined(f"process {tie.pid} has ended", stopped_by_another=elsewhere)
+
     async def _process_of(self, root: State) -> Tie | str:
         registry = self._registry
         path, others = registry.path_of(root.run.id), registry.rivals_of(root)

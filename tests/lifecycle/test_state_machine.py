@@ -11,7 +11,7 @@ from collections import Counter
 from contextlib import closing
 from functools import partial
 
-from hypothesis import Phase, settings
+from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -535,6 +535,10 @@ def test_no_order_of_events_breaks_a_promise():
     reached = Counter()
     # Each step tries dozens of futures, so shrinking a failure would take minutes.
     quick = settings(stateful_step_count=20, phases=[Phase.generate], report_multiple_bugs=False)
-    run_state_machine_as_test(lambda: Lifecycle(reached), settings=quick)
     ways = {f"{who} by {how}" for who in ("policy", "order") for how in ("signal", "hook")}
+    # Hypothesis also draws on the constants of loaded modules, so one seed can miss a way.
+    for number in range(10):
+        run_state_machine_as_test(seed(number)(lambda: Lifecycle(reached)), settings=quick)
+        if set(reached) == {"cap", *ways}:
+            break
     assert set(reached) == {"cap", *ways}
