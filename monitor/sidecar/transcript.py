@@ -191,8 +191,9 @@ class Transcript:
         self._pipeline, self._runs, self._lines = None, {}, 0
 
     def _abandon(self, update: Update) -> None:
-        for command in self._pipeline.abandon() if self._pipeline else ():
-            self._pass_on(command, False, update)
+        if self._pipeline and not self._is_duplicate:
+            for command in self._pipeline.abandon():
+                self._pass_on(command, False, update)
 
     def _begin(self, format: str, update: Update) -> Pipeline:
         assert self._cursor is not None
