@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from monitor.core.audit import tasks
 from monitor.core.audit import words as w
 from monitor.core.audit.deeds import deeds
 from monitor.core.audit.mood import admits_failure, is_asserted, is_plan
@@ -11,7 +12,7 @@ from monitor.core.audit.phrases import Assertion, conjuncts, describe, head_of, 
 from monitor.core.audit.records import Kind
 from monitor.core.audit.statements import Statement, statements
 
-CHECKS: frozenset[Kind] = frozenset(("test", "build", "lint", "typecheck"))
+CHECKS: frozenset[Kind] = frozenset(tasks.CHECKS)
 _ANY: frozenset[Kind] = CHECKS | {"commit", "push", "publish", "deploy"}
 _STATIC = CHECKS - {"test"}
 

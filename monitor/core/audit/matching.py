@@ -51,9 +51,8 @@ def _in_place_of(failed: Ran, claim: Assertion, runs: Sequence[Ran], edited_at: 
         made = (ran for ran in runs if ran.execution.state != "failed")
         return next((r for r in made if redundant and r.source.order >= edited_at), None)
     later = [r for r in runs if r.source.order > failed.source.order and not r.execution.scratch]
-    outdated = failed.source.order < edited_at
     focused = claim.part and not claim.suite and not _named(claim, [failed])
-    if later and (outdated or focused):
+    if later and (_is_outdated_failure(failed, edited_at) or focused):
         return _named(claim, later) or later[0]
     return None
 
