@@ -8,10 +8,12 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.store.sidecars import running
 from monitor.store.store import Store
 
 TURNWATCH = [sys.executable, "-m", "monitor"]
@@ -95,10 +97,13 @@ class Server:
     def wait_until_ready(self, seconds=40):
         eventually(lambda: self.logged("ready") or self.process.poll() is not None, seconds)
         assert self.logged("ready"), self.logs
-        self.link = self.logged("ready")[0]["link"]
-        self.url, _, self.token = self.link.partition("/?token=")
-        self.url, self.token = self.url.rstrip("/"), self.token or self._env.get("TURNWATCH_TOKEN")
+        self.url = self.logged("ready")[0]["link"].rstrip("/")
+        self.token = self._env.get("TURNWATCH_TOKEN") or self._made_token()
+        self.link = f"{self.url}/?token={self.token}"
         self.http = httpx.Client(base_url=self.url, timeout=30)
+
+    def _made_token(self):
+        return Path(self.logged("ready")[0]["token_from"]).read_text()
 
     @property
     def faults(self):
@@ -143,6 +148,10 @@ class Sidecar(Server):
     def __init__(self, state, *arguments, **options):
         self.state = state
         super().__init__("watch", "--state", state, *arguments, **options)
+
+    def _made_token(self):
+        """None if the state folder is out of sight, as in another mount namespace."""
+        return {each.url: each.token for each in running(Path(self.state))}.get(self.url)
 
     def has_read(self, turns):
         eventually(lambda: self.metric("turns_total") >= turns)

@@ -23,6 +23,7 @@ JOBS = {
     },
     "Act on a run": {
         "status": "List a sidecar's runs, worst first.",
+        "link": "Print the link to a sidecar's page.",
         "spare": "Leave a run alone for good.",
         "extend": "Give a run more turns.",
         "stop": "Stop a run now.",

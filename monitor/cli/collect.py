@@ -11,7 +11,8 @@ import anyio
 import structlog
 import typer
 
-from monitor.cli.logs import configure_logs
+from monitor.cli.link import link_fields
+from monitor.cli.logs import configure_logs, may_show_secrets
 from monitor.cli.options import new_app
 from monitor.core.durations import parse_age
 from monitor.core.errors import UsageError
@@ -92,9 +93,11 @@ async def _collect(url: str, address: str, keep: float) -> None:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             async with running as routes, served(routes, listener, IDLE_SECONDS):
                 log.info("collecting", database=database.name)
-                if sidecars.is_ours:
+                if sidecars.file and may_show_secrets(sys.stderr):
                     log.info("for TURNWATCH_COLLECTOR_TOKEN", sidecar_token=sidecars.value)
-                query = f"?token={operator.value}" if operator.is_ours else ""
-                log.info("ready", link=f"{url_of(listener)}/{query}")
+                elif sidecars.file:
+                    log.info("for TURNWATCH_COLLECTOR_TOKEN", token_from=str(sidecars.file))
+                made = operator.value if operator.file else None
+                log.info("ready", **link_fields(url_of(listener), made, str(operator.file)))
                 await anext(signals)
                 log.info("shutting down")

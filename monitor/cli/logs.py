@@ -9,17 +9,22 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TextIO
 
 import structlog
 from structlog.typing import EventDict
 
 from monitor.core.text import one_line
 
-# The link to the page, and a token that a collector made, are meant to be shown.
-_VERBATIM = ("link", "sidecar_token", "public_key", "exception")
+# These are meant to be shown. They hold a token only where `may_show_secrets` allows it.
+_VERBATIM = ("link", "token_from", "sidecar_token", "public_key", "exception")
 MOST_WAITING = 10_000
 FLUSH_SECONDS = 2
+
+
+def may_show_secrets(stream: TextIO) -> bool:
+    """Whether only a person reads it. Some CI services give a job a terminal, and record it."""
+    return stream.isatty() and not os.environ.get("CI")
 
 
 def configure_logs(level: int = logging.INFO) -> "Stderr":

@@ -13,7 +13,7 @@ OPERATOR_VARIABLE = "TURNWATCH_TOKEN"
 
 class Token(NamedTuple):
     value: str
-    is_ours: bool  # made here, and so shown; the user's own is on no disk or log
+    file: Path | None  # where one that was made here is kept; the user's own is on no disk or log
 
 
 def tokens(file: Path | None) -> tuple[Token, Token]:
@@ -31,11 +31,11 @@ def _token(variable: str, file: Path | None, suffix: str) -> Token:
     if given := os.environ.get(variable, "").strip():
         if not (given.isascii() and given.isprintable()):
             raise UsageError(f"{variable} must be printable ASCII, to fit in a header")
-        return Token(given, is_ours=False)
+        return Token(given, None)
     if file is None:
         raise UsageError(f"with PostgreSQL, set {variable} to the same secret for every replica")
     path = file.with_name(f"{file.name}.{suffix}")
     with clear_file_errors(file.parent):
         if not (kept := kept_secret(path)):
             raise UsageError(f"{path} is empty: remove it, and a new token is made")
-    return Token(kept, is_ours=True)
+    return Token(kept, path)

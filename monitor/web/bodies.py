@@ -1,8 +1,7 @@
 """Bodies in and out."""
 
-import gzip
-import io
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -14,6 +13,7 @@ from monitor.core.formats.parsing import parse
 from monitor.web.page import PRIVATE
 
 MAX_BODY = 16 * 2**20
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 async def read_body(request: Request) -> bytes:
@@ -30,14 +30,14 @@ def inflated(body: bytes, content_encoding: str) -> bytes:
     packing = content_encoding.strip().lower()
     if packing in ("", "identity"):
         return body
-    if packing != "gzip":
-        raise HTTPException(415, "the body may be compressed with gzip only")
-    try:
-        with gzip.open(io.BytesIO(body)) as file:
-            body = file.read(MAX_BODY + 1)
-    except (OSError, EOFError, zlib.error):
-        raise HTTPException(400, "the body's gzip data is damaged") from None
+    if packing not in ("gzip", "deflate"):
+        raise HTTPException(415, "the body may be compressed with gzip or deflate only")
+    unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
+    with suppress(zlib.error):
+        body = unpacker.decompress(body, MAX_BODY + 1)
     _check_size(len(body))
+    if not unpacker.eof or unpacker.unused_data:
+        raise HTTPException(400, f"the body's {packing} data is damaged")
     return body
 
 

@@ -19,6 +19,7 @@ from monitor.web.guard import allowed_hosts, check_site
 MAX_WAITING = 8  # requests, each of which holds its body in memory
 READ_SECONDS = 10
 RETRY_SECONDS = 2
+NEVER_SENT_AGAIN = (400, 413, 415)
 
 
 class Traces:
@@ -39,6 +40,8 @@ class Traces:
                 raise HTTPException(415, f"send {' or '.join(ENCODINGS)}")
             return Response(await self._take(request, encoding), media_type=media)
         except HTTPException as refusal:
+            if refusal.status_code in NEVER_SENT_AGAIN:
+                self._service.note_lost_spans(refusal.detail)
             headers = {"retry-after": str(RETRY_SECONDS)} if refusal.status_code == 503 else {}
             body = encoding.failure(one_line(refusal.detail, 500))
             return Response(body, refusal.status_code, headers, media)
@@ -68,8 +71,11 @@ class Traces:
             raise HTTPException(413, str(error)) from None
         except (ValueError, msgspec.ValidationError, RecursionError) as error:
             raise HTTPException(400, f"the body is no OTLP request: {error}") from None
-        except (StoreError, OSError) as error:
+        except (StoreError, OSError) as error:  # it outlasts an exporter's few retries
+            self._service.note_lost_spans(str(error))
             raise HTTPException(503, str(error)) from None
         finally:
             self._waiting -= 1
+        if taken.rejected:
+            self._service.note_lost_spans(taken.why)
         return encoding.response(taken.rejected, taken.why)

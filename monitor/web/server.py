@@ -24,10 +24,9 @@ class Site:
     def __init__(self, listener: socket.socket) -> None:
         self.listener = listener
         self.url = url_of(listener)
-        supplied = os.environ.get("TURNWATCH_TOKEN")
+        supplied = os.environ.get("TURNWATCH_TOKEN", "").strip()
         self.token = supplied or secrets.token_urlsafe(24)
         self.shown_token = None if supplied else self.token  # the user's own is on no disk or log
-        self.link = f"{self.url}/" if supplied else f"{self.url}/?token={self.token}"
 
 
 def url_of(listener: socket.socket) -> str:

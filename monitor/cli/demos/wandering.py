@@ -13,8 +13,10 @@ from typing import Any
 
 from monitor.cli.demos.receiver import receiving
 from monitor.cli.demos.stage import TURNWATCH, environment, say, turnwatch
+from monitor.cli.link import link_command, link_fields
 from monitor.core.errors import TurnwatchError
 from monitor.files.policies import policy_path
+from monitor.store.sidecars import running
 
 GRACE_SECONDS = 4
 PATIENCE_SECONDS = 90
@@ -78,11 +80,13 @@ def _sidecar(folder: Path, webhook: str) -> Iterator[None]:
         assert sidecar.stderr
         said = ""
         for said in sidecar.stderr:
-            if said.startswith("{") and (link := json.loads(said).get("link")):
-                say(f"The page, while this runs: {link}")
+            if said.startswith("{") and json.loads(said)["event"] == "ready":
                 break
         else:
             raise TurnwatchError(f"the demo's sidecar did not start: {said}")
+        (ours,) = running(folder / "state")
+        link = link_fields(ours.url, ours.token, link_command(folder / "state"), sys.stdout)
+        say(f"The page, while this runs: {', with the token from '.join(link.values())}")
         yield
 
 

@@ -46,7 +46,7 @@ function showDisconnected(failure) {
   showTrouble([
     locked && tokenWasTyped ? "That is not the sidecar's token." : failure.message,
     heardAt && `What is shown is out of date: it is from ${heardAt.toLocaleTimeString("en-GB")}.`,
-    locked ? "Paste the token, or the link that the sidecar showed at its start." : "This page keeps trying.",
+    locked ? "Paste the token, or the link that `turnwatch link` prints." : "This page keeps trying.",
   ]);
 }
 
