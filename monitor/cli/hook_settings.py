@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -155,8 +156,13 @@ def save(path: Path, text: str) -> None:
     try:
         if path.exists() and b"\r\n" in path.read_bytes():
             text = text.replace("\n", "\r\n")
+        added = list(takewhile(lambda each: not each.exists(), (path, *path.parents)))
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, [text.encode(errors="backslashreplace")], new_mode=0o644)
+        if added and os.geteuid() == 0:  # the agent must be able to change its own settings
+            folder = added[-1].parent.stat()
+            for each in added:
+                os.lchown(each, folder.st_uid, folder.st_gid)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 

@@ -1,22 +1,27 @@
 """Writing a file so that an interruption leaves the old one or the new one, never a part."""
 
 import os
-import shutil
+import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 
 def write_whole(path: Path, chunks: Iterable[bytes], new_mode: int = 0o666) -> None:
-    """A file that is replaced keeps its mode, and its draft is never more widely readable."""
-    mode = path.stat().st_mode & 0o777 if path.exists() else new_mode
+    """A replaced file keeps its mode and owner, and its draft is never more widely readable."""
+    old = path.stat() if path.exists() else None
+    mode = stat.S_IMODE(old.st_mode) if old else new_mode
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+        draft.unlink(missing_ok=True)  # so that a link left at this name is not followed
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            if old:
+                with suppress(OSError):  # only root may give a file away
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                os.fchmod(file.fileno(), mode)
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
