@@ -1,10 +1,13 @@
 """One transcript, from its bytes to what the registry and the ledger are told. For threads."""
 
 import math
+import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -14,6 +17,7 @@ from monitor.core.audit.records import Claim
 from monitor.core.errors import StoreError
 from monitor.core.events import Event, Origin, Rewind, Skipped
 from monitor.core.findings import Finding
+from monitor.core.formats.translator import FATAL, MAY_DECODE
 from monitor.core.pipeline import Pipeline
 from monitor.core.policy.schema import Policy
 from monitor.core.records import AboutRun
@@ -73,7 +77,7 @@ class Transcript:
         self._runs = OpenRuns(follower.path, identify)
         self._lanes: dict[str, Retelling] = {}
         self._cursor: Cursor | None = None
-        self._fatal: frozenset[int] = frozenset()
+        self._fatal: frozenset[tuple[str, int]] = frozenset()
         self._update = Update()  # what a read that fails has given goes out with the next
         self._portions: deque[Update] = deque()
         self._began = 0.0  # its latest read, by the monotonic clock
@@ -122,16 +126,17 @@ class Transcript:
         follower = self._follower
         self._began = update.began = time.monotonic()
         self._adopt(policies)
-        cursor = self._cursor = self._cursor or self._recall(update)
-        if 0 in self._fatal:
-            raise OSError("reading it ended an earlier sidecar")
-        with self._marker.reading(follower.path, cursor.generation) as at_line:
-            polled_at, batch = time.time(), follower.poll()
+        self._cursor = self._cursor or self._recall(update)
+        with self._marker.reading(follower.path) as mark:
+            may_read, context = partial(self._may_read, mark), copy_context()
+            context.run(MAY_DECODE.set, may_read)
+            polled_at, batch = time.time(), context.run(follower.poll)
+            mark("", 0)
             if batch.restarted or batch.gone:
                 self._start_over(batch, update)
             was_whole, self._is_whole = self._is_whole, False
             try:
-                self._feed(batch, update, at_line)
+                self._feed(batch, update, partial(may_read, follower.opening))
             except StoreError:
                 follower.read_again()  # or the rest of the batch would be lost
                 raise
@@ -140,11 +145,17 @@ class Transcript:
         self._save(update)
         self._read_at = self._read_at if batch.more else polled_at
 
+    def _may_read(self, mark: Callable[[str, int], None], opening: str, line: int) -> bool:
+        """Whether this record has ended no earlier sidecar. If so, a death now is blamed on it."""
+        is_fatal = (opening, line) in self._fatal
+        mark(opening, 0 if is_fatal else line)
+        return not is_fatal
+
     def _recall(self, update: Update) -> Cursor:
         path = self._follower.path
         with self._database.reader() as store:
             known = store.cursors.get(path)
-            self._fatal = store.cursors.fatal_lines(path, known.generation if known else 0)
+            self._fatal = store.cursors.fatal_records(path)
         opened = self._snapshots.open(path, known) if self._snapshots and known else None
         cursor, update.rewritten = known or Cursor(), known is not None
         self._seen = cursor.lines if self._not_before is None else 0
@@ -229,14 +240,15 @@ class Transcript:
         if self._cursor != Cursor() and (
             self._replaced or opening != self._cursor.opening or self._is_another_attempt()
         ):
-            cursor, self._fatal = Cursor("", opening, cursor.generation + 1), frozenset()
+            cursor = Cursor("", opening, cursor.generation + 1)
             self._seen = 0
         self._cursor, self._replaced = cursor, False
         self._session, self._is_duplicate = None, False
         self._liveness = Liveness(self._not_before, self._seen)
         self._subagents = SubagentWork(path, format)
         update.news.append(cursor)
-        return Pipeline(str(path), format, self._policies, generation=cursor.generation)
+        generation, real = cursor.generation, os.path.realpath(path)
+        return Pipeline(str(path), format, self._policies, generation=generation, real_path=real)
 
     def _is_another_attempt(self) -> bool:
         """A document that opens as before, but was written anew while nobody followed it."""
@@ -244,7 +256,7 @@ class Transcript:
             return False
         return crosscheck(self._database.folder, self._follower.path).is_begun_anew
 
-    def _feed(self, batch: Batch, update: Update, at_line: Callable[[int], None]) -> None:
+    def _feed(self, batch: Batch, update: Update, may_read: Callable[[int], bool]) -> None:
         if (format := self._follower.format) is None or not batch.events:
             return
         pipeline = self._pipeline = self._pipeline or self._begin(format.name, update)
@@ -261,7 +273,7 @@ class Transcript:
         before = pipeline.open_runs(rewound)
         for event in batch.events:
             at, lane = event.at, self._lanes.get(event.at.lane)
-            at_line(at.line)
+            taken = event if may_read(at.line) else Skipped(Origin(at.line), FATAL)
             self._lines = max(self._lines, at.line)
             written = min(at.time or self._follower.modified, now)
             live = (
@@ -273,7 +285,7 @@ class Transcript:
                 live = lane.is_live(at, live)
             pipeline.witness(self._subagents.before(event))
             billed = _dollars(pipeline.run_of(at))
-            findings = self._find(pipeline, event, update)
+            findings = self._find(pipeline, taken, update)
             if lane:
                 findings = lane.sift(at, findings)
             elif live and self._liveness.arriving and self._were_chained_elsewhere(findings):
@@ -309,16 +321,15 @@ class Transcript:
         return False
 
     def _find(self, pipeline: Pipeline, event: Event, update: Update) -> list[Finding]:
-        if event.at.line not in self._fatal:
-            try:
-                findings = pipeline.feed(event)
-                if self._snapshots and not event.at.lane:
-                    self._timelines.feed(event, pipeline.run_of(event.at))
-                return findings
-            except Exception:  # one bad transcript harms no other
-                update.faults += 1
-                log.exception("a record was skipped", path=self._follower.path, line=event.at.line)
-        return pipeline.feed(Skipped(Origin(event.at.line), "it crashed the sidecar"))
+        try:
+            findings = pipeline.feed(event)
+            if self._snapshots and not event.at.lane:
+                self._timelines.feed(event, pipeline.run_of(event.at))
+            return findings
+        except Exception:  # one bad transcript harms no other
+            update.faults += 1
+            log.exception("a record was skipped", path=self._follower.path, line=event.at.line)
+        return pipeline.feed(Skipped(Origin(event.at.line), FATAL))
 
     def _report(self, batch: Batch, update: Update) -> None:
         assert self._cursor is not None

@@ -24,11 +24,11 @@ class Cursors:
             generation INTEGER NOT NULL,
             lines INTEGER NOT NULL
         ) WITHOUT ROWID;
-        CREATE TABLE IF NOT EXISTS fatal_lines (
+        CREATE TABLE IF NOT EXISTS fatal_records (
             path BLOB NOT NULL,
-            generation INTEGER NOT NULL,
+            opening TEXT NOT NULL,
             line INTEGER NOT NULL,
-            PRIMARY KEY (path, generation, line)
+            PRIMARY KEY (path, opening, line)
         ) WITHOUT ROWID;
     """
 
@@ -56,19 +56,19 @@ class Cursors:
         return [Path(os.fsdecode(path)) for (path,) in self._db.execute("SELECT path FROM cursors")]
 
     def delete(self, path: Path) -> None:
-        for table in ("cursors", "fatal_lines"):
+        for table in ("cursors", "fatal_records"):
             self._db.execute(f"DELETE FROM {table} WHERE path = ?", (os.fsencode(path),))
 
-    def mark_fatal(self, path: Path, generation: int, line: int) -> None:
-        """This line crashed the sidecar; line 0 stands for the whole file."""
+    def mark_fatal(self, path: Path, opening: str, line: int) -> None:
+        """Record that this line, of the transcript with this opening, ended the sidecar."""
         self._db.execute(
-            "INSERT OR IGNORE INTO fatal_lines VALUES (?, ?, ?)",
-            (os.fsencode(path), generation, line),
+            "INSERT OR IGNORE INTO fatal_records VALUES (?, ?, ?)",
+            (os.fsencode(path), opening, line),
         )
 
-    def fatal_lines(self, path: Path, generation: int) -> frozenset[int]:
+    def fatal_records(self, path: Path) -> frozenset[tuple[str, int]]:
+        """Return the opening and the line of each record at this path that ended the sidecar."""
         rows = self._db.execute(
-            "SELECT line FROM fatal_lines WHERE path = ? AND generation = ?",
-            (os.fsencode(path), generation),
+            "SELECT opening, line FROM fatal_records WHERE path = ?", (os.fsencode(path),)
         )
-        return frozenset(line for (line,) in rows)
+        return frozenset((opening, line) for opening, line in rows)

@@ -3,9 +3,11 @@
 import os
 import random
 import signal
+import sqlite3
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import psutil
 import pytest
@@ -95,25 +97,79 @@ def test_what_a_dead_sidecar_froze_is_thawed(watch, agent, folder, state):
     assert not is_frozen(frozen)
 
 
-CRASHING = """
-import os, monitor.core.commands as commands
-parse = commands.parse
-commands.parse = lambda text: os.abort() if text == "poison" else parse(text)
+DYING = """
+import signal, monitor.{module} as module
+original = module.{function}
+def dying(*arguments):
+    if {word!r} in repr(arguments):
+        signal.raise_signal(signal.{death.name})
+    return original(*arguments)
+module.{function} = dying
 """
+STEPS = (Shell("before"), Shell("poison"), Shell("after"))
 
 
-def test_a_record_that_crashed_the_sidecar_is_skipped_on_restart(watch, folder, tmp_path):
-    env = {"PYTHONPATH": str(append(tmp_path / "site" / "sitecustomize.py", CRASHING).parent)}
-    first = watch(folder, env=env)
-    append(folder / "a.jsonl", Own()(Shell("before"), Shell("poison"), Shell("after")))
-    assert first.process.wait(30) == -signal.SIGABRT
+def dying_in(tmp_path, place, death, word="poison"):
+    """The environment of a sidecar that dies when a function is given this word."""
+    module, _, function = place.rpartition(".")
+    code = DYING.format(module=module, function=function, word=word, death=death)
+    return {"PYTHONPATH": str(append(tmp_path / "site" / "sitecustomize.py", code).parent)}
 
-    second = watch(folder, env=env)
-    eventually(
-        lambda: [entry["command"] for entry in second.entries("command")] == ["before", "after"]
-    )
-    assert second.logged("ended the last sidecar")[0]["line"] == 4
-    assert second.metric("skipped_lines_total") >= 1
+
+def commands_of(sidecar):
+    return [entry["command"] for entry in sidecar.entries("command")]
+
+
+@pytest.mark.parametrize("place", ["core.commands.parse", "core.formats.decoder.parse"])
+@pytest.mark.parametrize(
+    ("death", "times"), [(signal.SIGABRT, 1), (signal.SIGKILL, KILLS_IN_A_ROW)]
+)
+def test_only_the_record_that_ended_the_sidecar_is_skipped_on_restart(
+    watch, folder, tmp_path, place, death, times
+):
+    env = dying_in(tmp_path, place, death)
+    path = append(folder / "a.jsonl", Own()(*STEPS))
+    for _ in range(times):
+        assert watch(folder, env=env, wait=False).process.wait(30) == -death
+
+    sidecar = watch(folder, env=env)
+    eventually(lambda: commands_of(sidecar) == ["before", "after"])
+    assert sidecar.logged("ended the last sidecar")[0]["line"] == 4
+    assert sidecar.metric("skipped_lines_total") == 1
+
+    append(tmp_path / "next.jsonl", Claude()(*map(Shell, "1234"))).replace(path)
+    eventually(lambda: commands_of(sidecar)[2:] == list("1234"))
+    assert sidecar.metric("skipped_lines_total") == 1
+
+
+def test_kills_outside_any_record_cost_no_record(watch, folder, tmp_path):
+    env = dying_in(tmp_path, "tail.sources.detect", signal.SIGKILL, "a.jsonl")
+    append(folder / "a.jsonl", Own()(*STEPS))
+    for _ in range(KILLS_IN_A_ROW):
+        assert watch(folder, env=env, wait=False).process.wait(30) == -signal.SIGKILL
+
+    sidecar = watch(folder)
+    eventually(lambda: commands_of(sidecar) == ["before", "poison", "after"])
+
+
+def test_files_that_crash_the_sidecar_outside_any_record_harm_no_other(watch, folder, tmp_path):
+    env = dying_in(tmp_path, "tail.sources.detect", signal.SIGABRT, "bad-file")
+    for name in ("bad-file-1", "bad-file-2"):
+        append(folder / f"{name}.jsonl", Claude()(Shell(name)))
+        assert watch(folder, env=env, wait=False).process.wait(30) == -signal.SIGABRT
+
+    append(folder / "good.jsonl", Own()(Shell("good")))
+    sidecar = watch(folder, env=env)
+    eventually(lambda: len(sidecar.logged("cannot read")) == 2 and commands_of(sidecar) == ["good"])
+
+
+def test_a_transcript_that_an_earlier_release_gave_up_is_read_again(watch, folder, state):
+    path = append(folder / "a.jsonl", Own()(*STEPS))
+    with Store(state), closing(sqlite3.connect(state / "turnwatch.db")) as db, db:
+        db.execute("CREATE TABLE IF NOT EXISTS fatal_lines (path, generation, line)")
+        db.execute("INSERT INTO fatal_lines VALUES (?, 0, 0)", (bytes(path),))
+    sidecar = watch(folder)
+    eventually(lambda: commands_of(sidecar) == ["before", "poison", "after"])
 
 
 SLOW_TO_LOAD = """

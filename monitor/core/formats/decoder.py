@@ -97,6 +97,8 @@ class LineDecoder:
             return False
         if size < 80 and not line.strip(b" \t\r\x1a\xef\xbb\xbf"):
             return False
+        if self.translator.skips(self.lines, events):
+            return False
         try:
             record = parse(line)
         except TooLargeError as error:

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -37,6 +38,11 @@ _TEXTS: dict[type, tuple[str, ...]] = {
     Call: ("id", "tool", "verb"),
 }
 
+# Given a transcript's opening and a line, this says whether that record may be decoded. The sidecar
+# sets it, to learn which record it dies on and to skip that one after a restart.
+MAY_DECODE: ContextVar[Callable[[str, int], bool] | None] = ContextVar("may_decode", default=None)
+FATAL = "it crashed the sidecar"
+
 
 class Translator:
     """One transcript's records to events. Whatever a reader raises, that record is Skipped."""
@@ -49,8 +55,19 @@ class Translator:
         self._has_turn = False
         self._parent = format.parent_in_path(path) if format.parent_in_path else None
 
+    def skips(self, line: int, events: list[Event]) -> bool:
+        """Append Skipped if this record may not be decoded, and say whether that is so."""
+        may_decode = MAY_DECODE.get()
+        # Without its first record, a transcript would be taken for another.
+        if not (may_decode and self.opening) or may_decode(self.opening, line):
+            return False
+        events.append(Skipped(Origin(line), FATAL))
+        return True
+
     def translate(self, record: Any, line: int, events: list[Event]) -> bool:
         """Append the record's events, and say whether it gave any that was not Skipped."""
+        if self.skips(line, events):
+            return False
         if type(record) is not dict:
             events.append(Skipped(Origin(line), "not a JSON object"))
             return False
