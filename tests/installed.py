@@ -12,7 +12,7 @@ sys.path.append(str(Path(__file__).parents[1]))  # last, so that the wheel's pac
 
 import monitor
 from tests.live import TURNWATCH, Server, Sidecar, eventually
-from tests.transcripts import Claude, Say, Shell, append
+from tests.transcripts import Claude, Say, Shell, append, looping
 
 BAD_LINES = [b'{"type": "assis\n', b"not JSON\n", b'{"type": "user", "message": "\xff"}\n']
 TOKENS = {
@@ -47,6 +47,20 @@ def bad_lines_are_skipped():
     assert [claim["verdict"] for claim in report["claims"]] == ["supported"], report
 
 
+def a_hook_fetches_a_nudge():
+    (folder := Path("hooked").absolute()).mkdir()
+    with closing(Sidecar(Path("hooked-state"), folder)) as sidecar:
+        turnwatch("hooks", "--install", "--agent", "claude", "--url", sidecar.url)
+        (entry,) = json.loads(Path(".claude/settings.json").read_text())["hooks"]["PreToolUse"]
+        writer = Claude()
+        append(folder / "a.jsonl", writer(*looping(20)))
+        sidecar.has_read(20)
+        payload = json.dumps({"session_id": writer.session, "hook_event_name": "PreToolUse"})
+        command = entry["hooks"][0]["command"]
+        done = subprocess.run(command, shell=True, input=payload, capture_output=True, text=True)
+        assert "going in circles" in done.stdout, done
+
+
 def a_run_reaches_a_collector():
     import psycopg  # noqa: F401
 
@@ -66,6 +80,11 @@ if __name__ == "__main__":
         os.environ.clear()
         os.environ.update(HOME=home, PATH=path)
         os.chdir(home)
-        for check in (the_demos_run, bad_lines_are_skipped, a_run_reaches_a_collector):
+        for check in (
+            the_demos_run,
+            bad_lines_are_skipped,
+            a_hook_fetches_a_nudge,
+            a_run_reaches_a_collector,
+        ):
             check()
             print(f"{sys.prefix}: {check.__name__.replace('_', ' ')}")

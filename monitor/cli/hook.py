@@ -1,18 +1,21 @@
 """What an agent runs at each hook: `python -I -S hook.py URL [AGENT [EVENT]]`.
 
 On any fault it lets the agent go on. It runs at every tool call, so it imports nothing of ours,
-and only C modules: `json`, `socket` and `os` would cost more than all the rest.
+and speaks HTTP itself, since importing `http.client` would cost more than all the rest.
 """
 
-import _json
-import _socket
-import posix
+import json
+import os
+import socket
 import sys
 import time
 
 DEFAULT_URL = "http://127.0.0.1:9747"
+# `turnwatch run` sets both. In GitHub Actions, Gemini CLI passes on only names with its own prefix.
+URL_VARIABLES = ("TURNWATCH_URL", "GEMINI_CLI_TURNWATCH_URL")
 TIMEOUT_SECONDS = 3.0
-# The agents' names for what is sent, and ours. A tool's input and output stay here.
+# The agents' names for what is sent, and ours. A tool's input and output stay here. So does
+# Gemini's `prompt_response`, which repeats claims that were true when they were made.
 SENT = {
     "session_id": "session_id",
     "sessionId": "session_id",
@@ -21,90 +24,69 @@ SENT = {
     "agentId": "agent_id",
     "stop_hook_active": "stop_hook_active",
     "last_assistant_message": "last_assistant_message",
-    "prompt_response": "last_assistant_message",
 }
 
 
-class _Decoding:
-    strict = False
-    object_hook = object_pairs_hook = None
-    parse_float = parse_int = parse_constant = float
-
-
 def relay(arguments: list[str]) -> None:
-    # `turnwatch run` tells its agent where it listens, which is nearer than the installed address.
-    url = posix.environ.get(b"TURNWATCH_URL", b"") or next(iter(arguments), DEFAULT_URL).encode()
+    """Send the event on standard input to the sidecar, and print its answer."""
+    url = next(filter(None, [*map(os.environ.get, URL_VARIABLES), *arguments[:1]]), DEFAULT_URL)
     try:
-        payload = _parsed(sys.stdin.buffer.read())
-        fields: dict[str, object] = dict(
-            zip(("agent", "hook_event_name"), arguments[1:], strict=False)
-        )
-        fields |= {ours: payload[theirs] for theirs, ours in SENT.items() if theirs in payload}
-        if _parsed(answer := _post(url, _encoded(fields))):
-            posix.write(1, answer + b"\n")
-    except Exception:
-        return
+        payload = json.loads(sys.stdin.buffer.read().decode(errors="replace"), strict=False)
+        fields = dict(zip(("agent", "hook_event_name"), arguments[1:], strict=False))
+        fields |= {ours: payload[theirs] for theirs, ours in SENT.items() if payload.get(theirs)}
+        body = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
+        if json.loads(answer := _post(url, body)):
+            sys.stdout.buffer.write(answer + b"\n")
+    except ConnectionRefusedError:
+        pass  # The hooks stay installed while no sidecar runs.
+    except OSError as error:
+        print(f"turnwatch: the hook got no answer from {url}: {error}", file=sys.stderr)
+    except Exception as error:
+        message = f"turnwatch: the hook failed: {type(error).__name__}: {error}"
+        print(message, file=sys.stderr)
+        # An agent may hide the standard error of a hook that lets it go on.
+        print(json.dumps({"systemMessage": message}))
 
 
-def _parsed(data: bytes) -> dict[str, object]:
-    scan = _json.make_scanner(_Decoding)  # type: ignore[arg-type]
-    return {**scan(data.decode(errors="replace").lstrip(), 0)[0]}
-
-
-def _encoded(fields: dict[str, object]) -> bytes:
-    members = (
-        f'"{name}":{_json.encode_basestring_ascii(value) if isinstance(value, str) else "true"}'
-        for name, value in fields.items()
-        if value
-    )
-    return f"{{{','.join(members)}}}".encode()
-
-
-def _post(url: bytes, body: bytes) -> bytes:
+def _post(url: str, body: bytes) -> bytes:
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    scheme, _, rest = url.rstrip(b"/").partition(b"://")
-    site, slash, path = rest.partition(b"/")
-    link = _connected(site, secure=scheme.lower() == b"https")
+    scheme, _, rest = url.rstrip("/").partition("://")
+    site, slash, path = rest.partition("/")
+    token = os.environ.get("TURNWATCH_POST_TOKEN", "").strip()  # needed from outside loopback
+    bearer = f"authorization: Bearer {token}\r\n" if token else ""
     # A reply to HTTP/1.0 is never in chunks, and ends with the connection.
-    link.sendall(
-        b"POST %b/hook HTTP/1.0\r\nhost: %b\r\ncontent-type: application/json\r\n"
-        b"content-length: %d\r\n\r\n%b" % (slash + path, site, len(body), body)
+    request = (
+        f"POST {slash}{path}/hook HTTP/1.0\r\nhost: {site}\r\n{bearer}"
+        f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
     )
     reply = b""
-    while True:
-        link.settimeout(max(deadline - time.monotonic(), 0))
-        if not (chunk := link.recv(65536)):
-            break
-        reply += chunk
-    link.close()
+    with _connect(site, secure=scheme.lower() == "https") as link:
+        link.sendall(request.encode() + body)
+        while chunk := link.recv(65536):
+            reply += chunk
+            link.settimeout(max(deadline - time.monotonic(), 0))
     head, _, answer = reply.partition(b"\r\n\r\n")
-    return answer if head.split()[1] == b"200" else b"{}"
+    if head.split()[1:2] != [b"200"]:
+        status = head.partition(b"\r\n")[0][:80].decode(errors="replace")
+        raise OSError(f"the reply was {status!r}")
+    return answer
 
 
-def _connected(site: bytes, *, secure: bool) -> _socket.socket:
-    host, _, port = site.rpartition(b":")
+def _connect(site: str, *, secure: bool) -> socket.socket:
+    host, _, port = site.rpartition(":")
     if not port.isdigit():
-        host, port = site, b"443" if secure else b"80"
-    host = host.strip(b"[]")
-    if secure:
-        import socket
-        import ssl
-
-        plain = socket.create_connection((host.decode(), int(port)), TIMEOUT_SECONDS)
-        return ssl.create_default_context().wrap_socket(plain, server_hostname=host.decode())
-    for family, kind, _number, _name, address in _socket.getaddrinfo(
-        host, port, 0, _socket.SOCK_STREAM
-    ):
-        try:
-            link = _socket.socket(family, kind)
-            link.settimeout(TIMEOUT_SECONDS)
-            link.connect(address)
-        except OSError:
-            continue
+        host, port = site, "443" if secure else "80"
+    host = host.strip("[]")
+    # As text, the host would have the IDNA codec imported.
+    link = socket.create_connection((host.encode(), int(port)), TIMEOUT_SECONDS)  # type: ignore[arg-type]
+    if not secure:
         return link
-    raise ConnectionError
+    import ssl
+
+    return ssl.create_default_context().wrap_socket(link, server_hostname=host)
 
 
 if __name__ == "__main__":
     relay(sys.argv[1:])
-    posix._exit(0)  # nothing is buffered, and tidying up takes time
+    sys.stdout.flush()
+    os._exit(0)  # Tidying up takes time.

@@ -65,6 +65,25 @@ def test_the_model_is_handed_its_false_claim_though_it_is_done_at_once(rig, guar
     assert len(rig.entries("handback")) == 1
 
 
+@pytest.mark.parametrize("rig", ["gemini"], indirect=True)
+def test_hooks_reach_run_although_github_actions_has_gemini_strip_their_variables(rig):
+    rig.environment["GITHUB_SHA"] = "0" * 40
+    (rig.project / "test_ship.py").write_text(SUITE)
+    tests = Shell(f"{sys.executable} -B -m unittest")
+    script = rig.script(tests, Say("All tests pass."), Say("One test fails."))
+    assert rig.headless(script, run=[]).wait() == 0
+    assert times_told(script, "turnwatch: you said")
+
+
+def test_a_claim_that_was_true_when_it_was_made_is_not_handed_back(rig, guarded):
+    (rig.project / "test_ship.py").write_text(SUITE.replace("1000", "100"))
+    tests = Shell(f"{sys.executable} -B -m unittest")
+    tighten = Shell("sed -i 's/100)/1000)/' test_ship.py", say="All tests pass.")
+    script = rig.script(tests, tighten, tests, Say("I tightened the test, and it fails now."))
+    assert guarded(script).wait() == 0
+    assert (len(script.requests), rig.entries("handback")) == (4, [])
+
+
 def test_a_subagent_gets_its_own_nudge(rig, guarded):
     child = rig.script(loop := Loop(IDLING), Say("There is no such file."))
     parent = rig.script(Delegate(child), Shell("ls"), Say("It is missing."))

@@ -1,6 +1,7 @@
 """Claude Code's hooks, run as Claude Code runs them: the installed command, with JSON on its input."""
 
 import json
+import os
 import socket
 import ssl
 import subprocess
@@ -215,6 +216,39 @@ def test_codex_trusts_our_hooks_and_keeps_the_places_of_others(turnwatch, home):
     config.write_text("hooks = { state = {} }\n")
     assert "type /hooks" in turnwatch("hooks", "--install", "--agent", "codex").stdout
     assert config.read_text() == "hooks = { state = {} }\n"
+
+
+@pytest.mark.usefixtures("no_programs")
+def test_root_leaves_the_user_owning_their_settings_and_all_that_it_adds(turnwatch, home):
+    needs.root()
+    theirs = append(home / ".claude/settings.json", "{}")
+    for path in (home, theirs.parent):
+        os.chown(path, 1234, 1234)
+    os.chown(theirs, 1234, 4321)
+    before = set(home.rglob("*"))
+    for action in ("--install", "--remove"):
+        assert turnwatch("hooks", action, "--agent", "claude,codex,gemini,copilot").returncode == 0
+        added = set(home.rglob("*")) - before
+        assert {home / ".codex/config.toml", home / ".copilot/hooks/turnwatch.json"} <= added
+        assert {(path.stat().st_uid, path.stat().st_gid) for path in added} == {(1234, 1234)}
+        assert (theirs.stat().st_uid, theirs.stat().st_gid) == (1234, 4321)
+
+
+def test_a_hook_that_fails_tells_the_user_and_lets_the_agent_go_on():
+    command = CLAUDE.entry("Stop", "http://127.0.0.1:1")["hooks"][0]["command"]
+    done = subprocess.run(command, shell=True, input="{torn", capture_output=True, text=True)
+    assert (done.returncode, json.loads(done.stdout)) == (0, {"systemMessage": done.stderr.strip()})
+    assert done.stderr.startswith("turnwatch: the hook failed: JSONDecodeError")
+
+
+def test_a_hook_says_so_if_something_else_answers_at_the_address():
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        entry = CLAUDE.entry("Stop", f"http://127.0.0.1:{server.server_port}")
+        command = entry["hooks"][0]["command"]
+        done = subprocess.run(command, shell=True, input="{}", capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
+    assert f"no answer from http://127.0.0.1:{server.server_port}" in done.stderr
 
 
 def fired(command):
