@@ -1,8 +1,11 @@
 """The options that `watch` and `run` share."""
 
+import os
 from typing import Annotated
 
 import typer
+
+from monitor.core.errors import UsageError
 
 DEFAULT_ADDRESS = "127.0.0.1:9747"
 
@@ -24,7 +27,9 @@ Listen = Annotated[
 ]
 Enforce = Annotated[
     bool,
-    typer.Option("--enforce", envvar="TURNWATCH_ENFORCE", help="Really stop runs. Else a dry run."),
+    typer.Option(
+        "--enforce", envvar="TURNWATCH_ENFORCE", help="Let the policy stop runs. Else a dry run."
+    ),
 ]
 Uncalibrated = Annotated[
     bool,
@@ -52,3 +57,14 @@ Collector = Annotated[
         help="Join a fleet, with the token in TURNWATCH_COLLECTOR_TOKEN.",
     ),
 ]
+
+
+def refuse_other_limits(taken: tuple[str, ...]) -> None:
+    """Refuses a TURNWATCH_MAX_* variable that the command would ignore."""
+    for name, value in os.environ.items():
+        limit = name.removeprefix("TURNWATCH_MAX_")
+        if value and limit != name and limit not in taken:
+            raise UsageError(
+                f"{name} would limit nothing here: `run` takes TURNWATCH_MAX_COST, _TURNS, _TOKENS"
+                " and _TIME, and for `watch` caps go under [caps] in a policy"
+            )

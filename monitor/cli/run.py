@@ -15,6 +15,8 @@ import typer
 from monitor.alerts.receivers import configure
 from monitor.cli import live_options as live
 from monitor.cli import receiver_options as receivers
+from monitor.cli.hook import URL_VARIABLES
+from monitor.cli.link import link_command, link_fields
 from monitor.cli.logs import configure_logs
 from monitor.cli.options import WRAPPER, FormatName, KeyFile, State, new_app
 from monitor.cli.output import warn
@@ -23,9 +25,8 @@ from monitor.core.errors import UsageError
 from monitor.core.policy.schema import Caps
 from monitor.sidecar.app import Sidecar, opened
 from monitor.sidecar.launch.child import Child
-from monitor.sidecar.launch.spool import Spool, SpoolKeeper, prints_json
+from monitor.sidecar.launch.spool import Spool, prints_json
 from monitor.sidecar.launch.supervisor import Supervisor
-from monitor.sidecar.launch.watchers import watchers_of
 from monitor.sidecar.service import Service
 from monitor.sidecar.settings import Settings
 from monitor.sidecar.spans.exporter import exporter_variables
@@ -97,8 +98,9 @@ def run(
 ) -> None:
     """Start an agent and watch it. Its terminal, signals and exit status pass through.
 
-    The --max-* options need --enforce, but no calibration.
+    A --max-* option stops the agent by itself. If it cannot be counted, the agent is stopped too.
     """
+    live.refuse_other_limits(taken=("TURNS", "TOKENS", "COST", "TIME"))
     logs = configure_logs(logging.WARNING)
     caps = Caps(
         turns=max_turns,
@@ -106,8 +108,6 @@ def run(
         cost=None if max_cost is None else _dollars(max_cost),
         seconds=None if max_time is None else parse_duration(max_time, "--max-time"),
     )
-    if caps and not enforce:
-        warn("without --enforce a cap is only recorded: the agent will NOT be stopped")
     spooled = str(transcript) == "-" or (
         transcript is None and not otlp and (prints_json(command) or not sys.stdout.isatty())
     )
@@ -151,20 +151,16 @@ async def _run(
     with opened(settings) as parts, listen_on(address) as listener:
         site = Site(listener)
         sidecar = Sidecar(parts, site.url, child)
-        companions = watchers_of(child, sidecar, caps, spool)
-        if spool:
-            companions.append(SpoolKeeper(spool, sidecar.reader))
-        supervisor = Supervisor(child, sidecar.registry, sidecar.reader, companions)
-        variables = {"TURNWATCH_URL": site.url}
+        supervisor = Supervisor(child, sidecar, caps, spool)
+        variables = dict.fromkeys(URL_VARIABLES, site.url) | site.post_variables()
         if otlp:
             variables |= exporter_variables(f"{site.url}/otlp/{sidecar.inbox.key}", os.environ)
-        ended = await supervisor.run(_watching(sidecar, site), variables)
-    last_words = [ended.complaint] if ended.complaint else supervisor.last_words(by_spans=otlp)
-    return ended.exit_code, last_words
+        return await supervisor.run(_watching(sidecar, site), variables)
 
 
 @asynccontextmanager
 async def _watching(sidecar: Sidecar, site: Site) -> AsyncIterator[None]:
     async with serving(Service(sidecar), site), sidecar.running():
-        structlog.get_logger().warning("watching", link=site.link)
+        link = link_fields(site.url, site.shown_token, link_command(sidecar.database.folder))
+        structlog.get_logger().warning("watching", **link)
         yield

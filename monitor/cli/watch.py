@@ -9,6 +9,7 @@ import typer
 from monitor.alerts.receivers import configure
 from monitor.cli import live_options as live
 from monitor.cli import receiver_options as receivers
+from monitor.cli.link import link_command, link_fields
 from monitor.cli.logs import configure_logs
 from monitor.cli.options import FormatName, KeyFile, State, new_app
 from monitor.core.durations import parse_age
@@ -79,7 +80,10 @@ def watch(
     ] = None,
 ) -> None:
     """Follow live transcripts: measure them, escalate, and stop what the policy condemns."""
+    live.refuse_other_limits(taken=())
     configure_logs()
+    if pid and container_user:
+        raise UsageError("--pid and --container-user each name the agent: give one of them")
     if pid and not paths:
         raise UsageError("--pid needs the PATH of that process's transcript")
     settings = Settings(
@@ -124,7 +128,8 @@ async def _watch(settings: Settings, address: str, named: Named | None) -> None:
             for root in settings.roots:
                 log.info("watching" if root.exists() else "watching, once it exists", path=root)
             log.info("ledger", state=parts.database.folder, public_key=parts.signer.public_key)
-            log.info("ready", link=site.link)
+            source = link_command(parts.database.folder)
+            log.info("ready", **link_fields(site.url, site.shown_token, source))
             await anext(signals)
             log.info("shutting down")
     if sidecar.export_failed:

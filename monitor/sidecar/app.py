@@ -15,6 +15,7 @@ from monitor.core import fleet
 from monitor.core.durations import DAY
 from monitor.core.errors import StoreError
 from monitor.core.formats import registry as formats
+from monitor.core.spend.caps import why_not_start
 from monitor.ledger.keys import Signer
 from monitor.ledger.notary import Notary
 from monitor.sidecar.blindness import Blindness
@@ -168,6 +169,17 @@ class Sidecar:
                         await self._finish()
                     finally:
                         reading.cancel()
+
+    async def why_not_start(self) -> str | None:
+        """Says so if an agent that started now would be over its policy's daily cap."""
+        caps = self.policies.enforced_caps(None)
+        if caps.daily_cost is None:
+            return None
+        here = await self.database.read(
+            lambda store: store.spending.daily_dollars(time.time(), with_posted=False)
+        )
+        elsewhere = await self._uplink.first_total() if self._uplink else 0
+        return why_not_start(caps, here + elsewhere)
 
     async def _read_and_record(self, scope: anyio.CancelScope) -> None:
         with scope:

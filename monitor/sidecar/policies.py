@@ -10,13 +10,16 @@ from msgspec.structs import replace
 from monitor.core.errors import UsageError
 from monitor.core.fleet import PolicyInUse
 from monitor.core.lifecycle.state import Terms
-from monitor.core.policy.coverage import UNMATCHED, calibration_id, why_uncalibrated
-from monitor.core.policy.schema import Policy
+from monitor.core.policy.coverage import NOT_ASKED, UNMATCHED, calibration_id, why_uncalibrated
+from monitor.core.policy.schema import Caps, Policy
+from monitor.core.spend.caps import loosest
 from monitor.core.text import digest
-from monitor.files.policies import load_policy, policy_path
+from monitor.files.policies import load_policies, policy_path
+from monitor.files.text import MAX_SETTINGS_BYTES, read_text
 from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.notices import identity
 from monitor.sidecar.settings import Settings
+from monitor.store.store import state_folder
 
 log = structlog.get_logger()
 
@@ -35,6 +38,7 @@ class Policies:
             for policy in self.current:
                 if (
                     policy.tier3.rules
+                    and policy.arm_tier3
                     and not policy.caps
                     and (why := _why_needs_calibration(policy))
                 ):
@@ -46,6 +50,12 @@ class Policies:
 
     def terms(self, name: str) -> Terms:
         return self._terms.get(name) or self._terms[UNMATCHED.name]
+
+    def enforced_caps(self, name: str | None) -> Caps:
+        """The caps that may stop a run. With no name yet, those that all the policies have."""
+        if not self._settings.enforce:
+            return Caps()
+        return self.terms(name).caps if name else loosest([each.caps for each in self.current])
 
     def budget(self, policy: Policy) -> float | None:
         """The share of good runs that it promises to stop at most."""
@@ -85,6 +95,8 @@ class Policies:
             return "--enforce was not given"
         if not policy.tier3.rules:
             return "the policy has no Tier 3 rules"
+        if not policy.arm_tier3:
+            return NOT_ASKED
         if why := self.fleet_disarmed.get(policy.name):
             return f"the policy is disarmed across the fleet: {why}"
         if calibration_id(policy) in self._over_budget:
@@ -129,13 +141,11 @@ class Policies:
         )
 
     def _load(self) -> list[Policy]:
-        policies = [load_policy(path) for path in self._paths]
-        names = [policy.name for policy in policies]
-        if twice := next((name for name in names if names.count(name) > 1), None):
-            raise UsageError(f"two policies are named {twice!r}: give each its own `name`")
-        return policies
+        settings = self._settings
+        watched = [*settings.roots, state_folder(settings.state)] if self.owner == "watch" else []
+        return load_policies(self._paths, watched)
 
-    def _read(self) -> list[bytes | None]:
+    def _read(self) -> list[str | None]:
         # Contents, not times: a ConfigMap changes by swapping a link.
         return [_contents(path) for path in self._paths]
 
@@ -144,8 +154,8 @@ def _why_needs_calibration(policy: Policy) -> str | None:
     return why_uncalibrated(policy) if policy.tier3.needs_calibration else None
 
 
-def _contents(path: Path) -> bytes | None:
+def _contents(path: Path) -> str | None:
     try:
-        return path.read_bytes()
-    except OSError:
+        return read_text(path, MAX_SETTINGS_BYTES)
+    except UsageError:
         return None

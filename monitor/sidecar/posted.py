@@ -38,15 +38,16 @@ class PostedFiles:
         self._counted_at: float | None = None
         self._logged_at = -math.inf
 
-    def append(self, path: Path, data: bytes, recorded: int) -> None:
+    def append(self, path: Path, data: bytes, recorded: int, limit: int = 0) -> None:
         """`recorded` is what the database will grow by. Raises StoreError at a limit."""
         charge, is_new = _charge_file(self._state, path), not path.exists()
         for folder in (self.folder, charge.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._make_room(len(data) + recorded + 2 * _BLOCK * is_new)
+        limit = limit or self.MAX_FILE_BYTES
         with path.open("a+b") as file:
-            if _drop_torn_line(file) + len(data) > self.MAX_FILE_BYTES:
-                raise FullError(f"{path.name} is at its limit of {self.MAX_FILE_BYTES >> 20} MB")
+            if _drop_torn_line(file) + len(data) > limit:
+                raise FullError(f"{path.name} is at its limit of {limit >> 20} MB")
             charge.write_text(str(recorded + (0 if is_new else _charged(charge))))
             file.write(data)
 

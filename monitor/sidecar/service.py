@@ -137,6 +137,9 @@ class Service:
             self._sidecar.reader.changed(path, stamp_of(path))
         return taken
 
+    def note_lost_spans(self, why: str) -> None:
+        self._sidecar.inbox.lost = why
+
     async def _read(self, query: Callable[[Store], T]) -> T:
         """What it has read is in the answer, unless the store is slow or failing."""
         await self._sidecar.journal.catch_up()

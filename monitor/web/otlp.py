@@ -14,7 +14,7 @@ from monitor.sidecar.service import Service
 from monitor.sidecar.spans.inbox import TooManySpansError
 from monitor.sidecar.spans.wire import ENCODINGS, Encoding
 from monitor.web.bodies import inflated, read_body
-from monitor.web.guard import allowed_hosts, check_site
+from monitor.web.guard import PostGuard, allowed_hosts, check_site
 
 MAX_WAITING = 8  # requests, each of which holds its body in memory
 READ_SECONDS = 10
@@ -23,7 +23,8 @@ NEVER_SENT_AGAIN = (400, 413, 415)
 
 
 class Traces:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, guard: PostGuard) -> None:
+        self._guard = guard
         self._service = service
         self._hosts = allowed_hosts()
         self._waiting = 0
@@ -51,6 +52,8 @@ class Traces:
         key = request.path_params.get("key", "").encode(errors="replace")
         if not hmac.compare_digest(key, self._service.spans_key.encode()):
             raise HTTPException(403, "`turnwatch run` takes spans from its child alone, by --otlp")
+        if not key:  # the key is a token already, and only the child of `run` has it
+            self._guard.check(request)
         if self._waiting >= MAX_WAITING or self._service.is_overloaded:
             raise HTTPException(503, "the sidecar is busy")
 
@@ -65,8 +68,8 @@ class Traces:
                     lambda: encoding.request(inflated(body, packing))
                 )
                 taken = await self._service.take_spans(spans)
-        except TimeoutError:
-            raise HTTPException(408, f"the body took more than {READ_SECONDS} seconds") from None
+        except TimeoutError:  # exporters retry 503, but not 408
+            raise HTTPException(503, f"the body took more than {READ_SECONDS} seconds") from None
         except TooManySpansError as error:
             raise HTTPException(413, str(error)) from None
         except (ValueError, msgspec.ValidationError, RecursionError) as error:

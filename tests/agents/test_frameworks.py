@@ -60,3 +60,17 @@ def test_a_cap_in_dollars_holds_without_content_and_no_loop_is_imagined(start, s
     assert entries(state, "stop", result="stopped", by="max_cost")
     report = turnwatch("report", "--state", state).stdout
     assert "include_content" in report or "OPENINFERENCE_HIDE" in report
+
+
+@pytest.mark.parametrize(
+    "inherited",
+    [
+        {"OTEL_TRACES_SAMPLER": "traceidratio", "OTEL_TRACES_SAMPLER_ARG": "0"},
+        {"OTEL_EXPORTER_OTLP_COMPRESSION": "deflate", "OTEL_SDK_DISABLED": "true"},
+        {"HTTP_PROXY": "http://127.0.0.1:9", "OTEL_BSP_SCHEDULE_DELAY": "600000"},
+    ],
+    ids=["sampler", "compression", "proxy"],
+)
+def test_no_inherited_setting_hides_spans_from_a_cap(start, state, inherited):
+    assert start("endless", run=["--max-cost", 1], **inherited).wait(100) == 143
+    assert entries(state, "stop", result="stopped", by="max_cost")

@@ -75,11 +75,13 @@ def test_a_cap_holds_an_interactive_agent_too(rig):
 
 @pytest.mark.parametrize("rig", ["claude"], indirect=True)
 @pytest.mark.parametrize("interactive", [False, True], ids=["headless", "interactive"])
-def test_logs_wait_for_an_interactive_agent_alone(rig, interactive):
+def test_logs_wait_for_an_interactive_agent_alone(rig, tmp_path, interactive):
     work, reply = Hold(Shell("date")), Hold(Say("It is done."))
     script = rig.script(Shell("true"), Shell("ls"), Shell("pwd"), work, reply)
     arguments = (rig.driver.interactive if interactive else rig.driver.headless)(script.prompt)
-    agent = rig.start(*arguments, terminal=True, run=["--max-turns", "1"])
+    dry_run = tmp_path / "caps.toml"
+    dry_run.write_text("version = 1\n[caps]\nturns = 1\n")
+    agent = rig.start(*arguments, terminal=True, run=["--policy", dry_run])
     rig.until(lambda: work.reached and rig.entries("decision", rule="max_turns"))
     if interactive:
         work.release()

@@ -148,10 +148,10 @@ class World:
             self.asked = work
 
     def _check_signal(self, input):
-        assert self.terms.enforce, "a signal without --enforce"
         if self.capped:
             self.reached["cap"] += 1
             return
+        assert self.terms.enforce, "a signal without --enforce or a typed limit"
         assert not self.task, "a signal to a process that serves other tasks"
         assert isinstance(input, inputs.Examined), "a signal without a last look"
         found, target = input.process, self.signalling.process

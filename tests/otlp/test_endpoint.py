@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+import zlib
 
 import pytest
 from google.rpc.status_pb2 import Status
@@ -188,13 +189,26 @@ def test_a_trace_is_kept_whole_once_it_shows_an_agent_and_else_not_at_all(tmp_pa
 
 def test_a_full_trace_is_refused_alone_and_a_full_folder_for_now(tmp_path, monkeypatch):
     monkeypatch.setattr(PostedFiles, "MAX_FILE_BYTES", 900)
-    monkeypatch.setattr(PostedFiles, "MAX_BYTES", 60_000)
     inbox = Inbox(tmp_path, "watch")
-    inbox.take(lines_of(request(chat(1), chat(2))))
-    taken = inbox.take(lines_of(request(chat(3), chat(4, "a" * 32))))
-    assert (taken.rejected, len(kept(tmp_path))) == (1, 3)
+    for number in range(1, 9):
+        taken = inbox.take(lines_of(request(chat(number), chat(1, f"{number:032x}"))))
+    assert (taken.rejected, len(taken.paths)) == (1, 1)
+    monkeypatch.setattr(PostedFiles, "MAX_BYTES", 60_000)
     with pytest.raises(StoreError, match="at its limit"):
         inbox.take(lines_of(request(chat(5, "b" * 32))))
+
+
+def test_a_span_whose_content_has_no_room_is_still_counted(tmp_path, monkeypatch, turnwatch):
+    monkeypatch.setattr(PostedFiles, "MAX_FILE_BYTES", 20_000)
+    inbox = Inbox(tmp_path, "watch")
+    for number in range(1, 11):
+        said = json.dumps([{"role": "user", "content": "word " * 1500}])
+        paid = chat(number, gen_ai__input__messages=said)
+        paid["attributes"].append({"key": "gen_ai.usage.cost", "value": {"doubleValue": 1.0}})
+        assert not inbox.take(lines_of(request(paid))).rejected
+    assert sum("word" in json.dumps(each) for each in kept(tmp_path)) == 2
+    runs = objects(turnwatch("replay", tmp_path / "spans", "--json").stdout)
+    assert sum(run["cost"] for run in runs) == 10
 
 
 def test_the_claims_in_a_span_count_towards_the_limit(tmp_path, monkeypatch):
@@ -264,8 +278,31 @@ def test_two_children_in_one_trace_answer_each_for_its_own_spans(turnwatch, stat
         assert sorted(each["turns"] for each in runs) == [2, 9]
 
 
+def test_spans_that_are_refused_end_a_capped_child(turnwatch, state):
+    bodies = [json.dumps(request(chat(1))), json.dumps({"resourceSpans": 7})]
+    run = ["run", "--otlp", "--state", state, "--max-turns=9"]
+    sender = ["--", sys.executable, "-c", SENDER + "time.sleep(60)", bodies[0]]
+    done = turnwatch(*run, *sender, input=bodies[1])
+    assert done.returncode == 3
+    assert "--max-turns of 9 turns cannot hold: some of its spans were refused" in done.stderr
+
+
 def test_a_child_that_sent_no_span_is_told_of_its_exporter(turnwatch, state):
     assert "OTLP exporter" in turnwatch("run", "--otlp", "--state", state, "--", "true").stderr
+
+
+@pytest.mark.parametrize(
+    ("inherited", "expected"),
+    [({}, "ours"), ({"NO_PROXY": "a, b", "no_proxy": "b"}, "b,a,ours"), ({"NO_PROXY": "*"}, "*")],
+)
+def test_no_proxy_stands_between_the_child_and_us(inherited, expected):
+    variables = exporter_variables("http://ours:1", inherited)
+    assert variables["NO_PROXY"] == variables["no_proxy"] == expected
+
+
+def test_a_body_may_be_deflated(watch, folder):
+    packed = zlib.compress(json.dumps(request(chat(1))).encode())
+    assert post(watch(folder), packed, content_encoding="deflate").status_code == 200
 
 
 def test_the_childs_own_settings_cannot_send_its_spans_elsewhere():
@@ -273,3 +310,14 @@ def test_the_childs_own_settings_cannot_send_its_spans_elsewhere():
     variables = own | exporter_variables("http://ours", own)
     assert variables["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] == "http://ours/v1/traces"
     assert variables["OTEL_EXPORTER_OTLP_PROTOCOL"] == "http/protobuf"
+
+
+def test_a_slow_body_gets_a_status_that_exporters_retry(watch, folder):
+    url = watch(folder).http.base_url
+    head = (
+        f"POST /v1/traces HTTP/1.1\r\nhost: localhost\r\ncontent-type: {JSON}\r\ncontent-length: 9"
+    )
+    with socket.create_connection((url.host, url.port)) as slow:
+        slow.sendall(f"{head}\r\n\r\n{{".encode())
+        reply = slow.recv(4096)
+    assert (reply.split()[1], b"retry-after" in reply) == (b"503", True)

@@ -88,13 +88,6 @@ def test_max_cost_warns_and_then_stops_the_child(turnwatch, tmp_path, state, rec
     assert stop["data"]["task"] == "Fix it."
 
 
-def test_max_cost_says_at_once_that_it_cannot_hold(turnwatch, tmp_path, state):
-    done = run(turnwatch, tmp_path, state, "home-made", 2, "--max-cost", "1")
-    assert done.returncode == 0
-    assert "cannot hold: no price is known for home-made" in done.stderr
-    assert rules(state) == [("cap_cannot_hold", "escalate")]
-
-
 @pytest.mark.parametrize("amount", ["0", "-1", "nan", "five", "1,50"])
 def test_a_bad_amount_is_refused(turnwatch, amount):
     done = turnwatch("run", f"--max-cost={amount}", "--", "true")

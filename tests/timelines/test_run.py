@@ -46,7 +46,7 @@ def test_input_output_and_status_pass_through(turnwatch):
     done = turnwatch("run", *python(code), input="hello\n")
     assert (done.returncode, done.stdout) == (7, "HELLO\n")
     assert "oops" in done.stderr
-    assert "nothing was judged" in done.stderr
+    assert "no turn of the agent was seen" in done.stderr
 
 
 def test_a_missing_program_is_127(turnwatch):
@@ -135,13 +135,6 @@ def test_a_hard_cap_needs_no_calibration(turnwatch, tmp_path, state, receiver, c
     assert entries(state, "stop", result="stopped", by=rule)
 
 
-def test_without_enforce_a_cap_is_recorded_and_said_to_be_idle(turnwatch, state):
-    done = turnwatch("run", "--state", state, "--max-time", "0.2", "--", "sleep", "1.5")
-    assert done.returncode == 0
-    assert "will NOT be stopped" in done.stderr
-    assert entries(state, "decision", rule="max_time", action="dry-run")
-
-
 def test_a_stop_reaches_a_daemon_that_left_the_tree(turnwatch, tmp_path):
     code = (
         "import os, time\n"
@@ -227,21 +220,23 @@ def test_the_space_of_what_was_read_is_given_back(cramped, tmp_path, state, opti
 
 
 @pytest.mark.parametrize("screen", [False, True])
-def test_logs_wait_while_the_terminal_is_a_screen(start, state, screen):
-    code = f"import os, tty; {screen} and tty.setcbreak(0); print('open')"
-    code += "; os.read(0, 1); print('closed')"
+def test_logs_wait_while_the_terminal_is_a_screen(start, state, tmp_path, screen):
+    script, path = append(tmp_path / "script", Own()(*healthy(3))), tmp_path / "a.jsonl"
+    code = f"import os, shutil, sys, tty; {screen} and tty.setcbreak(0); print('open')"
+    code += "; shutil.copy(*sys.argv[1:]); os.read(0, 1); print('closed')"
     ours, theirs = pty.openpty()
-    arguments = ("--max-time=2", *python(code))
+    dry_run = append(tmp_path / "p.toml", "version = 1\n[caps]\nturns = 1\n")
+    arguments = ("--policy", dry_run, "--transcript", path, *python(code, script, path))
     process = start(*arguments, stdout=None, preexec_fn=lambda: os.login_tty(theirs))
     with open(ours, "r+b", buffering=0) as terminal:
         if screen:
             assert any(b"open" in line for line in terminal)
             eventually(lambda: entries(state, "decision"))
             terminal.write(b"\n")
-        first = next(line for line in terminal if b"closed" in line or b"max_time" in line)
+        first = next(line for line in terminal if b"closed" in line or b"max_turns" in line)
         assert (b"closed" in first) == screen
         if screen:
-            assert any(b"max_time" in line for line in terminal)
+            assert any(b"max_turns" in line for line in terminal)
         terminal.write(b"\n")
         assert process.wait(30) == 0
     os.close(theirs)

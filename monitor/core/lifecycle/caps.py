@@ -6,17 +6,17 @@ from monitor.core.durations import DAY
 from monitor.core.lifecycle.effects import Move
 from monitor.core.lifecycle.inputs import CapPassed, CapStanding
 from monitor.core.lifecycle.state import Order, State
-from monitor.core.lifecycle.stopping import may_retry, why_cap_is_held
+from monitor.core.lifecycle.stopping import advance, may_retry, why_cap_is_held
 from monitor.core.records import Action, Decision
 from monitor.core.spend.caps import WARNINGS
 from monitor.core.text import digest
 
+REPLY_SECONDS = 5  # for an agent to exit after what may be its final reply
+
 
 def child_passed(state: State, cap: CapPassed, now: float) -> Move:
-    """An option of `run`, which ends its child at once."""
+    """A limit of `run` ends its own child at once, with or without --enforce."""
     key = digest("cap", state.run.id, cap.rule, now)
-    if not state.terms.enforce:
-        return state, [_decision(state, key, cap.rule, cap.reason, "dry-run")]
     order = Order(cap.rule, cap.reason, now, cap=True, at_once=True)
     return replace(state, order=order), [_decision(state, key, cap.rule, cap.reason, "stop")]
 
@@ -32,16 +32,25 @@ def stands(state: State, news: CapStanding, now: float) -> Move:
         return state, []
     if held := "it has ended" if run.over else why_cap_is_held(news.root or state):
         return _say_once(state, news, cap.rule, "escalate", now, held)
-    # A final reply that passes the cap is paid for, and a stop now would only lose it.
     state = replace(state, over_cap_turn=state.over_cap_turn or run.turns)
-    if not run.calling and (run.turns == state.over_cap_turn or cap.rule == "max_time"):
-        return state, []
+    if _may_be_finishing(state, cap.rule, now):
+        return advance(state, now, unread=True)  # which only looks for its process
     if not state.terms.enforce:
         return _say_once(state, news, cap.rule, "dry-run", now)
     if not may_retry(state, state.heard_at or 0):
         return state, []
     state = replace(state, order=Order(cap.rule, cap.reason, now, cap=True))
     return _say_once(state, news, cap.rule, "stop", now)
+
+
+def _may_be_finishing(state: State, rule: str, now: float) -> bool:
+    """A final reply that passes the cap is paid for, and a stop now would only lose it."""
+    if state.run.calling or state.run.turns != state.over_cap_turn:
+        return False
+    if rule != "max_time":  # silence spends nothing but time
+        return True
+    has_a_process = state.tie is not None or state.hook == "task"
+    return not has_a_process or now < (state.heard_at or 0) + REPLY_SECONDS
 
 
 def _say_once(

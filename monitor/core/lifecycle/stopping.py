@@ -142,7 +142,8 @@ def _needs_tie(state: State) -> bool:
         return False
     # A folder says little, so such a tie is made early, for later records to confirm.
     by_folder = state.terms.enforce and FORMATS[state.run.format].process == "cwd"
-    return state.unfinished and (state.stop_pending or by_folder)
+    is_over_cap = state.over_cap_turn is not None
+    return state.unfinished and (state.stop_pending or by_folder or is_over_cap)
 
 
 def advance(state: State, now: float, *, unread: bool) -> Move:

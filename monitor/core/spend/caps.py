@@ -1,9 +1,10 @@
 """Hard caps: the user's own orders, outside any false-positive budget."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from monitor.core.policy.schema import Caps
 from monitor.core.spend.bill import UNCOUNTED, in_dollars
@@ -13,6 +14,7 @@ TURNS_FOR_TOKENS = 3  # some formats write a turn's tokens only after the next h
 
 RULES = ("max_turns", "max_tokens", "max_cost", "max_time", "daily_cost")
 WARNINGS = {"near": "cap_near", "blind": "cap_cannot_hold"}
+_WITHOUT_TOKENS = "have it record them, or cap its turns or its time instead"
 
 
 class Used(Struct, frozen=True):
@@ -24,6 +26,8 @@ class Used(Struct, frozen=True):
     seconds: float = 0.0
     unpriced: tuple[str, ...] = ()  # models
     daily_dollars: float = 0.0  # by all sessions, in the last 24 hours
+    unseen: str | None = None  # why some of the agent's turns cannot be counted at all
+    is_final: bool = False  # the agent has ended, so no more tokens will be recorded
 
 
 class Standing(Struct, frozen=True):
@@ -57,21 +61,39 @@ def standing(caps: Caps, used: Used, *, are_options: bool = False) -> list[Stand
         if amount >= NEAR * limit and (rule == "max_cost" or not are_options):
             reason = f"{has_used}, which is {amount / limit:.0%} of {cap}"
             found.append(Standing("near", rule, limit, reason))
-        for why in _blind_spots(rule, used):
+        if why := _why_uncounted(rule, used):
             found.append(Standing("blind", rule, limit, f"{cap} cannot hold: {why}"))
     return sorted(found, key=lambda each: each.level != "passed")
 
 
-def _blind_spots(rule: str, used: Used) -> Iterator[str]:
-    if rule in ("max_turns", "max_time"):
-        return
+def loosest(several: Sequence[Caps]) -> Caps:
+    """The caps that hold whichever of these applies."""
+    limits = zip(*map(astuple, several), strict=True)
+    each = (None if None in values else max(values) for values in limits)
+    return Caps(**dict(zip(Caps.__struct_fields__, each, strict=False)))
+
+
+def why_not_start(caps: Caps, daily_dollars: float) -> str | None:
+    """Says so if the day's allowance has nothing left for another agent."""
+    if caps.daily_cost is None or daily_dollars < caps.daily_cost:
+        return None
+    spent, limit = in_dollars(daily_dollars), in_dollars(caps.daily_cost)
+    return f"agents spent {spent} in a day, which uses up the policy's caps.daily_cost of {limit}"
+
+
+def _why_uncounted(rule: str, used: Used) -> str | None:
+    if rule == "max_time":
+        return None
+    if used.unseen or rule == "max_turns":
+        return used.unseen
     if UNCOUNTED in used.unpriced:
-        yield "some turns have recorded no tokens"
-    elif used.unpriced and rule != "max_tokens":
+        return f"some turns have recorded no tokens; {_WITHOUT_TOKENS}"
+    if used.unpriced and rule != "max_tokens":
         models = ", ".join(model or "an unrecorded model" for model in used.unpriced)
-        yield f"no price is known for {models}; give one under [prices] in the policy"
-    elif used.turns >= TURNS_FOR_TOKENS and not (used.tokens or used.dollars):
-        yield "the agent has recorded no tokens so far"
+        return f"no price is known for {models}; give one under [prices] in the policy"
+    if (used.is_final or used.turns >= TURNS_FOR_TOKENS) and not (used.tokens or used.dollars):
+        return f"the agent has recorded no tokens; {_WITHOUT_TOKENS}"
+    return None
 
 
 def _in_seconds(seconds: float) -> str:

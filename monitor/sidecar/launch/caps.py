@@ -1,63 +1,104 @@
-"""Holds `run`'s child to the caps among its options."""
+"""Holds `run`'s child to its limits, and ends it where they cannot be counted."""
 
 import time
 from collections import Counter
 
 import anyio
+from msgspec.structs import replace
 
 from monitor.core.formats.registry import FORMATS
+from monitor.core.lifecycle.caps import REPLY_SECONDS
 from monitor.core.lifecycle.inputs import CapPassed, CapStanding, Input, TimePassed
 from monitor.core.lifecycle.state import State
 from monitor.core.policy.schema import Caps
 from monitor.core.run import Run
-from monitor.core.spend.caps import Standing, Used, standing
+from monitor.core.spend.caps import WARNINGS, Standing, Used, standing
 from monitor.core.text import digest
+from monitor.processes.ties import is_interactive_agent
+from monitor.sidecar.app import Sidecar
 from monitor.sidecar.launch.child import Child
-from monitor.sidecar.reader import Reader
+from monitor.sidecar.launch.unseen import UnseenAgent
 from monitor.sidecar.registry import Lineage, Registry
 
 POLL_SECONDS = 0.05
-EXIT_SECONDS = 5
-RETRY_SECONDS = 30
+CONFIRM_SECONDS = 1  # for what is missing to turn up, such as a session file with the tokens
+RECORD_SECONDS = 10  # for a stop to be recorded and carried out, before it is done unrecorded
 
 
 class CapKeeper:
-    """Caps count all that the child does: every run, and every subagent."""
+    """Counts all that the child does against `run`'s options: every run, and every subagent.
 
-    def __init__(self, caps: Caps, registry: Registry, reader: Reader, child: Child) -> None:
-        self._caps = caps
-        self._registry = registry
-        self._reader = reader
+    The sidecar keeps a policy's caps for each session that it sees, so of those this keeps only
+    what the sidecar cannot see.
+    """
+
+    def __init__(self, options: Caps, sidecar: Sidecar, child: Child, unseen: UnseenAgent) -> None:
+        self.ended_for: Standing | None = None
+        self._options = options
+        self._policies = sidecar.policies
+        self._registry = sidecar.registry
+        self._reader = sidecar.reader
         self._child = child
+        self._unseen = unseen
         self._started = time.monotonic()
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self._options or self._policy_caps())
 
     async def run(self) -> None:
         self._started = time.monotonic()
-        while True:
-            if (cap := self._check()) is None:
-                await anyio.sleep(POLL_SECONDS)
-                continue
-            if cap.rule != "max_time":
-                await self._let_it_finish()
-            if (cap := self._check()) is None:  # it was a fork's history
-                continue
-            self._tell(CapPassed(cap.rule, cap.reason))
-            if not self._tell(TimePassed()).terms.enforce:
-                return
-            await anyio.sleep(RETRY_SECONDS)  # if the child outlives that, it is tried again
+        while (cap := await self._next_reason_to_end()) is None:  # noqa: ASYNC110
+            await anyio.sleep(POLL_SECONDS)
+        self.ended_for = cap
+        self._tell(CapPassed(WARNINGS.get(cap.level, cap.rule), cap.reason))
+        self._tell(TimePassed())
+        await anyio.sleep(RECORD_SECONDS)
+        await self._child.end()
 
     async def finish(self) -> None:
         pass
 
+    def why_not_held(self) -> str | None:
+        """Once the child has ended and all is read, says why a limit could not be counted."""
+        used = replace(self._used(ended=True), is_final=True)
+        found = standing(self._options, used, are_options=True) + self._beyond_the_sidecar(used)
+        return next((each.reason for each in found if each.level == "blind"), None)
+
+    async def _next_reason_to_end(self) -> Standing | None:
+        if not self.has_limits or (cap := self._check()) is None:
+            return None
+        if cap.level == "blind":
+            await anyio.sleep(CONFIRM_SECONDS)
+        elif cap.rule != "max_time":
+            await self._let_it_finish()
+        return self._check()  # it may have been a fork's history
+
     def _check(self) -> Standing | None:
-        """Warns of what is near or cannot hold, and gives a cap that is passed."""
-        for each in standing(self._caps, self._used(), are_options=True):
-            if each.level == "passed":
+        """Gives a cap for which the child must end, and warns of the others."""
+        used = self._used(ended=False)
+        typed = standing(self._options, used, are_options=True)
+        for each in typed + self._beyond_the_sidecar(used):
+            is_ordered = each.level == "passed" and each in typed
+            if is_ordered or (each.level != "near" and not self._is_attended()):
                 return each
             self._tell(CapStanding(each, self._name))
         return None
 
-    def _used(self) -> Used:
+    def _beyond_the_sidecar(self, used: Used) -> list[Standing]:
+        found = standing(self._policy_caps(), used)
+        return [c for c in found if c.level == "blind" or (c.level == "passed" and not used.turns)]
+
+    def _policy_caps(self) -> Caps:
+        root = latest_root(self._registry)
+        return self._policies.enforced_caps(root.run.policy if root else None)
+
+    def _is_attended(self) -> bool:
+        root = latest_root(self._registry)
+        said = root.run.interactive if root else None
+        return is_interactive_agent(self._child.pid) if said is None else said
+
+    def _used(self, *, ended: bool) -> Used:
         live = (state.run for state in self._registry.states.values() if state.heard_at)
         return Used(
             turns=self._spent("turns"),
@@ -65,6 +106,7 @@ class CapKeeper:
             dollars=self._spent("microdollars") / 1e6,
             seconds=time.monotonic() - self._started,
             unpriced=tuple(sorted({model for run in live for model in run.bill.unpriced})),
+            unseen=self._unseen.why(ended=ended),
         )
 
     def _spent(self, name: str) -> int:
@@ -78,20 +120,19 @@ class CapKeeper:
     async def _let_it_finish(self) -> None:
         """A final reply that passes the cap is paid for, and a stop now would only lose it."""
         turns = self._spent("turns")
-        with anyio.move_on_after(EXIT_SECONDS):
+        with anyio.move_on_after(REPLY_SECONDS):
             while self._spent("turns") == turns:
                 live = [state.run for state in self._registry.states.values() if state.heard_at]
                 if not all(run.over or run.may_have_replied for run in live):
                     return
                 await anyio.sleep(POLL_SECONDS)
 
-    def _tell(self, input: Input) -> State:
+    def _tell(self, input: Input) -> None:
         registry, state = self._registry, latest_root(self._registry)
         run = state.run.id if state else self._name
         if state is None:  # an agent may pass a cap without having written a turn
             registry.meet(Lineage(run), Run(id=run, number=0, path="", format=""), None)
         registry.apply(run, input)
-        return registry.states[run]
 
     @property
     def _name(self) -> str:

@@ -10,6 +10,7 @@ import psutil
 
 from monitor.alerts.receivers.command import RUNNING
 from monitor.processes.foreground import Exit, collect, is_a_screen, spawn, was_typed
+from monitor.processes.stop import stop_tree
 from monitor.processes.system import Process, become_subreaper
 from monitor.processes.ties import is_unattended
 from monitor.sidecar.launch.spool import Spool
@@ -61,6 +62,16 @@ class Child:
                 os.kill(self.pid, number)
         await self._flush(signals)
         return ended
+
+    async def end(self) -> None:
+        """Ends it with no record. That is the last resort, since a limit must hold regardless."""
+
+        async def record_nothing(_: object) -> None:
+            pass
+
+        if isinstance(process := self.process(), Process):
+            with anyio.CancelScope(shield=True):
+                await stop_tree(process, record=record_nothing, adopted=self.orphans)
 
     async def _flush(self, signals: AsyncIterator[signal.Signals]) -> None:
         """Its last words may wait for a slow reader, unless a signal tells us not to."""

@@ -1,8 +1,7 @@
-"""`turnwatch run`: one agent, with a sidecar that may fail without harming it."""
+"""`turnwatch run`: one agent, watched by a sidecar and held to its limits."""
 
 import shlex
 import signal
-from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
@@ -10,17 +9,22 @@ import anyio
 import structlog
 from anyio.abc import TaskStatus
 
+from monitor.core.errors import UnreadableError
 from monitor.core.formats.registry import FORMATS
+from monitor.core.policy.schema import Caps
 from monitor.processes.foreground import PASSED_ON, Exit
-from monitor.sidecar.launch.caps import latest_root
+from monitor.sidecar.app import Sidecar
+from monitor.sidecar.launch.caps import CapKeeper, latest_root
 from monitor.sidecar.launch.child import Child
-from monitor.sidecar.reader import Reader
-from monitor.sidecar.registry import Registry
+from monitor.sidecar.launch.discovery import Discovery
+from monitor.sidecar.launch.spool import Spool, SpoolKeeper
+from monitor.sidecar.launch.unseen import UnseenAgent
 from monitor.sidecar.sweeper import has_moved_on
 
 log = structlog.get_logger()
 
 STOPPED = 128 + signal.SIGTERM
+UNCOUNTED = UnreadableError.exit_code
 
 
 class Companion(Protocol):
@@ -32,31 +36,60 @@ class Companion(Protocol):
 
 
 class Supervisor:
-    def __init__(
-        self, child: Child, registry: Registry, reader: Reader, companions: Sequence[Companion]
-    ) -> None:
+    def __init__(self, child: Child, sidecar: Sidecar, caps: Caps, spool: Spool | None) -> None:
         self._child = child
-        self._registry = registry
-        self._reader = reader
-        self._companions = companions
+        self._sidecar = sidecar
+        self._registry = sidecar.registry
+        self._unseen = UnseenAgent(child, sidecar, spool)
+        self._keeper = CapKeeper(caps, sidecar, child, self._unseen)
+        self._companions: list[Companion] = [self._unseen, self._keeper]
+        if sidecar.settings.guessing:
+            on_problem = sidecar.metrics.errors.labels("watch").inc
+            self._companions.append(Discovery(child, sidecar.reader, spool, on_problem))
+        elif spool:
+            sidecar.reader.open_output(spool.path)
+        if spool:
+            self._companions.append(SpoolKeeper(spool, sidecar.reader))
+        self._crash: str | None = None  # why the sidecar failed while the child had limits
         self._spawned = anyio.Event()
         self._ended = anyio.Event()
 
     async def run(
-        self, sidecar: AbstractAsyncContextManager[object], variables: dict[str, str]
-    ) -> Exit:
-        """The child starts once `sidecar` is entered, which is left once the child has ended."""
+        self, watching: AbstractAsyncContextManager[object], variables: dict[str, str]
+    ) -> tuple[int, list[str]]:
+        """Gives the exit status, and the lines that close the output.
+
+        The child starts once `watching` is entered, which is left once the child has ended.
+        """
         # A signal that we were started to ignore, as by nohup, stays ignored for the child.
         heard = [number for number in PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
         with anyio.open_signal_receiver(*heard, signal.SIGCHLD) as signals:
             async with anyio.create_task_group() as tasks:
-                await tasks.start(self._watch, sidecar)
-                failure = self._child.start(variables)
+                await tasks.start(self._watch, watching)
+                if why := await self._sidecar.why_not_start():
+                    failure: Exit | None = Exit(STOPPED, f"did not start the agent: {why}")
+                else:
+                    failure = self._child.start(variables)
                 self._spawned.set()
                 ended = failure or await self._child.wait(signals)
                 self._ended.set()
-        # An agent that is halted by its hook, or handles TERM, reports success.
-        return Exit(STOPPED) if ended.exit_code == 0 and self._was_stopped() else ended
+        return (ended.exit_code, [ended.complaint]) if ended.complaint else self._result(ended)
+
+    def _result(self, ended: Exit) -> tuple[int, list[str]]:
+        stopped, cap = self._registry.last_stopped, self._keeper.ended_for
+        reason = self._crash or (cap.reason if cap else stopped and stopped.reason)
+        lines = [f"stopped the agent: {reason}", f"to resume: {self._how_to_resume()}"]
+        if self._crash or (cap and cap.level == "blind"):
+            return UNCOUNTED, lines
+        if cap or self._was_stopped():
+            # An agent that is halted by its hook, or handles TERM, reports success.
+            return ended.exit_code or STOPPED, lines
+        lines = lines if stopped else []
+        if why := self._keeper.why_not_held():
+            return ended.exit_code or UNCOUNTED, [*lines, why]
+        if why := self._unseen.why(ended=True):
+            lines.append(f"not all was judged, since {why}")
+        return ended.exit_code, lines
 
     def _was_stopped(self) -> bool:
         """The child as a whole, and not one of its tasks or subagents."""
@@ -65,15 +98,6 @@ class Supervisor:
             return False
         return not (registry.saw_several_tasks or has_moved_on(stopped, registry))
 
-    def last_words(self, *, by_spans: bool) -> list[str]:
-        """What the user is told after the child has ended."""
-        if stopped := self._registry.last_stopped:
-            return [f"stopped the agent: {stopped.reason}", f"to resume: {self._how_to_resume()}"]
-        if not self._reader.spent:
-            advice = "has it an OTLP exporter for HTTP?" if by_spans else "try --transcript PATH"
-            return [f"no turn of the agent was seen, so nothing was judged; {advice}"]
-        return []
-
     def _how_to_resume(self) -> str:
         state = latest_root(self._registry)
         if state and state.run.session and (template := FORMATS[state.run.format].resume):
@@ -81,10 +105,10 @@ class Supervisor:
         return shlex.join(self._child.command)
 
     async def _watch(
-        self, sidecar: AbstractAsyncContextManager[object], *, task_status: TaskStatus[None]
+        self, watching: AbstractAsyncContextManager[object], *, task_status: TaskStatus[None]
     ) -> None:
         try:
-            async with sidecar, anyio.create_task_group() as tasks:
+            async with watching, anyio.create_task_group() as tasks:
                 task_status.started()
                 await self._spawned.wait()
                 companions = self._companions if self._child.pid else ()
@@ -98,4 +122,7 @@ class Supervisor:
         except Exception:
             if not self._spawned.is_set():
                 raise
-            log.exception("the sidecar has failed, and the agent runs on unwatched")
+            log.exception("the sidecar has failed, and watches the agent no longer")
+            if self._keeper.has_limits and not self._ended.is_set():
+                self._crash = "its limits cannot hold, since the sidecar has failed"
+                await self._child.end()

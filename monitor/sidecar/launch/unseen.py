@@ -1,7 +1,6 @@
-"""An agent that `run` cannot see is reported while it works, since no cap can hold it."""
+"""Tells why `run` cannot see what its child does, and reports that while the child works."""
 
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import anyio
@@ -9,57 +8,74 @@ import structlog
 
 from monitor.core.text import digest, storable
 from monitor.processes.ties import is_interactive_agent
+from monitor.sidecar.app import Sidecar
 from monitor.sidecar.intake import OpenTranscript
 from monitor.sidecar.launch.child import Child
-from monitor.sidecar.notices import Notices
-from monitor.sidecar.reader import Reader
-from monitor.sidecar.recorder import Recorder
+from monitor.sidecar.launch.spool import Spool
 
 log = structlog.get_logger()
 
 PATIENCE_SECONDS = 40
+SPAN_PATIENCE_SECONDS = 120  # a span is sent only once the model has answered
 STRANGE_RECORDS = 5
 
 
 class UnseenAgent:
-    def __init__(
-        self,
-        child: Child,
-        named: Sequence[Path],
-        reader: Reader,
-        recorder: Recorder,
-        notices: Notices,
-        *,
-        awaits_spans: bool,
-    ) -> None:
-        self._awaits_spans = awaits_spans
+    def __init__(self, child: Child, sidecar: Sidecar, spool: Spool | None) -> None:
         self._child = child
-        self._named = named
-        self._reader = reader
-        self._recorder = recorder
-        self._notices = notices
+        self._sidecar = sidecar
+        self._reader = sidecar.reader
+        self._spool = spool
+        self._named = sidecar.settings.roots
+        self._awaits_spans = not (self._named or sidecar.settings.guessing)
+        self._started = time.monotonic()
 
     async def run(self) -> None:
         await anyio.sleep(PATIENCE_SECONDS)
         while not self._reader.spent:
-            if cause := self._cause():
-                self._report(cause)
+            if not self._may_be_waiting():
+                self._report(self._why_no_turn())
                 return
             await anyio.sleep(1)
 
     async def finish(self) -> None:
         pass
 
-    def _cause(self) -> str | None:
-        """None while the agent may be waiting for its first prompt, or for the model's answer."""
-        transcripts = list(self._reader.open.values())
-        for each in transcripts:
+    def why(self, *, ended: bool) -> str | None:
+        """Says why some of the child's turns cannot be counted, and what would mend that."""
+        if lost := self._what_is_lost():
+            return lost
+        patience = SPAN_PATIENCE_SECONDS if self._awaits_spans else PATIENCE_SECONDS
+        is_early = time.monotonic() < self._started + patience
+        if self._reader.spent or (not ended and (is_early or self._may_be_waiting())):
+            return None
+        return f"no turn of the agent was seen: {self._why_no_turn()}"
+
+    def _what_is_lost(self) -> str | None:
+        if lost := self._sidecar.inbox.lost:
+            return f"some of its spans were refused: {lost}"
+        if (journal := self._sidecar.journal).full and journal.failure:
+            return f"nothing more is read until it can be recorded: {journal.failure}"
+        for each in self._reader.open.values():
+            if each.runs and each.is_output and self._spool and self._spool.lost:
+                return f"no copy of its output can be kept in TMPDIR: {self._spool.lost}"
+            if each.runs and (fault := each.failure or each.last.unreadable):
+                return f"{_name(each)} can no longer be read: {fault}"
+        return None
+
+    def _may_be_waiting(self) -> bool:
+        """Whether the agent may be waiting for its first prompt, or for the model's answer."""
+        transcripts = self._reader.open.values()
+        has_begun = any(each.last.format and each.changed_at for each in transcripts)
+        is_sound = not any(map(_fault_of, transcripts))
+        return is_sound and (has_begun or is_interactive_agent(self._child.pid))
+
+    def _why_no_turn(self) -> str:
+        for each in self._reader.open.values():
             if fault := _fault_of(each):
-                return f"{'its output' if each.is_output else storable(each.path)} {fault}"
-        if any(each.last.format and each.changed_at for each in transcripts):
-            return None
-        if is_interactive_agent(self._child.pid):
-            return None
+                return f"{_name(each)} {fault}; name its transcript with --transcript"
+        if any(each.last.format and each.changed_at for each in self._reader.open.values()):
+            return "its transcript has no answer of a model"
         if self._awaits_spans:
             return "it has sent no spans of a model or a tool; it needs an OTLP exporter for HTTP"
         if self._named:
@@ -70,11 +86,16 @@ class UnseenAgent:
 
     def _report(self, cause: str) -> None:
         pid = self._child.pid
-        log.warning("no turn of the agent is seen, so only --max-time can stop it", cause=cause)
+        log.warning("no turn of the agent is seen", cause=cause)
         summary = f"turnwatch sees no turn of process {pid}, which is still at work: {cause}."
         data = {"rule": "blind", "reason": cause, "pid": pid, "folder": storable(Path.cwd())}
         id = digest("blind", pid, time.time())
-        self._recorder.alert(self._notices.general(id, "run.unseen", 2, id, summary, data))
+        alert = self._sidecar.notices.general(id, "run.unseen", 2, id, summary, data)
+        self._sidecar.recorder.alert(alert)
+
+
+def _name(each: OpenTranscript) -> str:
+    return "its output" if each.is_output else storable(each.path)
 
 
 def _fault_of(each: OpenTranscript) -> str | None:

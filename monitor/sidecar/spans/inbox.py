@@ -10,7 +10,7 @@ from typing import NamedTuple
 from monitor.core.formats import otlp
 from monitor.sidecar.growth import ENTRY_BYTES, LOOK_BYTES, RUN_BYTES, recorded_bytes
 from monitor.sidecar.posted import FullError, PostedFiles
-from monitor.sidecar.spans.lines import Line
+from monitor.sidecar.spans.lines import Line, without_content
 
 FOLDER = "spans"
 MAX_SPANS = 10_000  # in a request
@@ -31,6 +31,7 @@ class Inbox:
     def __init__(self, state: Path, role: str) -> None:
         # `run` can stop its child for these spans, so only that child may send them.
         self.key = secrets.token_urlsafe(18) if role == "run" else ""
+        self.lost: str | None = None  # why spans were refused that will not be sent again
         self.files = PostedFiles(state, f"{FOLDER}/{role}")
         # Spans of traces that show no agent yet. Most never will, and are not kept.
         self._held: dict[str, bytes] = {}
@@ -66,14 +67,21 @@ class Inbox:
         self._held_bytes -= len(held)
         data = held + b"".join(span.data for span in spans)
         if any(span.is_an_agents for span in spans) or path.exists():
-            # A span may tell more once its parent has come, so each has a least charge.
-            least = len(data) + data.count(b"\n") * (ENTRY_BYTES + LOOK_BYTES)
-            recorded = max(least, recorded_bytes(otlp.FORMAT, data, run_bytes=0).total())
-            # Read alone, every batch would seem to start a run.
-            self.files.append(path, data, recorded + RUN_BYTES * (not path.exists()))
+            limit = self.files.MAX_FILE_BYTES
+            try:
+                self._append(path, data, limit)
+            except FullError:  # its tokens must still count
+                self._append(path, b"".join(map(without_content, data.splitlines())), 2 * limit)
             return [path]
         self._held[trace] = data
         self._held_bytes += len(data)
         while self._held_bytes > MAX_HELD_BYTES:
             self._held_bytes -= len(self._held.pop(next(iter(self._held))))
         return []
+
+    def _append(self, path: Path, data: bytes, limit: int) -> None:
+        # A span may tell more once its parent has come, so each has a least charge.
+        least = len(data) + data.count(b"\n") * (ENTRY_BYTES + LOOK_BYTES)
+        recorded = max(least, recorded_bytes(otlp.FORMAT, data, run_bytes=0).total())
+        # Read alone, every batch would seem to start a run.
+        self.files.append(path, data, recorded + RUN_BYTES * (not path.exists()), limit)

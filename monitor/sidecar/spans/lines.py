@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from monitor.core.formats.otlp.spans import NOT_A_SPAN, span_of
+from monitor.core.formats.fields import tables
+from monitor.core.formats.otlp.spans import ACCOUNTING_KEYS, NOT_A_SPAN, span_of
 from monitor.core.formats.otlp.wire import LAUNCH, spans_in
 from monitor.core.redact import MASK, is_secret, masker, redact
 
@@ -44,6 +45,22 @@ def lines_of(request: Any, launch: str = "") -> Iterator[Line | None]:
                 yield _line(resource, scope, _redacted(span)) if _has_ids(span) else None
 
 
+def without_content(line: bytes) -> bytes:
+    """Cuts a line down to what is needed to count its span."""
+    request = json.loads(line)
+    ((group,),) = (source["scopeSpans"] for source in request["resourceSpans"])
+    (span,) = group["spans"]
+    pairs = tables(span.get("attributes"))
+    kept = [pair for pair in pairs if str(pair.get("key")).startswith(ACCOUNTING_KEYS)]
+    group["scope"] = {"name": "turnwatch"}
+    group["spans"] = [span | {"attributes": kept, "events": [], "links": []}]
+    return _encoded(request)
+
+
+def _encoded(request: dict[str, Any]) -> bytes:
+    return json.dumps(request, separators=(",", ":")).encode() + b"\n"
+
+
 def _marked(resource: dict[str, Any], launch: str) -> dict[str, Any]:
     """With our mark, and never one that the sender made."""
     given = resource.get("attributes")
@@ -61,8 +78,7 @@ def _line(resource: dict[str, Any], scope: dict[str, Any], raw: Any) -> Line | N
         span = span_of(raw, sender, line=0)
     except NOT_A_SPAN:
         return None
-    data = json.dumps(request, separators=(",", ":")).encode() + b"\n"
-    return Line(span.trace, data, span.kind != "other")
+    return Line(span.trace, _encoded(request), span.kind != "other")
 
 
 def _has_ids(span: Any) -> bool:

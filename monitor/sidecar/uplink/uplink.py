@@ -1,5 +1,6 @@
 """Reports to the collector every few seconds, and does what its answers ask."""
 
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 
@@ -7,12 +8,14 @@ import anyio
 import structlog
 from msgspec.structs import replace
 
+from monitor.alerts.alert import Alert
 from monitor.core import fleet
 from monitor.sidecar.budget import Budget
 from monitor.sidecar.metrics import Metrics
+from monitor.sidecar.notices import identity
 from monitor.sidecar.reader import Reader
 from monitor.sidecar.recorder import Recorder
-from monitor.sidecar.uplink.client import NoAnswerError
+from monitor.sidecar.uplink.client import NoAnswerError, WrongTokenError
 from monitor.sidecar.uplink.orders import FleetOrders
 from monitor.sidecar.uplink.reporter import Reporter
 
@@ -43,15 +46,19 @@ class Uplink:
         self._metrics = metrics
         self._health = health
         self._fault: str | None = None  # why the last report got no answer
+        self._is_refused = False  # since its last answer, the collector has refused the token
         self._answers: list[fleet.OrderAnswer] = []
         self._urgent = anyio.Event()
+        self._tried = anyio.Event()
         recorder.on_action = self._hurry
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             while True:
                 self._urgent, began = anyio.Event(), time.monotonic()
-                if (reply := await self._report(leaving=False)) is None:
+                reply = await self._report(leaving=False)
+                self._tried.set()
+                if reply is None:
                     await anyio.sleep(RETRY_SECONDS)
                     continue
                 for order in self._orders.new_among(reply.orders):
@@ -60,6 +67,11 @@ class Uplink:
                     await anyio.sleep(GATHER_SECONDS)
                     with anyio.move_on_after(began + fleet.SYNC_SECONDS - time.monotonic()):
                         await self._urgent.wait()
+
+    async def first_total(self) -> float:
+        """What the rest of the fleet has spent today, once the collector has been asked."""
+        await self._tried.wait()
+        return self.others_daily_dollars
 
     async def flush(self) -> None:
         """A pod's state folder goes with it, so an outage is waited out for a while."""
@@ -82,8 +94,12 @@ class Uplink:
             self._metrics.errors.labels("collector").inc()
             if str(error) != self._fault:
                 log.error("no answer from the collector, so no policy stops a run", cause=error)
+            if isinstance(error, WrongTokenError) and not self._is_refused:
+                self._is_refused = True
+                self._recorder.alert(_refusal(str(error)))
             self._fault = str(error)
             return None
+        self._is_refused = False
         if self._fault:
             log.warning("the collector answers again")
         self._fault, self.others_daily_dollars = None, reply.others_daily_dollars
@@ -97,3 +113,14 @@ class Uplink:
         if answer := await self._orders.obey(order):
             self._answers.append(answer)
             self._hurry()
+
+
+def _refusal(reason: str) -> Alert:
+    """Unlike an outage, this does not pass by itself, so a person is told."""
+    summary = (
+        f"No policy stops a run, since that needs the collector, and {reason}. "
+        "Start the sidecar again with the right token."
+    )
+    data = identity() | {"rule": "collector_refused", "reason": reason}
+    id = secrets.token_hex(12)
+    return Alert(id, "collector.refused", time.time(), 2, "collector", summary, data)

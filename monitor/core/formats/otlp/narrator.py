@@ -25,6 +25,7 @@ from monitor.core.formats.trailers import command_outcome, tool_status
 _CONTENT = ("replies", "arguments", "results")
 # By the start of the instrumentation scope's name.
 _SETTINGS = {
+    "turnwatch": "its trace outgrew the limit for one file, so start a new trace for each task",
     "pydantic-ai": "set include_content=True in Pydantic AI's InstrumentationSettings",
     "openinference": "unset the OPENINFERENCE_HIDE_* variables",
     "": "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY (formerly true)",

@@ -50,6 +50,12 @@ _TOKENS = (
 )
 _PROVIDER_KEYS = ("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system")
 _COST_KEYS = ("llm.cost.total", "gen_ai.usage.cost", "operation.cost")
+_TOKEN_KEYS = ("gen_ai.usage.", "llm.token_count.")
+# The starts of the attributes that say what a span is, whose it is and what it cost.
+ACCOUNTING_KEYS = (
+    *(*_KIND_KEYS, *_TELLTALES, *_MODEL_KEYS, *_PROVIDER_KEYS, *_COST_KEYS, *_TOKEN_KEYS),
+    *("gen_ai.agent.", "gen_ai.response.", "gen_ai.tool.call.id", "tool.name", "metadata"),
+)
 _FINAL_REASONS = ("stop", "end_turn")
 _ERROR = (2, "STATUS_CODE_ERROR")
 
@@ -160,7 +166,7 @@ def _reply(flat: Record, events: list[Record]) -> Reply:
 
 
 def _spent(flat: Record) -> Spent | None:
-    if not any(key.startswith(("gen_ai.usage.", "llm.token_count.", *_COST_KEYS)) for key in flat):
+    if not any(key.startswith((*_TOKEN_KEYS, *_COST_KEYS)) for key in flat):
         return None
     sent, output, read, written = (
         max(
