@@ -8,6 +8,7 @@ import httpx
 import msgspec
 import typer
 
+from monitor import network
 from monitor.core.errors import TurnwatchError, UsageError
 from monitor.core.fleet_api import ExportPage
 
@@ -39,7 +40,7 @@ class Collector:
         if not (token := os.environ.get("TURNWATCH_TOKEN", "").strip()):
             raise UsageError(f"TURNWATCH_TOKEN must hold the operator's token of {self.url}")
         headers = {b"authorization": b"Bearer " + os.fsencode(token)}
-        self._http = httpx.Client(headers=headers, timeout=WAIT_SECONDS, trust_env=False)
+        self._http = network.client(self.url, headers=headers, timeout=WAIT_SECONDS)
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +73,7 @@ class Collector:
                 content=body,
                 headers={"content-type": "application/json"},
             )
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except network.FAILURES as error:
             raise TurnwatchError(f"no collector answers at {self.url}: {error}") from None
         if reply.status_code != 200:
             raise TurnwatchError(self._refusal(reply))

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
-import httpx
 import typer
 
+from monitor import network
 from monitor.core.errors import TurnwatchError, UsageError
 from monitor.store.sidecars import running
 from monitor.store.store import state_folder
@@ -49,12 +49,10 @@ def give(
     """Every sidecar that follows the run hears it: `watch` and `run` can both do so."""
     folder = state_folder(state)
     tokens = {each.url: each.token for each in running(folder)}
-    if url:
-        tokens = {url.rstrip("/"): tokens.get(url.rstrip("/"))}
-    if not tokens:
+    if not (addresses := [url.rstrip("/")] if url else list(tokens)):
         raise NotHeardError(f"no sidecar is running on the state folder {folder}")
     path = f"/api/runs/{quote(run, safe='')}/{order}"
-    replies = [_send(address, path, token, body, WAIT_SECONDS) for address, token in tokens.items()]
+    replies = [_send(address, path, tokens, body, WAIT_SECONDS) for address in addresses]
     status, answer = min(replies, key=lambda reply: (reply[0] == 404, reply[0]))
     if status != 200:
         raise (NotHeardError if status == 404 else TurnwatchError)(answer["error"])
@@ -64,27 +62,31 @@ def give(
 def ask(url: str, path: str, state: Path | None, seconds: float = WAIT_SECONDS) -> Any:
     address = url.rstrip("/")
     tokens = {each.url: each.token for each in running(state_folder(state))}
-    status, answer = _send(address, path, tokens.get(address), None, seconds)
+    status, answer = _send(address, path, tokens, None, seconds)
     if status != 200:
         raise TurnwatchError(answer["error"])
     return answer
 
 
 def _send(
-    address: str, path: str, token: str | None, body: dict[str, object] | None, seconds: float
+    address: str,
+    path: str,
+    tokens: dict[str, str | None],
+    body: dict[str, object] | None,
+    seconds: float,
 ) -> tuple[int, Any]:
-    if not (token := token or os.environ.get("TURNWATCH_TOKEN")):
+    """`tokens` has those of the state folder's own sidecars, by their addresses."""
+    if not (token := tokens.get(address) or os.environ.get("TURNWATCH_TOKEN")):
         raise UsageError(f"TURNWATCH_TOKEN must hold the token for {address}")
     method, headers = "GET" if body is None else "POST", {"authorization": f"Bearer {token}"}
     try:
-        reply = httpx.request(
-            method, address + path, json=body, headers=headers, timeout=seconds, trust_env=False
-        )
+        with network.client(address, direct=address in tokens, timeout=seconds) as http:
+            reply = http.request(method, address + path, json=body, headers=headers)
         if reply.status_code == 401:
             whose = f"the sidecar or collector at {address}"
             return 401, {"error": f"TURNWATCH_TOKEN is not the token of {whose}"}
         if reply.status_code == 200:
             return 200, reply.json()
         return reply.status_code, {"error": f"{address} refused it"} | reply.json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, TypeError) as error:
+    except (*network.FAILURES, ValueError, TypeError) as error:
         return 599, {"error": f"no sidecar answers at {address}, nor a collector: {error}"}

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
-
+from monitor import network
 from monitor.cli.files import Results
 from monitor.cli.output import counted, pruned_in_words
 from monitor.cli.run_ids import existing_usual_folders, named_state, runs_named
@@ -133,8 +132,9 @@ class Sources:
 
 def _catching_up(sidecar: Address) -> str | None:
     try:
-        metrics = httpx.get(f"{sidecar.url.rstrip('/')}/metrics", timeout=3, trust_env=False).text
-    except (httpx.HTTPError, httpx.InvalidURL):
+        with network.client(sidecar.url, direct=True, timeout=3) as http:
+            metrics = http.get(f"{sidecar.url.rstrip('/')}/metrics").text
+    except network.FAILURES:
         metrics = ""
     if not (found := _BACKLOG.search(metrics)):
         return f"Perhaps not finished: the sidecar with pid {sidecar.pid} does not answer."

@@ -8,8 +8,7 @@ from itertools import count
 from typing import IO
 from urllib.parse import parse_qs, urlsplit, urlunsplit
 
-import httpx
-
+from monitor import network
 from monitor.alerts.receivers.http import retry_after
 
 RETRY_SECONDS = 20  # for all files; a pod's grace period is 90
@@ -50,8 +49,9 @@ class Bucket:
             body.seek(0)
             pause = 0.5 * 2**attempt
             try:
-                reply = httpx.put(url, content=body, headers=self._headers, timeout=TIMEOUT_SECONDS)
-            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                with network.client(url, timeout=TIMEOUT_SECONDS) as http:
+                    reply = http.put(url, content=body, headers=self._headers)
+            except network.FAILURES as error:
                 # Its text may hold the URL, which may be a secret.
                 self._cause = type(error).__name__
             else:

@@ -14,10 +14,12 @@ from monitor.ledger.outcomes import record_outcome
 from monitor.sidecar.uplink.reporter import Reporter
 from monitor.store.store import Store
 from monitor.store.unreported import Marks
-from tests.fleet.conftest import JOINING
+from tests.alertmanager import free_port
+from tests.fleet.conftest import JOINING, OPERATOR
 from tests.fleet.simulated import a_sync
 from tests.fleet.test_fleet import dump, on_sqlite
 from tests.live import eventually, policy_file
+from tests.proxies import Socks
 from tests.transcripts import FAILED, Own, Say, Shell, append, jsonl
 
 
@@ -97,3 +99,41 @@ def test_a_former_collector_that_holds_pruning_up_is_named_in_the_log(collect, p
         store.unreported.confirm("the former address", Marks())
     sidecar = pod(collect().url, "--keep", "1s", name="moved")
     eventually(lambda: sidecar.logged("forget-collectors"))
+
+
+@on_sqlite
+@pytest.mark.parametrize("command", [["watch"], ["run", "--", "echo", "started"]])
+def test_a_wrong_token_is_refused_at_the_start(collect, turnwatch, command):
+    options = ["--collector", collect().url, "--listen", "127.0.0.1:0"]
+    env = os.environ | {"TURNWATCH_COLLECTOR_TOKEN": "wrong"}
+    done = turnwatch(command[0], *options, *command[1:], env=env, timeout=30)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, done.stdout, "TURNWATCH_COLLECTOR_TOKEN" in line) == (64, "", True)
+
+
+@on_sqlite
+def test_an_outage_is_waited_out_and_a_token_that_turns_wrong_is_alerted(collect, pod, receiver):
+    address = f"127.0.0.1:{free_port()}"
+    sidecar = pod(f"http://{address}", "--webhook", receiver.url)
+    eventually(lambda: sidecar.logged("no answer from the collector"))
+    collect("--listen", address, env={"TURNWATCH_COLLECTOR_TOKEN": "a-new-one"})
+    (alert,) = eventually(lambda: receiver.bodies)
+    assert alert["type"] == "collector.refused"
+    assert "TURNWATCH_COLLECTOR_TOKEN" in alert["summary"]
+    failures = sidecar.metric("errors_total", kind="collector")
+    eventually(lambda: sidecar.metric("errors_total", kind="collector") > failures)
+    assert (sidecar.stop(), len(receiver.bodies)) == (0, 1)
+
+
+@on_sqlite
+def test_a_sidecar_and_an_operator_reach_the_collector_through_socks(collect, pod, turnwatch):
+    url = "http://fleet.invalid"
+    collector = collect(env={"TURNWATCH_ALLOWED_HOSTS": "fleet.invalid"})
+    with Socks(collector.http.base_url.port) as socks:
+        proxy = {"ALL_PROXY": f"socks5://{socks.address}"}
+        append(pod(url, env=proxy).folder / "a.jsonl", Own()(Say("Hello.")))
+        (run,) = eventually(collector.runs)
+        env = os.environ | OPERATOR | proxy
+        assert run["run"][:8] in turnwatch("status", "--collector", url, env=env).stdout
+        assert turnwatch("disarm", "default", "--collector", url, env=env).returncode == 0
+    assert set(socks.hosts) == {"fleet.invalid"}

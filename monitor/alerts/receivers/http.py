@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import anyio
 import httpx
 
+from monitor import network
 from monitor.alerts.receivers.base import MAX_SAID, TIERS, TIMEOUT_SECONDS, Answer, Receiver
 from monitor.core.errors import UsageError
 from monitor.core.text import one_line
@@ -19,7 +20,6 @@ from monitor.core.text import one_line
 LONGEST_PAUSE_SECONDS = 3600.0
 _BUSY = (408, 429, 502, 503, 504)
 _GONE = 410
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 # httpx logs the URL of each request.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -33,6 +33,7 @@ class HttpReceiver(Receiver):
         self._url = self._endpoint(_parse(url))
         super().__init__(name, str(self._url), tiers, timeout)
         self._client: httpx.AsyncClient | None = None
+        self._connect()  # so that a proxy that cannot be used is refused at the start
         pieces = re.split("[/:@?&=#]", str(self._url))
         private = {piece for piece in pieces if len(piece) > 5} | {self._url.password}
         private |= set(map(unquote, private))
@@ -58,7 +59,7 @@ class HttpReceiver(Receiver):
                         reply += chunk
                         if len(reply) > MAX_SAID:
                             break
-        except (httpx.HTTPError, OSError) as error:
+        except (*network.FAILURES, OSError) as error:
             problem = _cause(error)
         if response is None:
             return Answer("unavailable", self._scrub(problem))
@@ -66,13 +67,8 @@ class HttpReceiver(Receiver):
 
     def _connect(self) -> httpx.AsyncClient:
         if self._client is None:
-            # A proxy from the environment cannot reach our loopback, and should not see the alert.
-            local = [self._url.netloc.decode()] if _LOOPBACK.fullmatch(self._url.host) else []
-            self._client = httpx.AsyncClient(
-                headers={"user-agent": "turnwatch", "accept-encoding": "identity"},
-                mounts={f"all://{address}": None for address in local},
-                timeout=None,
-            )
+            headers = {"user-agent": "turnwatch", "accept-encoding": "identity"}
+            self._client = network.async_client(self._url, headers=headers, timeout=None)
         return self._client
 
     def _judge(self, response: httpx.Response, reply: bytes) -> Answer:

@@ -10,12 +10,13 @@ import anyio
 import msgspec
 
 from monitor.core.errors import TurnwatchError, UsageError
-from monitor.core.fleet import SECRET_HEADER
+from monitor.core.fleet import SECRET_HEADER, SYNC_PATH
 from monitor.core.text import digest, one_line
 from monitor.store.store import clear_file_errors
 
 TOKEN_VARIABLE = "TURNWATCH_COLLECTOR_TOKEN"
 SECRET_FILE = "fleet.secret"
+CHECK_SECONDS = 3
 
 T = TypeVar("T")
 
@@ -24,9 +25,17 @@ class NoAnswerError(TurnwatchError):
     pass
 
 
+class WrongTokenError(NoAnswerError):
+    def __init__(self) -> None:
+        super().__init__(f"it refuses the token in {TOKEN_VARIABLE}")
+
+
 class Client:
     def __init__(self, url: str, folder: Path) -> None:
+        """Raises UsageError if the collector refuses the token, but not if it is out of reach."""
         import httpx  # a sidecar without a collector or receivers does without it
+
+        from monitor import network
 
         token = os.environ.get(TOKEN_VARIABLE, "").strip()
         if not (token and token.isascii() and token.isprintable()):
@@ -42,24 +51,30 @@ class Client:
             # Beside the database, so that the collector knows the folder when that is replaced.
             secret = kept_secret(folder / SECRET_FILE)
         headers = {"authorization": f"Bearer {token}", SECRET_HEADER: secret}
-        self._http = httpx.AsyncClient(
-            base_url=address,
-            headers=headers | {"content-type": "application/json"},
-            timeout=None,
-            verify=address.scheme == "https",  # loading the certificates takes time and memory
-        )
+        headers["content-type"] = "application/json"
+        self._http = network.async_client(address, base_url=address, headers=headers, timeout=None)
+        with suppress(*network.FAILURES), network.client(address, base_url=address) as http:
+            # The token is checked before the body, and this body is no report, so nothing is kept.
+            reply = http.post(SYNC_PATH, content="{}", headers=headers, timeout=CHECK_SECONDS)
+            if reply.status_code == 401:
+                raise UsageError(
+                    f"the collector refuses the token in {TOKEN_VARIABLE}: "
+                    "give the one that it has for sidecars, which is not the operator's"
+                )
 
     async def ask(self, path: str, question: object, answer: type[T], seconds: float) -> T:
         """Raises NoAnswerError, which says why."""
-        import httpx
+        from monitor import network
 
         try:
             with anyio.fail_after(seconds):
                 reply = await self._http.post(path, content=msgspec.json.encode(question))
         except TimeoutError:
             raise NoAnswerError("it does not answer in time") from None
-        except httpx.HTTPError:  # its text may hold the URL, which may hold a secret
+        except network.FAILURES:  # its text may hold the URL, which may hold a secret
             raise NoAnswerError("it cannot be reached") from None
+        if reply.status_code == 401:
+            raise WrongTokenError
         with suppress(msgspec.DecodeError, ValueError, KeyError, TypeError):
             if reply.status_code == 200:
                 return msgspec.json.decode(reply.content, type=answer)
