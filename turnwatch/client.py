@@ -41,8 +41,10 @@ def sidecar_url(given: str | None = None) -> str:
     return (given or os.environ.get("TURNWATCH_URL") or DEFAULT_URL).rstrip("/")
 
 
-def post_to_hook(url: str, body: bytes) -> bytes:
+def post_to_hook(url: str, body: bytes, token: str) -> bytes:
     request = urllib.request.Request(f"{url}/hook", body, {"content-type": "application/json"})
+    if token:
+        request.add_unredirected_header("authorization", f"Bearer {token}")
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(request, timeout=TIMEOUT_SECONDS) as reply:
         return bytes(reply.read())
@@ -51,12 +53,13 @@ def post_to_hook(url: str, body: bytes) -> bytes:
 class Channel:
     """One task's transcript, sent record by record, and the sidecar's latest answer."""
 
-    def __init__(self, url: str | None = None) -> None:
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
         self.run: str | None = None  # its id in the sidecar, for `turnwatch outcome`
         self.should_stop = False
         self.reason: str | None = None
         self._advice: str | None = None
         self._url = sidecar_url(url)
+        self._token = (token or os.environ.get("TURNWATCH_POST_TOKEN", "")).strip()
         self._key = secrets.token_hex(16)  # only its holder can write to this task, or ask about it
         self._opening = ""
         self._sent = 0
@@ -88,7 +91,7 @@ class Channel:
         )
         started = time.monotonic()
         try:
-            answer = json.loads(post_to_hook(self._url, body.encode()))
+            answer = json.loads(post_to_hook(self._url, body.encode(), self._token))
             stop, self.run = answer["stop"] is True, answer["run"]
         except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:
             self._warn(error)
@@ -115,7 +118,10 @@ class Channel:
 
 
 class Task(Channel):
-    """Use one for each task, from one thread. `url` defaults to TURNWATCH_URL, then to loopback."""
+    """Use one for each task, from one thread. `url` defaults to TURNWATCH_URL, then to loopback.
+
+    A sidecar that is not on loopback needs `token`, which defaults to TURNWATCH_POST_TOKEN.
+    """
 
     def __init__(
         self,
@@ -124,8 +130,9 @@ class Task(Channel):
         model: str | None = None,
         cwd: str | None = None,
         url: str | None = None,
+        token: str | None = None,
     ) -> None:
-        super().__init__(url)
+        super().__init__(url, token)
         session = f"{name or 'task'}-{secrets.token_hex(4)}"
         self._send([{"turnwatch": 1, "session": session, "model": model, "cwd": cwd}])
 

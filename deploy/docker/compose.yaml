@@ -13,6 +13,7 @@ services:
       - TURNWATCH_WEBHOOK_SECRET
       - TURNWATCH_SLACK
       - TURNWATCH_TOKEN
+      - TURNWATCH_POST_TOKEN  # for hooks, tasks and spans: the host is not this container's loopback
     volumes:
       - "${TRANSCRIPTS:?give the folder of transcripts}:/transcripts:ro"
       - state:/state

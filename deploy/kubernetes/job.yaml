@@ -28,6 +28,7 @@ spec:
           env:
             - {name: TURNWATCH_POLICY, value: /policy/policy.toml}
             - {name: TURNWATCH_STATE, value: /state/turnwatch}
+            # For probes and metrics. Outside the pod, all else needs a token.
             - {name: TURNWATCH_LISTEN, value: "0.0.0.0:9747"}
             - {name: TURNWATCH_KEY_FILE, value: /key/signing.key}
             - {name: TMPDIR, value: /state}
@@ -41,7 +42,8 @@ spec:
             - name: TURNWATCH_TASK
               valueFrom: {fieldRef: {fieldPath: "metadata.annotations['turnwatch/task']"}}
           envFrom:
-            # TURNWATCH_TOKEN, TURNWATCH_WEBHOOK, TURNWATCH_WEBHOOK_SECRET, TURNWATCH_EXPORT
+            # TURNWATCH_TOKEN, TURNWATCH_WEBHOOK, TURNWATCH_WEBHOOK_SECRET, TURNWATCH_EXPORT,
+            # and TURNWATCH_POST_TOKEN if other pods post here
             - secretRef: {name: turnwatch}
           ports:
             - {name: turnwatch, containerPort: 9747}

@@ -5,11 +5,19 @@ The token is never a cookie: browsers send those to every port of a host, and on
 
 import hmac
 import ipaddress
+import math
 import os
+import time
 from urllib.parse import urlsplit
 
+import structlog
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+
+POST_VARIABLE = "TURNWATCH_POST_TOKEN"
+WARNING_SECONDS = 60
+
+log = structlog.get_logger()
 
 
 def allowed_hosts() -> set[str]:
@@ -42,3 +50,31 @@ def has_token(request: Request, token: str) -> bool:
     if scheme.lower() != "bearer":
         given = request.query_params.get("token", "") if request.method == "GET" else ""
     return hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
+
+
+class PostGuard:
+    """Admits hooks, tasks and spans: from loopback, or with one of the tokens."""
+
+    def __init__(self, *tokens: str) -> None:
+        self._tokens = tokens
+        self._warned = -math.inf
+
+    def check(self, request: Request) -> None:
+        if _is_from_loopback(request) or any(has_token(request, each) for each in self._tokens):
+            return
+        why = (
+            f"from outside loopback, posting needs the sidecar's {POST_VARIABLE} as a bearer token"
+        )
+        # An agent that lacks the token goes unwatched, and its own log may have no reader.
+        if time.monotonic() - self._warned > WARNING_SECONDS:
+            self._warned = time.monotonic()
+            log.warning(f"a post was refused: {why}", sender=request.client and request.client.host)
+        raise HTTPException(401, why)
+
+
+def _is_from_loopback(request: Request) -> bool:
+    """A reverse proxy on this machine connects from loopback, but marks what it passes on."""
+    marks = ("forwarded", "x-forwarded-", "x-real-ip")
+    if not request.client or any(name.startswith(marks) for name in request.headers):
+        return False
+    return ipaddress.ip_address(request.client.host).is_loopback

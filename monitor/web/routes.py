@@ -18,7 +18,7 @@ from monitor.sidecar.service import Service
 from monitor.store.runs import UnknownRunError
 from monitor.web.api import Api
 from monitor.web.bodies import as_json, read_json
-from monitor.web.guard import allowed_hosts, check_site, has_token
+from monitor.web.guard import PostGuard, allowed_hosts, check_site, has_token
 from monitor.web.otlp import Traces
 from monitor.web.page import page
 from monitor.web.source import Source
@@ -38,8 +38,9 @@ _STATUSES: dict[type[Exception], int] = {
 }
 
 
-def build_app(service: Service, token: str) -> Starlette:
-    hosts, traces = allowed_hosts(), Traces(service)
+def build_app(service: Service, token: str, post_token: str) -> Starlette:
+    guard = PostGuard(post_token, token)
+    hosts, traces = allowed_hosts(), Traces(service, guard)
 
     async def health(_: Request) -> Response:
         fault = service.why_unhealthy()
@@ -50,6 +51,7 @@ def build_app(service: Service, token: str) -> Starlette:
 
     async def hook(request: Request) -> Response:
         check_site(request, hosts)
+        guard.check(request)
         return as_json(await service.answer_hook(await read_json(request)))
 
     routes = [

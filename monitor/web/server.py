@@ -1,10 +1,12 @@
 """Serving HTTP beside the watch."""
 
+import ipaddress
 import os
 import secrets
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from urllib.parse import urlsplit
 
 import anyio
 import uvicorn
@@ -13,13 +15,14 @@ from starlette.applications import Starlette
 from monitor.core.errors import UsageError
 from monitor.sidecar.service import Service
 from monitor.store.sidecars import Address, announced
+from monitor.web.guard import POST_VARIABLE
 from monitor.web.routes import build_app
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Site:
-    """Where a sidecar listens."""
+    """Where a sidecar listens, with the operator's token and the one that agents may hold."""
 
     def __init__(self, listener: socket.socket) -> None:
         self.listener = listener
@@ -27,6 +30,17 @@ class Site:
         supplied = os.environ.get("TURNWATCH_TOKEN", "").strip()
         self.token = supplied or secrets.token_urlsafe(24)
         self.shown_token = None if supplied else self.token  # the user's own is on no disk or log
+        self.post_token = os.environ.get(POST_VARIABLE, "").strip() or secrets.token_urlsafe(24)
+        if self.post_token == self.token:
+            raise UsageError(
+                f"TURNWATCH_TOKEN and {POST_VARIABLE} must differ, or any agent could give orders"
+            )
+
+    def post_variables(self) -> dict[str, str]:
+        """What the hooks and tasks of a child process need in order to post to `url`."""
+        if ipaddress.ip_address(urlsplit(self.url).hostname or "").is_loopback:
+            return {}
+        return {POST_VARIABLE: self.post_token}
 
 
 def url_of(listener: socket.socket) -> str:
@@ -53,7 +67,7 @@ async def serving(service: Service, site: Site) -> AsyncIterator[None]:
     """Serve for as long as the block lasts."""
     address = Address(role=service.owner, pid=os.getpid(), url=site.url, token=site.shown_token)
     with announced(service.folder, address):
-        async with served(build_app(service, site.token), site.listener):
+        async with served(build_app(service, site.token, site.post_token), site.listener):
             yield
 
 

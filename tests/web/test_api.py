@@ -27,7 +27,7 @@ def test_runs_come_worst_first_with_their_detail(sidecar):
     assert (summary["runs"], summary["wandered"], summary["wandered_tokens"]) == (2, 1, 12_000)
 
 
-def test_only_metrics_health_and_the_hook_need_no_token(sidecar):
+def test_the_page_and_its_api_need_the_token(sidecar):
     run, http = sidecar.runs()[0]["run"], sidecar.http
     assert [http.get(path).status_code for path in ("/metrics", "/healthz")] == [200, 200]
     for headers in ({}, {"authorization": "Bearer wrong"}, {"authorization": b"Bearer \xff"}):
