@@ -238,8 +238,11 @@ class Route:
         store.outbox.release(self.receiver.key, self._holder, now + self.receiver.pace_seconds)
         if answer and answer.outcome == "accepted":
             self._accepted(store.outbox, letters, now)
-        elif answer and answer.outcome == "refused":
-            self._refused(store.outbox, letters, now)
+        elif answer:
+            self._expire(store.outbox, letters, now)
+            if answer.outcome == "refused":
+                refusals = 1 + min(letter.refusals for letter in letters)
+                store.outbox.defer(letters, now + _backoff(refusals, LONGEST_DELAY_SECONDS))
 
     def _accepted(self, outbox: Outbox, letters: list[Letter], now: float) -> None:
         receiver = self.receiver
@@ -257,12 +260,10 @@ class Route:
             self._metrics.delivered.labels(receiver.name).inc(count)
             self._log.info("alert delivered", count=count)
 
-    def _refused(self, outbox: Outbox, letters: list[Letter], now: float) -> None:
+    def _expire(self, outbox: Outbox, letters: list[Letter], now: float) -> None:
         expired = [each for each in letters if now - each.created > self.receiver.patience_seconds]
-        refusals = 1 + min(letter.refusals for letter in letters)
-        outbox.finish(expired)
-        outbox.defer(letters, now + _backoff(refusals, LONGEST_DELAY_SECONDS))
         if expired:
+            outbox.finish(expired)
             self._dropped(len(expired), "expired")
 
     def _dropped(self, count: int, reason: str) -> None:

@@ -197,3 +197,24 @@ async def test_with_the_shipped_grouping_a_second_alert_is_not_held_for_minutes(
             notified = partial(receiver.wait_for, count, timeout=60)  # a grace period
             await deliver(configure(alertmanager=[manager.url]), [alert(count, tier=3)], notified)
     assert "a2" in [each["labels"]["alert_id"] for each in receiver.bodies[1]["alerts"]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "hours", "left"),
+    [("slack", 23, 1), ("slack", 25, 0), ("alertmanager", 25, 0), ("webhook", 25, 1)],
+)
+async def test_only_a_webhook_is_tried_for_more_than_a_day_of_outage(state, kind, hours, left):
+    (receiver,) = configure(
+        **{"webhooks" if kind == "webhook" else kind: [f"http://127.0.0.1:{free_port()}/a"]}
+    )
+    with Database(state) as database:
+        way = route.Route(
+            database, receiver, route.DeliveryMetrics(registry := CollectorRegistry())
+        )
+        await database.write(
+            lambda store: way.offer(store.outbox, alert(), time.time() - hours * 3600)
+        )
+        await way.flush()
+        assert len(await database.read(lambda store: store.outbox.pending())) == left
+    labels = {"receiver": kind, "reason": "expired"}
+    assert registry.get_sample_value("turnwatch_alerts_dropped_total", labels) == 1 - left

@@ -30,7 +30,7 @@ class Receiver(ABC):
     repeats: ClassVar[bool] = False
     batch: ClassVar[int] = 1  # alerts that one request may carry
     pace_seconds: ClassVar[float] = 0.0  # between requests
-    # An alert that is older than this, and is refused again, is dropped.
+    # An alert that is older than this, and fails once more, is dropped.
     patience_seconds: ClassVar[float] = 86400.0
 
     def __init__(self, name: str, address: str, tiers: Iterable[int], timeout: float) -> None:
