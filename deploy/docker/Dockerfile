@@ -16,6 +16,6 @@ ENV PATH=/opt/turnwatch/bin:$PATH \
     TURNWATCH_LISTEN=0.0.0.0:9747
 USER 10001
 EXPOSE 9747 9748
-HEALTHCHECK CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:9747/healthz')"]
+HEALTHCHECK CMD ["python", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:9747/healthz')"]
 ENTRYPOINT ["turnwatch"]
 CMD ["watch", "/transcripts"]

@@ -23,7 +23,7 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
     healthcheck:  # the image's own asks a sidecar's port
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9748/healthz')"]
+      test: [CMD, python, -c, "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:9748/healthz')"]
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]

@@ -7,7 +7,9 @@ if ! "$GATE_PYTHON" -I -c 'import sys; sys.exit(sys.version_info < (3, 11))'; th
   echo "::error::turnwatch needs Python 3.11 or later: set one up, or name it in the python input"
   exit 64
 fi
+project=$GITHUB_ACTION_PATH/../..
 venv=$(mktemp -d "$RUNNER_TEMP/turnwatch-venv.XXXXXX")
 "$GATE_PYTHON" -I -m venv "$venv"
-"$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH/../.."
+"$venv/bin/python" -I -m pip install --quiet --disable-pip-version-check \
+  --constraint "$project/constraints.txt" "$project"
 echo "program=$venv/bin/turnwatch" >>"$GITHUB_OUTPUT"

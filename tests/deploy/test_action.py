@@ -54,7 +54,8 @@ def job(action, tmp_path):
     python = append(
         tmp_path / "python",
         f'#!/bin/sh\ncase "$3" in\n  venv) mkdir "$4/bin"; cp "$0" "$4/bin/python";;\n'
-        f'  pip) eval test -f "\\${{$#}}/pyproject.toml" && ln -s {needs.program("turnwatch")} "${{0%/*}}";;\n'
+        f'  pip) printf "%s\\n" "$@" >{tmp_path}/pip-arguments\n'
+        f'    eval test -f "\\${{$#}}/pyproject.toml" && ln -s {needs.program("turnwatch")} "${{0%/*}}";;\n'
         f'  *) exec {sys.executable} "$@";;\nesac\n',
     )
     python.chmod(0o755)
@@ -109,3 +110,10 @@ def test_a_contradicted_claim_fails_the_job_and_a_path_is_only_a_path(job, tmp_p
     assert status == 1
     assert "**contradicted**" in summary
     assert not list(tmp_path.rglob("made"))
+
+
+def test_it_installs_the_versions_that_were_tested(job, deploy, tmp_path):
+    job(commands="true")
+    arguments = (tmp_path / "pip-arguments").read_text().splitlines()
+    pinned = Path(arguments[arguments.index("--constraint") + 1])
+    assert pinned.samefile(deploy.parent / "constraints.txt")

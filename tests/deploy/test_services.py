@@ -11,6 +11,7 @@ import psutil
 import pytest
 import yaml
 
+from monitor.core.formats.registry import FORMATS
 from tests import needs
 from tests.live import eventually
 
@@ -109,3 +110,25 @@ def test_launchd_sees_a_crash_as_a_failure(launchd_job):
 
 def test_launchd_does_not_start_a_bad_policy_again(launchd_job):
     assert launchd_job("missing.toml", TURNWATCH_POLICY="missing.toml").wait() == 0
+
+
+def test_the_systemd_unit_names_the_agents_that_need_ptrace(deploy):
+    """Reading another user's working folder or open files in /proc takes that capability."""
+    unit = (deploy / "systemd" / "turnwatch.service").read_text().lower()
+    by_folder = {
+        name.split("-")[0] for name, each in FORMATS.items() if each.process in ("cwd", "prompt")
+    }
+    assert "gemini" in by_folder
+    assert [name for name in (*by_folder, "codex", "cap_sys_ptrace") if name not in unit] == []
+
+
+def test_the_health_checks_pass_no_proxy(deploy, watch, folder):
+    url = watch(folder).url
+    text = "".join(
+        (deploy / "docker" / name).read_text() for name in ("Dockerfile", "compose.fleet.yaml")
+    )
+    checks = re.findall(r'"(import .*healthz.*)"', text)
+    assert len(checks) == 2
+    for check in checks:
+        code = re.sub(r"http://127.0.0.1:\d+", url, check)
+        subprocess.run([sys.executable, "-c", code], env={"http_proxy": "127.0.0.1:9"}, check=True)
