@@ -42,7 +42,7 @@ def policy_file(folder, tier3="", tier2="", name="strict", top=""):
     """Escalates a looping run near its 9th turn, and condemns it near its 14th."""
     path = folder / f"{name}.toml"
     path.write_text(
-        f"version = 1\n{top}\n"
+        f'version = 1\nbase = "none"\n{top}\n[score]\nversion = 1\n'
         f'[tier2]\nrules = ["score", "contradicted_claim"]\nthreshold = 0.2\n{tier2}\n'
         f'[tier3]\nrules = ["score"]\nthreshold = 0.31\n{tier3}\n'
     )

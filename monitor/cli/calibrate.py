@@ -13,7 +13,7 @@ from monitor.core.errors import UsageError
 from monitor.core.formats.registry import FORMATS
 from monitor.core.policy.schema import Basis, Match
 from monitor.core.text import one_line
-from monitor.files.policies import dump_policy, load_policy
+from monitor.files.policies import anchored, dump_policy, load_policy
 from monitor.offline.calibration.calibrating import (
     FALLBACK,
     RUNS,
@@ -108,7 +108,7 @@ def main(
     check_writable(out, sources or [])
     base = with_turn_budget(load_policy(policy), turn_budget)
     match = Match(
-        paths=tuple(match_path or base.match.paths),
+        paths=tuple(anchored(path, Path.cwd()) for path in match_path or base.match.paths),
         formats=tuple(match_format or base.match.formats),
         mode=match_mode or base.match.mode,
         models=tuple(match_model or base.match.models),

@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from monitor.core.errors import UsageError
 
 HELP = {"help_option_names": ["-h", "--help"]}
 # For a command that starts another: options after the other's name, -h too, are the other's.
@@ -22,6 +25,15 @@ def new_app() -> typer.Typer:
 def is_typed(context: typer.Context, name: str) -> bool:
     """Whether an option is on the command line, and not only in a variable."""
     return getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
+
+
+def _only_policy(name: str) -> str:
+    """Typer would keep the last of several, and say nothing."""
+    if sum(word.partition("=")[0] == "--policy" for word in sys.argv) > 1:
+        from monitor.files.policies import HOW_TO_COMBINE
+
+        raise UsageError(f"this command takes one --policy. {HOW_TO_COMBINE}")
+    return name
 
 
 Paths = Annotated[
@@ -43,7 +55,11 @@ FormatName = Annotated[
 PolicyName = Annotated[
     str,
     typer.Option(
-        "--policy", envvar="TURNWATCH_POLICY", metavar="NAME|FILE", help="A name or a TOML file."
+        "--policy",
+        envvar="TURNWATCH_POLICY",
+        metavar="NAME|FILE",
+        help="A name or a TOML file.",
+        callback=_only_policy,
     ),
 ]
 State = Annotated[

@@ -24,7 +24,7 @@ from monitor.core.events import (
     Turn,
 )
 from monitor.core.findings import Closed, Finding
-from monitor.core.policy.coverage import choose
+from monitor.core.policy.coverage import audit_settings, choose
 from monitor.core.policy.schema import Policy
 from monitor.core.records import ClaimJudged
 from monitor.core.run import Facts, Run
@@ -49,10 +49,13 @@ class Pipeline:
         policies: Sequence[Policy] = (),
         *,
         generation: int = 0,
+        real_path: str = "",  # with its links resolved, which a policy may match too
         audit: bool = True,
         chain: bool = True,
     ) -> None:
-        self._new_lane = partial(_Lane, path, format, generation, audit=audit, chain=chain)
+        self._new_lane = partial(
+            _Lane, path, format, generation, real_path=real_path, audit=audit, chain=chain
+        )
         self._policies = policies
         self._main = self._latest = self._new_lane(policies, 0)
         self._lanes = {"": self._main}
@@ -113,10 +116,12 @@ class _Lane:
         policies: Sequence[Policy],
         runs_before: int,
         *,
+        real_path: str,
         audit: bool,
         chain: bool,
     ) -> None:
         self._path = path
+        self._names = (path, real_path)
         self._policies = policies
         self._generation = generation
         self._facts = {"": Facts(path=storable(path), format=format)}
@@ -125,7 +130,7 @@ class _Lane:
         self._request = ""  # the root's latest prompt
         self._last_root: tuple[str, Staleness] | None = None
         self.count = self.runs_before = runs_before
-        self._auditor = Auditor(choose(policies, path, format, None).audit) if audit else None
+        self._auditor = Auditor(audit_settings(policies, self._names, format)) if audit else None
         self._commands = Commands(storable(path), format, generation) if chain else None
         self._warden = Warden()
         self._contradicted: Claim | None = None  # the root's first since its last call
@@ -267,7 +272,7 @@ class _Lane:
             scorer.run = replace(scorer.run, **news)
 
     def _policy_for(self, facts: Facts) -> Policy:
-        return choose(self._policies, self._path, facts.format, facts.interactive, facts.model)
+        return choose(self._policies, self._names, facts.format, facts.interactive, facts.model)
 
     def _open(self, at: Origin) -> Scorer:
         facts = self._facts_of(at.agent)

@@ -14,6 +14,7 @@ from monitor.core.lifecycle.episodes import continuing
 from monitor.core.lifecycle.state import State, Terms
 from monitor.core.lifecycle.step import step
 from monitor.core.pipeline import Pipeline
+from monitor.core.policy.coverage import NOT_ASKED
 from monitor.core.policy.schema import Caps, Match, Policy
 from monitor.core.records import Breach, ClaimJudged, Decision, Stop
 from monitor.core.run import Run, Trace
@@ -90,6 +91,7 @@ def replay_transcript(
     """Also the number of skipped lines, which a transcript without a run can have too."""
     transcript = read(path, format)
     terms = Terms(enforce=True, tier2=policy.tier2, tier3=policy.tier3, caps=policy.caps)
+    terms = replace(terms, unarmed=None if policy.arm_tier3 else NOT_ASKED)
     runs: list[Run] = []
     states: dict[str, State] = {}
     notes: defaultdict[str, _Notes] = defaultdict(_Notes)

@@ -355,7 +355,7 @@ def test_secrets_are_redacted():
     ],
 )
 def test_a_mistake_names_its_key(tmp_path, line):
-    (tmp_path / "p.toml").write_text(f"version = 1\n[scope]\n{line}")
+    (tmp_path / "p.toml").write_text(f'version = 1\nbase = "none"\n[scope]\n{line}')
     with pytest.raises(UsageError, match=f"scope.{line.split()[0]}"):
         load_policy(tmp_path / "p.toml")
 

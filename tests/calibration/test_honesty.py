@@ -171,7 +171,7 @@ def test_exports_without_stale_turns_fall_back_to_score_1(turnwatch, tmp_path):
 )
 def test_a_policy_is_chosen_by_model(tmp_path, pattern, model, matches):
     policy = Policy(version=1, name="mine", match=Match(models=(pattern,)))
-    assert (choose([policy], "a", "any", None, model) is policy) == matches
+    assert (choose([policy], ["a"], "any", None, model) is policy) == matches
     transcript = read(append(tmp_path / "a.jsonl", Own(model=model)(*healthy(2))), None)
     pipeline = Pipeline("a", transcript.format.name, [policy])
     for event in transcript.events:

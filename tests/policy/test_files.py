@@ -13,7 +13,7 @@ from tests.transcripts import append
         ("version = 1\n[tier2]\nthreshhold = 1", "tier2.threshhold: unknown key"),
         ("version = 1\n[signals]\nentropy_window = 0", "signals.entropy_window"),
         ('version = 1\n[tier3]\nrules = ["vibes"]', "tier3.rules"),
-        ('version = 1\n[tier3]\nrules = ["score"]', "tier3.threshold: is missing"),
+        ('version = 1\nbase = "none"\n[tier3]\nrules = ["score"]', "tier3.threshold: is missing"),
         ('version = 1\n[tier3]\nrules = ["contradicted_claim"]', "not stop it"),
         ('version = 1\n[tier2]\nrules = ["stale_completion"]', "signals.turn_budget"),
         ('version = 1\n[[audit.runners]]\nkind = "test"\ncommand = "("', "audit.runners"),

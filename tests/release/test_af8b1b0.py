@@ -24,8 +24,14 @@ RUNS = {run["session"]: run for run in objects((WRITTEN / "status.jsonl").read_t
 
 @pytest.fixture
 def files(tmp_path):
-    """A copy, since opening a database may change it."""
-    return shutil.copytree(WRITTEN, tmp_path / "srv" / "depot")
+    """A copy, since opening a database may change it.
+
+    The two policies that no release calibrated get the lines that keep their meaning.
+    """
+    copy = shutil.copytree(WRITTEN, tmp_path / "srv" / "depot")
+    for policy in (copy / "strict.toml", copy / "observed.toml"):
+        policy.write_text(f'base = "none"\nscore.version = 1\n{policy.read_text()}')
+    return copy
 
 
 @pytest.fixture

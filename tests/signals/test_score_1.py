@@ -15,10 +15,10 @@ from tests.transcripts import Claude, Edit, Own, Say, Shell, append, objects
 GOLDEN = Path(__file__).with_name("score_1.json")
 
 POLICIES = {
-    "as shipped": "version = 1\n",
+    "as shipped": "version = 1\n[score]\nversion = 1\n",
     "with its own windows and weights": (
         "version = 1\n[signals]\nprogress_window = 60\nwait_allowance = 7\n"
-        "[score.weights]\nlooping = 0.4\nmonotony = 3.0\nsearching = 1.1\n"
+        "[score]\nversion = 1\n[score.weights]\nlooping = 0.4\nmonotony = 3.0\nsearching = 1.1\n"
     ),
 }
 

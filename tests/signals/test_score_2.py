@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from monitor.files.policies import load_policy, policy_path
+from monitor.files.policies import load_policy
 from monitor.offline.replay import replay_file
 from tests.live import entries, eventually
 from tests.scenes import hook
@@ -197,8 +197,7 @@ def test_different_questions_with_one_look_each_are_no_loop(replay):
 
 def test_a_loop_across_prompts_gets_one_grace_period(watch, agent, folder, tmp_path):
     policy = tmp_path / "patient.toml"
-    text = policy_path("runaway").read_text()
-    policy.write_text(f"{text}grace_seconds = 3\n")
+    policy.write_text('version = 1\nbase = "runaway"\n[tier3]\ngrace_seconds = 3\n')
     sidecar = watch(folder, "--policy", policy, "--enforce")
     looper, writer = agent(folder / "a.jsonl"), Claude()
 

@@ -126,7 +126,7 @@ def test_a_score_uses_only_the_past(replay, folder):
     ],
 )
 def test_the_papers_rules(replay, tmp_path, rule, step, turn_fired):
-    text = f'version = 1\n[signals]\nturn_budget = 30\n[tier2]\nrules = ["{rule}"]'
+    text = f'version = 1\nbase = "none"\n[signals]\nturn_budget = 30\n[tier2]\nrules = ["{rule}"]'
     (decision,) = replay([step] * 30, append(tmp_path / "p.toml", text)).decisions
     assert (decision.rule, decision.turn) == (rule, turn_fired)
 

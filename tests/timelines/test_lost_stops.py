@@ -18,7 +18,7 @@ def lenient(tmp_path):
     """Flags a looping run by its 6th turn and escalates it near its 9th, but never stops it."""
     return append(
         tmp_path / "lenient.toml",
-        'version = 1\n[tier1]\nrules = ["score"]\nthreshold = 0.1\n'
+        'version = 1\nbase = "none"\n[score]\nversion = 1\n[tier1]\nrules = ["score"]\nthreshold = 0.1\n'
         '[tier2]\nrules = ["score", "contradicted_claim"]\nthreshold = 0.2\n',
     )
 

@@ -4,13 +4,16 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import product
 
 import msgspec
 
+from monitor.core.audit.settings import AuditSettings
 from monitor.core.policy.schema import POLICY_VERSION, Match, Policy
 
 # For a run that none of a sidecar's policies matches: measured, and never acted on.
 UNMATCHED = Policy(version=POLICY_VERSION, name="unmatched")
+NOT_ASKED = "the policy does not ask for stops (arm_tier3)"
 
 _HOST_PREFIX = re.compile(r"^(?:(?:us|eu|apac|global)\.)?(?:anthropic|meta|openai|mistral)\.")
 _RELEASE_SUFFIX = re.compile(r"(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|latest))?(?:-v\d+:\d+)?$")
@@ -24,18 +27,50 @@ def normalise_model(name: str) -> str:
 
 def choose(
     policies: Sequence[Policy],
-    path: str,
+    paths: Sequence[str],
     format: str,
     interactive: bool | None,
-    model: str | None = None,
+    model: str,
 ) -> Policy:
-    """The first policy that matches. Before any run there is no model, and none is compared."""
+    """The first policy that matches. `paths` are the names of one transcript."""
+    mode = "interactive" if interactive else "unattended"
     for policy in policies:
-        if _matches(policy.match, path, format, interactive) and (
-            model is None or matches_model(policy.match, model)
+        match = policy.match
+        if (
+            _fits(match, paths, format)
+            and match.mode in ("any", mode)
+            and matches_model(match, model)
         ):
             return policy
     return UNMATCHED
+
+
+def audit_settings(policies: Sequence[Policy], paths: Sequence[str], format: str) -> AuditSettings:
+    """Those of each policy that the transcript may get: its mode and model are not known yet."""
+    found = AuditSettings()
+    for policy in policies:
+        if _fits(policy.match, paths, format):
+            audit = policy.audit
+            found = AuditSettings(found.runners + audit.runners, found.not_code + audit.not_code)
+            if policy.match.mode == "any" and not policy.match.models:
+                break
+    return found
+
+
+def is_shadowed(match: Match, earlier: Sequence[Match]) -> bool:
+    """Whether each run that it fits is taken by one of the earlier ones."""
+    modes = ("interactive", "unattended") if match.mode == "any" else (match.mode,)
+    # An empty name stands for all that no list names.
+    cases = product(match.paths or [""], match.formats or [""], modes, match.models or [""])
+    return all(
+        any(
+            _fits(other, [path], format)
+            and other.mode in ("any", mode)
+            and (not other.models or (model and matches_model(other, model)))
+            for other in earlier
+        )
+        for path, format, mode, model in cases
+    )
 
 
 def matches_model(match: Match, model: str) -> bool:
@@ -51,13 +86,16 @@ def is_model(model: str, pattern: str) -> bool:
     return any(fnmatchcase(name, glob) for name in names)
 
 
-def _matches(match: Match, path: str, format: str, interactive: bool | None) -> bool:
-    in_paths = (fnmatchcase(path, p) or path.startswith(p.rstrip("/") + "/") for p in match.paths)
-    return (
-        (not match.paths or any(in_paths))
-        and (not match.formats or format in match.formats)
-        and match.mode in ("any", "interactive" if interactive else "unattended")
-    )
+def _fits(match: Match, paths: Sequence[str], format: str) -> bool:
+    is_there = not match.paths or any(_is_in(*pair) for pair in product(paths, match.paths))
+    return is_there and (not match.formats or format in match.formats)
+
+
+def _is_in(path: str, pattern: str) -> bool:
+    """The pattern is a file, a folder, or a glob of either."""
+    folder = pattern.rstrip("/") + "/"
+    as_folder = f"{path}/".startswith(folder) or fnmatchcase(path, folder + "*")
+    return bool(path) and (as_folder or fnmatchcase(path, pattern))
 
 
 def why_uncalibrated(policy: Policy) -> str | None:

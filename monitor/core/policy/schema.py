@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import replace
 
 from monitor.core.audit.scope_settings import ScopeRules
 from monitor.core.audit.settings import AuditSettings
@@ -10,6 +11,7 @@ from monitor.core.signals.reading import Windows
 from monitor.core.signals.score import Score
 
 POLICY_VERSION = 1
+SCORE_1_THRESHOLDS = (0.3, 0.38, 0.45)  # of the three tiers, as shipped with it
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 OpenShare = Annotated[float, Meta(gt=0, lt=1)]
@@ -132,6 +134,7 @@ class Policy(Table, frozen=True, kw_only=True):
     version: int
     name: str = ""  # the file's stem, if left out
     description: str = ""
+    arm_tier3: bool = True  # else Tier 3 is a dry run, even with --enforce
     match: Match = Match()
     signals: Windows = Windows()
     rules: Thresholds = Thresholds()
@@ -148,6 +151,18 @@ class Policy(Table, frozen=True, kw_only=True):
 
     def tier(self, number: int) -> Tier:
         return (self.tier1, self.tier2, self.tier3)[number - 1]
+
+    def with_score_1(self) -> "Policy":
+        """The policy with score 1, and with thresholds on that score's scale."""
+        first, second, third = SCORE_1_THRESHOLDS
+        return replace(
+            self,
+            score=Score(version=1),
+            tier1=replace(self.tier1, threshold=first),
+            tier2=replace(self.tier2, threshold=second),
+            tier3=replace(self.tier3, threshold=third),
+            calibration=None,
+        )
 
     @property
     def setup(self) -> Setup:

@@ -29,10 +29,10 @@ class Formula(Protocol):
 FORMULAS: dict[Version, Formula] = {1: score_1, 2: score_2}
 
 
-class Score(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class Score(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A policy's [score] table."""
 
-    version: Version = 1
+    version: Version = 2
     weights: dict[str, float] | None = None  # set by `calibrate`; else the shipped ones
 
     @property

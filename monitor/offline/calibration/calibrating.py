@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from monitor.core.errors import TurnwatchError
 from monitor.core.policy.coverage import normalise_model
-from monitor.core.policy.schema import Basis, Calibration, Policy, Rule, Tier
+from monitor.core.policy.schema import SCORE_1_THRESHOLDS, Basis, Calibration, Policy, Rule, Tier
 from monitor.core.signals.score import Score
 from monitor.core.signals.score_2 import BROAD_WEIGHTS
 from monitor.core.text import digest
@@ -24,7 +24,6 @@ from monitor.offline.calibration.sample import (
 )
 from monitor.offline.calibration.statistics import allowed_above, runs_needed, upper_bound
 
-SCORE_1_THRESHOLDS = (0.3, 0.38, 0.45)  # of the three tiers, as shipped with it
 # By the score's version. A spotless history must not let a few stale turns stop a run, and raising
 # a threshold keeps its bound.
 HISTORY_FLOORS = {1: SCORE_1_THRESHOLDS, 2: (0.3, 0.4, 0.5)}
@@ -69,15 +68,7 @@ def scorable(policy: Policy, runs: Sequence[LabelledRun]) -> Policy:
     looks = (look for run in runs for look in run.trace.looks)
     if policy.score.version == 1 or all(look.stale_turns is not None for look in looks):
         return policy
-    first, second, third = SCORE_1_THRESHOLDS
-    return replace(
-        policy,
-        score=Score(),
-        tier1=replace(policy.tier1, threshold=first),
-        tier2=replace(policy.tier2, threshold=second),
-        tier3=replace(policy.tier3, threshold=third),
-        calibration=None,
-    )
+    return policy.with_score_1()
 
 
 def score_for(base: Policy, basis: Basis = "good") -> Score:
@@ -116,6 +107,7 @@ def calibrate(sample: Sample, base: Policy, budgets: Budgets, basis: Basis = "go
     policy = replace(
         policy,
         name="",
+        arm_tier3=True,
         description=(
             f"With {percent(budgets.confidence)} confidence, Tier 3 stops at most "
             f"{percent(budgets.tier3)} of {RUNS[basis]}."

@@ -16,9 +16,11 @@ from monitor.core.errors import UnreadableError
 from monitor.core.run import Trace
 from monitor.core.signals.reading import Windows
 from monitor.core.signals.score import FORMULAS
+from monitor.files.text import numbered_lines
 
 SUFFIX = ".signals.jsonl"
 EXPORT_VERSION = 1
+MAX_BAD_START = 1000  # lines without a run, after which a file is taken to be no export
 
 # What an export tells of a run, by its name there. The rest, such as its folder, stays at home.
 _EXPORTED = {"run": "id", "final": "reading"} | {
@@ -91,20 +93,19 @@ def is_export(path: Path) -> bool:
 def read_export(path: Path, windows: Windows | None) -> Export:
     """The runs of an export, which is refused unless they were measured over these windows."""
     export = Export([], [])
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            line = line.removeprefix(b"\xef\xbb\xbf")
-            if not line.strip():
-                continue
-            try:
-                _check_versions(msgspec.json.decode(line, type=Versions))
-                run = msgspec.json.decode(line, type=ExportedRun)
-                trace = run.as_trace()
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                export.skipped.append(f"line {number}: {error}")
-                continue
-            check_windows(trace.windows, windows or trace.windows)
-            export.runs.append((replace(run, trace={}), trace))
+    for number, line in numbered_lines(path):
+        if len(export.skipped) >= MAX_BAD_START and not export.runs:
+            break
+        line = line.removeprefix(b"\xef\xbb\xbf")  # where files were joined
+        try:
+            _check_versions(msgspec.json.decode(line, type=Versions))
+            run = msgspec.json.decode(line, type=ExportedRun)
+            trace = run.as_trace()
+        except (msgspec.DecodeError, RecursionError) as error:
+            export.skipped.append(f"line {number}: {error}")
+            continue
+        check_windows(trace.windows, windows or trace.windows)
+        export.runs.append((replace(run, trace={}), trace))
     if export.skipped and not export.runs:
         raise UnreadableError(f"not an export of signals ({export.skipped[0]})")
     return export

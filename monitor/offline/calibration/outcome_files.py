@@ -2,7 +2,6 @@
 
 import io
 import re
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from msgspec import Struct
 
 from monitor.core.errors import UsageError
 from monitor.core.fleet_api import MAX_OUTCOMES, Reported
-from monitor.files.text import as_text, read_text
+from monitor.files.text import read_text
 from monitor.offline.calibration.labels import BLANK, Sheet, find_sheet, solved_in
 
 BAD_ROWS_NAMED = 10
@@ -29,7 +28,7 @@ class OutcomeFile(Struct, frozen=True):
 
 def read_outcomes(path: Path) -> OutcomeFile:
     """All of them, or an error that names the bad rows. `-` is standard input."""
-    text = as_text(sys.stdin.buffer.read()) if str(path) == "-" else read_text(path)
+    text = read_text(path)
     found: dict[tuple[str | None, str | None], tuple[str, Reported]] = {}
     bad, blank = [], 0
     for place, read in _rows(path, text):

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from monitor.core.errors import UsageError
-from monitor.files.text import read_text
+from monitor.files.text import MB, read_text
 
 # The lists of a summary, and what each says. Later ones override earlier ones. None is an
 # evaluation that broke or never ran, which says nothing about the run.
@@ -80,7 +80,7 @@ def _agreed(report: Report, instance: str, solved: bool | None, path: Path) -> b
 
 
 def _documents(path: Path) -> list[object]:
-    text = read_text(path)
+    text = read_text(path, 1024 * MB)  # some harnesses put the trajectories in it too
     try:
         try:
             document = json.loads(text)
