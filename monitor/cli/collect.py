@@ -16,6 +16,7 @@ from monitor.cli.logs import configure_logs, may_show_secrets
 from monitor.cli.options import new_app
 from monitor.core.durations import parse_age
 from monitor.core.errors import UsageError
+from monitor.files.private import make_private_folder
 from monitor.store.store import clear_file_errors, state_folder
 from monitor.web.server import listen_on, served, url_of
 
@@ -71,7 +72,7 @@ def _prepare_for_many() -> None:
 
 def _make_private(file: Path) -> None:
     with clear_file_errors(file.parent):
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(file.parent)
         file.touch(mode=0o600)
 
 

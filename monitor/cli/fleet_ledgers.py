@@ -12,7 +12,7 @@ from monitor.cli.collector import Collector
 from monitor.cli.output import counted, warn
 from monitor.core.errors import TurnwatchError, UsageError
 from monitor.core.fleet_api import ENTRIES_PATH, LEDGERS_PATH, WitnessedLedger
-from monitor.files.drafts import write_whole
+from monitor.files.private import write_private
 from monitor.ledger import entries
 from monitor.ledger.verify import Check, Trust, Verdict, Visit, verify
 
@@ -87,7 +87,6 @@ def _lines(collector: Collector, ledger: WitnessedLedger) -> Iterator[bytes]:
 
 def _save(path: Path, lines: Iterator[bytes]) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, lines)
+        write_private(path, lines)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None

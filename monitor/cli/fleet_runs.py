@@ -14,7 +14,7 @@ from monitor.cli.output import counted, pruned_in_words, warn
 from monitor.core.errors import TurnwatchError, UnreadableError, UsageError
 from monitor.core.fleet_api import RECORDS_PATH, SIGNALS_PATH, ExportedRecord
 from monitor.core.signals.reading import Windows
-from monitor.files.drafts import write_whole
+from monitor.files.private import write_private
 from monitor.files.text import read_lines
 from monitor.offline.calibration.exports import SUFFIX, check_windows
 from monitor.offline.report.records import Coverage, RunRecord
@@ -60,7 +60,7 @@ def save_signals(url: str, path: Path, windows: Windows) -> None:
                 yield line + b"\n"
 
     try:
-        write_whole(path, lines())
+        write_private(path, lines())
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
 

@@ -38,7 +38,12 @@ _SETTINGS = {
 }
 _CONNECTING: dict[str, Values] = {
     "sqlite": {"timeout": 10, "isolation_level": None},
-    "postgresql": {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5},
+    "postgresql": {
+        "connect_timeout": 5,
+        "tcp_user_timeout": 10_000,
+        "keepalives_idle": 5,
+        "client_encoding": "UTF8",
+    },
 }
 _NOW = {
     "sqlite": sa.text("SELECT (julianday('now') - 2440587.5) * 86400"),
@@ -175,6 +180,12 @@ def _within(
 
 
 def _set_up(raw: Any, kind: str) -> None:
+    if kind == "postgresql" and (found := raw.info.parameter_status("server_encoding")) != "UTF8":
+        raw.close()
+        raise UsageError(
+            f"the database's encoding is {found}, and the collector needs UTF8: "
+            "make one with `createdb --encoding=UTF8 --template=template0 NAME`"
+        )
     for setting in _SETTINGS[kind]:
         raw.execute(setting)
     raw.commit()

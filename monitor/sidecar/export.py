@@ -12,7 +12,7 @@ from pathlib import Path
 import structlog
 
 from monitor.core.errors import TurnwatchError, UsageError
-from monitor.files.drafts import write_whole
+from monitor.files.private import make_private_folder, write_private
 from monitor.ledger import checkpoints
 from monitor.offline.calibration import exports
 from monitor.sidecar.notices import identity
@@ -28,11 +28,14 @@ Lines = Callable[[], Iterable[bytes]]
 def check_destination(destination: str) -> None:
     """At shutdown it is too late to learn that the folder cannot be written."""
     if destination.startswith(_WEB):
+        from monitor import network
+
+        network.client(destination).close()  # it refuses a URL or a proxy that cannot be used
         return
     if "://" in destination:
         raise UsageError("--export takes a folder, or an http or https URL")
     try:
-        Path(destination).expanduser().mkdir(parents=True, exist_ok=True)
+        make_private_folder(Path(destination).expanduser())
         tempfile.TemporaryFile(dir=Path(destination).expanduser()).close()
     except OSError as error:
         raise UsageError(f"--export {destination}: {error.strerror}") from None
@@ -73,9 +76,7 @@ def export(store: Store, destination: str) -> bool:
 
 
 def _save(folder: str, name: str, lines: Iterable[bytes]) -> None:
-    path = Path(folder, name).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, lines)
+    write_private(Path(folder, name).expanduser(), lines)
 
 
 def _archive(files: dict[str, Lines]) -> Iterator[bytes]:

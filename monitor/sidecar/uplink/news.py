@@ -1,7 +1,7 @@
 """Gathers what the collector has not confirmed, without the words that are to stay at home."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,12 +11,13 @@ from monitor.core.durations import HOUR
 from monitor.core.fleet import MAX_ITEMS, LookNews, RunNews, Sealed
 from monitor.ledger import entries
 from monitor.ledger.anchors import hash_before, latest_anchor, pruned_through
+from monitor.sidecar.uplink.sharing import entry_without_text, state_without_text
 from monitor.store.spending import DAY_HOURS
 from monitor.store.store import Store
 from monitor.store.unreported import Marks
 
 MAX_BYTES = 2**20  # of each kind
-WITHHELD = "(kept at the sidecar)"
+DAMAGED = "{}"  # stands in for a line that fails its hash, and fails it too
 
 T = TypeVar("T")
 
@@ -28,15 +29,16 @@ class News(NamedTuple):
 
 
 def gather(
-    store: Store, marks: Marks, *, spent_since: float, with_entries: bool, with_text: bool
+    store: Store, marks: Marks, *, spent_since: float, with_entries: bool, sharing: Container[str]
 ) -> News:
+    """`sharing` names the policies in force that have `privacy.share_text`."""
     ledger, unreported = store.ledger, store.unreported
     after = max(marks.entry, pruned_through(store))
     lines = list(islice(ledger.lines(after=after), MAX_ITEMS)) if with_entries else []
     runs, looks = unreported.runs(marks.run, MAX_ITEMS), unreported.looks(marks.look, MAX_ITEMS)
 
     def may_quote(run: str) -> bool:
-        return with_text and _shares_text(store, run)
+        return bool(sharing) and _shares_text(store, run, sharing)
 
     sent_lines = list(_within_limit(_entry(line, may_quote) for line in lines))
     sent_runs = list(_within_limit(RunNews(n, _state(state, may_quote)) for n, state, _ in runs))
@@ -81,38 +83,30 @@ def _within_limit(items: Iterable[T]) -> Iterator[T]:
             return
 
 
-def _shares_text(store: Store, run: str) -> bool:
-    """By the policy of each sidecar that followed the run."""
+def _shares_text(store: Store, run: str, sharing: Container[str]) -> bool:
+    """By the policy of each sidecar that followed the run, both then and now."""
     states = [state for owner in ("run", "watch") if (state := store.runs.get(run, owner))]
-    return bool(states) and all(state.terms.share_text for state in states)
+    return bool(states) and all(s.terms.share_text and s.run.policy in sharing for s in states)
 
 
 def _entry(line: bytes, may_quote: Callable[[str], bool]) -> str | Sealed:
-    """A damaged line goes as it is, for the collector to see."""
     if not entries.matches_its_hash(line):
-        return line[:MAX_BYTES].decode(errors="replace")
-    members = entries.decode(line)
-    hidden = _prose_in(members)
-    if hidden and may_quote(members.get("run", "")):
-        hidden = {}
+        return DAMAGED
+    whole = entries.decode(line)
+    members = entry_without_text(whole)
+    if members != whole and may_quote(whole.get("run", "")):
+        members = whole
     if len(line) > MAX_BYTES:
-        hidden |= {"command": "(too long to send)"}
-    if not hidden:
+        members = members | {"command": "(too long to send)"}
+    if members == whole:
         return line.decode()
     links = {name: members.pop(name) for name in ("seq", "prev", "hash")}
-    return Sealed(**links, members=members | hidden)
-
-
-def _prose_in(entry: entries.Entry) -> entries.Entry:
-    """What stands in for each member that quotes the agent."""
-    if entry.get("kind") in ("claim", "handback"):
-        return {"text": WITHHELD}
-    return {"evidence": []} if entry.get("rule") == "contradicted_claim" else {}
+    return Sealed(**links, members=members)
 
 
 def _state(stored: bytes, may_quote: Callable[[str], bool]) -> msgspec.Raw:
-    row = msgspec.json.decode(stored)
-    return msgspec.Raw(stored if may_quote(row["id"]) else msgspec.json.encode(row | {"task": ""}))
+    run = msgspec.json.decode(stored)["id"]
+    return msgspec.Raw(stored if may_quote(run) else state_without_text(stored))
 
 
 def _hourly_dollars(store: Store, since: float) -> dict[int, float]:

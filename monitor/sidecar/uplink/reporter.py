@@ -63,5 +63,5 @@ class Reporter:
                 marks,
                 spent_since=self._first_hour,
                 with_entries=self._marks is not None and not self._ledger_is_refused,
-                with_text=all(policy.privacy.share_text for policy in self._policies.current),
+                sharing={each.name for each in self._policies.current if each.privacy.share_text},
             )
