@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from monitor.core.secret_patterns import EDITIONS, MASKED, REACH, SECRET_NAME, Rule
@@ -34,16 +34,21 @@ def _redact(text: str) -> str:
         before = draft.text
         # A hint that has been masked is gone, as it is from what an earlier release stored.
         found = {hint for hint in found if not isinstance(hint, str) or hint in draft.lower}
-        for edition in EDITIONS:
+        for edition in _hinted_at(frozenset(found)):
             for rule in edition:
-                if not found.isdisjoint(rule.hints):
-                    draft.apply(rule)
+                draft.apply(rule)
             if draft.text != before:
                 found.add(MASKED)
                 break  # a later edition sees only what the earlier ones are done with
         else:
             return draft.text
     return MASK
+
+
+@lru_cache(maxsize=256)
+def _hinted_at(found: frozenset[str | re.Pattern[str]]) -> list[list[Rule]]:
+    """The rules of each edition that have one of these hints."""
+    return [[rule for rule in edition if not found.isdisjoint(rule.hints)] for edition in EDITIONS]
 
 
 class _Draft:
@@ -54,7 +59,11 @@ class _Draft:
 
     def apply(self, rule: Rule) -> None:
         pattern = re.compile(rule.pattern)  # on first use, and kept by `re`
-        text = self._masked(pattern, rule.opener) if rule.opener else pattern.sub(_mask, self.text)
+        mask = partial(_mask, each=rule.each)
+        if rule.opener:
+            text = self._masked(pattern, rule.opener, mask)
+        else:
+            text = pattern.sub(mask, self.text)
         if text != self.text:
             self._adopt(text)
 
@@ -63,13 +72,15 @@ class _Draft:
         self.lower = text.replace("İ", "i").lower()  # which alone would become two characters
         self._openings: dict[str, list[int]] = {}
 
-    def _masked(self, pattern: re.Pattern[str], opener: str) -> str:
+    def _masked(
+        self, pattern: re.Pattern[str], opener: str, mask: Callable[[re.Match[str]], str]
+    ) -> str:
         if opener not in self._openings:
             self._openings[opener] = list(_starts(re.compile(opener), self.lower))
         text, pieces, done = self.text, list[str](), 0
         for at in self._openings[opener]:
             if at >= done and (match := pattern.match(text, at)):
-                pieces += text[done:at], _mask(match)
+                pieces += text[done:at], mask(match)
                 done = match.end()
         return "".join([*pieces, text[done:]])
 
@@ -126,12 +137,13 @@ def is_secret(name: object, value: object) -> bool:
     return isinstance(name, str) and isinstance(value, str) and bool(re.search(SECRET_NAME, name))
 
 
-def _mask(match: re.Match[str]) -> str:
-    group = match.lastgroup or 0
-    if group == "random" and not _looks_random(match[group]):
+def _mask(match: re.Match[str], each: str = "") -> str:
+    group = match.lastgroup
+    if not group or (group == "random" and not _looks_random(match[group])):
         return match[0]
     start, end = match.span(group)
-    return match.string[match.start() : start] + MASK + match.string[end : match.end()]
+    masked = re.sub(each, _mask, match[group]) if each else MASK
+    return match.string[match.start() : start] + masked + match.string[end : match.end()]
 
 
 def _looks_random(value: str) -> bool:

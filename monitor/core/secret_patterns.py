@@ -1,6 +1,7 @@
 """What secrets look like.
 
-A pattern masks its group `secret`, or its group `random` if that looks drawn at random. It is tried
+A pattern masks its group `secret`, or its group `random` if that looks drawn at random. A match
+without either stays as it is, so an alternative can claim an ordinary command. A pattern is tried
 only on text that, in lower case, holds one of its hints. It may look at most `REACH` characters
 past the word in which the secret ends. Its opener, if it has one, only saves time: it matches the
 lower case wherever the pattern can begin, and starts with a literal, which `re` finds quickly.
@@ -19,6 +20,7 @@ class Rule(NamedTuple):
     hints: tuple[str | re.Pattern[str], ...]
     pattern: str
     opener: str = ""
+    each: str = ""  # if given, only what this pattern finds within the group is masked
 
 
 # How the name of a secret ends. `max_tokens`, `token_file` and `sort_key` are none.
@@ -354,4 +356,203 @@ _SECOND = [
     ),
 ]
 
-EDITIONS = (_FIRST, _SECOND)
+# The third edition reads commands word by word.
+_SPACE = r"(?:[ \t]|\\\r?\n){1,40}+"
+_IN_QUOTES = r"""(?:'[^'\n]*+'|"(?:[^"\\\n]|\\.)*+"|\\"[^"\n]*+(?<=\\)")"""
+_UNQUOTED = r"""(?:\$\([^()\n]{0,200}+\)|[^\s'"`;&|<>()\\]|\\[^\s'"])++"""
+_WORD = rf"(?>{_IN_QUOTES}|{_UNQUOTED}(?:(?<=[=$]){_IN_QUOTES})?)"
+_WORD_ENDS = r"""(?![^\s'"`;&|<>)\\])"""
+_BEGINS = r"(?:(?<![\w.$-])|(?<=\\[nrt]))"
+# Any other option is taken to have a value.
+_SWITCH = r"--?(?:relogin|verify|no-[\w-]++|raw|quiet|silent|verbose|force|path|stage|[qv])(?!\S)"
+_OPTION = rf"(?>{_SWITCH}|--?[\w-]++={_WORD}|--?[\w-]++(?:{_SPACE}(?!-){_WORD})?|--)"
+_TO_ARGUMENT = rf"(?:{_SPACE}{_OPTION}){{0,8}}+{_SPACE}(?!-|#|\d>)"
+_ARGUMENT = _TO_ARGUMENT + _WORD
+_IS_LAST = rf"""(?={_WORD}(?:\\?['"]|{_SPACE}-|[ \t]*+(?:\Z|[\r\n;&|)`#]|\d?[<>])))"""
+_SOME_WORDS = rf"(?:{_WORD}{_SPACE}){{0,12}}?"
+
+# Their arguments are patterns, files and messages, in which `login` is a word like any other.
+_TEXT_TOOLS = (
+    "grep|egrep|rg|ag|sed|awk|jq|tee|cat|head|tail|wc|sort|diff|find|xargs|ls|cp|mv|rm|mkdir|touch"
+    "|git|echo|pytest"
+)
+_SECRETS = r"secrets?(?:[ :]|-tool )"
+# Commands and options that take a secret from standard input.
+_ASKS = "|".join(
+    (
+        r"login|signin|kinit|su|(?:ch|smb|vnc|k|ht|mk)?passwd|cryptsetup|kubeseal|encrypt_string",
+        rf"(?:\w{{1,20}}+[-:])?{_SECRETS}(?:versions )?(?:set|put|add|create|store|import|update)",
+        r"create secret|secretsmanager|secret[ :]bulk",
+        r"(?:go)?pass insert|keyring set|vercel env add|(?:vault|bao) (?:kv put|write)|bw unlock",
+        r"sudo(?: -\w++){0,3} (?:-[a-zA-Z]{0,3}S[a-zA-Z]{0,3}|--stdin)|-pass(?:in|out)? stdin",
+        r"--(?:[\w-]{0,20}?(?:pass|token|secret|key)[\w-]{0,20}?-stdin|with-(?:token|api-key))",
+        r"--(?:passphrase|password|token)-(?:fd[ =]0|file[ =](?:-|/dev/stdin))|--secret",
+    )
+)
+_READER = (
+    rf"(?!(?:{_TEXT_TOOLS})\s){_SOME_WORDS}"
+    rf"""(?:ssh {_SOME_WORDS}\\?['"]{_SOME_WORDS})?(?:/[a-z/]{{0,20}}/)?(?:{_ASKS}){_WORD_ENDS}"""
+)
+_PIPE = r"[\s\\]{0,40}+\|[\s\\]{0,40}+"
+_INTO_READER = (
+    r"(?: ?\d?>[\w/&]{1,20}+)?"  # a redirection
+    r"(?:(?:(?:; ?| && )(?:echo|sleep) [^\n;&|)}]{0,80}+){0,3}+;? ?[)}])?"  # the rest of a group
+    rf"(?:{_PIPE}(?:base64|tr|cat)(?:{_SPACE}{_WORD}){{0,3}}+){{0,2}}{_PIPE}{_READER}"
+)
+# An option of echo, a format of printf, or an answer to a question.
+_NO_INPUT = r"""(?:-[neE-]{1,3}|\\?['"]?(?:%[sb]|\\{1,2}[rn]|:)++|['"]?(?i:y|yes|n|no))"""
+_INPUT = rf"(?!{_NO_INPUT}{_WORD_ENDS}){_VALUE}"
+_EACH_INPUT = rf"(?<!\S){_INPUT}{_OPEN}|{_WORD}"
+_HERE = r"""<<-? ?['"]?(?P<end>\w{1,40}+)['"]?"""
+# Only lines of one word: the others may be commands, as after `su`.
+_HERE_LINES = r"[^\n]{0,300}+(?P<secret>(?:\n[ \t]*+(?!(?P=end)(?!\S))\S++(?![^\n]))++)"
+_COMMAND_BEGINS = r"""(?:(?<![^\n;&|('"])|(?<=[;&|] )|(?<=\n )|(?<=then )|(?<=do ))[ \t]{0,20}+"""
+
+# A user's name is a word or a few. What has a digit or is very long may be a token.
+_USER = r"(?=[\w.+-]{1,20}+[:@])[A-Za-z][a-z]*+(?:[._+-]?[A-Z]?[a-z]++)*+"
+_URL_USER = r"""(?![$<{*%]|\.\.\.)(?P<secret>[^\s/:@'"?#\\]{4,2000}+)"""
+# What is no host, path, address or word, but has a digit or a sign among its letters.
+_LIKE_A_PASSWORD = (
+    r"""(?!['"]?(?:[\w.+@-]{1,200}\.[a-z]{2,12}|[\w.-]{1,200}:\d{1,5}"""
+    r"""|(?i:oauth2|base64|sha256)\W?)"""
+    rf"""{_WORD_ENDS}|['"]?[.~/]|\S{{0,100}}?(?:://|[a-z]/[a-z]))(?![\w-]{{1,40}}=\w)"""
+    r"(?=\S{0,60}?[A-Za-z])(?=\S{0,60}?[\d!@#%^])(?=\S{6})"
+)
+# Commands whose last argument is a secret, whatever it looks like.
+_ENDS_IN_SECRET = {
+    ("login",): rf"(?:wandb|cargo|vault|bao|swanlab) login(?!{_TO_ARGUMENT}[\w-]{{1,40}}=\w)",
+    ("bw ",): rf"bw (?:unlock|login{_ARGUMENT})",
+    ("auth ", "vault"): "snyk auth|vault (?:operator )?unseal",
+    ("authtoken", "set-token"): "(?:ngrok |add-)authtoken|set-token",
+    ("-cli",): rf"(?:redis|valkey|keydb)-cli{_SPACE}{_SOME_WORDS}(?i:auth)"
+    rf"(?:{_ARGUMENT})?",
+    ("requirepass", "masterauth"): r"(?:--|(?i:set) )(?:requirepass|masterauth)",
+    ("secret",): rf"(?:user-)?{_SECRETS}set(?!{_TO_ARGUMENT}[^\s=]{{1,80}}=){_ARGUMENT}",
+    ("--secret",): rf"(?:set|add|put)(?={_SPACE}{_SOME_WORDS}--secret(?![\w-]))"
+    rf"(?:{_SPACE}--secret(?!\S))?+{_ARGUMENT}(?:{_SPACE}--secret(?!\S))?+",
+}
+_NO_AUTH = r"(?!(?:[A-Z_]++|ok|failed|error|required|command|is)\b)"
+
+_LOGIN_NAME = r"[A-Za-z_$][\w.@$\\{}-]{0,80}+"
+# The password ends with the quotes around the pair, if there are any.
+_PASSWORD = rf"{_LITERAL}(?!//)(?P<secret>(?(quote)[^'\"\n\\]++|{_BARE}))"
+_PAIR = rf"""(?P<quote>\\?['"])?+{_LOGIN_NAME}[:,%](?(quote)|{_OPEN}){_PASSWORD}"""
+# Programs, and their options that take a name and a password in one word.
+_PAIR_OPTIONS = {
+    ("http", "https", "xh", "hey"): "-a",
+    ("ab",): "-[AP]",
+    ("lftp",): "-u",
+    ("rpcclient", "smbget", "winexe"): "-U",
+}
+# After these, `-u a:b` is a user and a group, or a host and a path.
+_NO_LOGIN = r"(?:run|exec|create|build|rsync|cp|diff|sort|date|git \w++|chroot)"
+# Before an address or a package, a word with a colon may only say what kind of thing follows.
+_NO_ACCOUNT = (
+    r"""(?<!member[ =])(?<!member[ =]['"])"""
+    r"""(?!(?:[A-Z]{1,20}+|npm|jsr|node|github|workspace|patch|file"""
+    r"|(?i:mailto|email|sips?|xmpp|acct|from|to|cc|author|group|serviceaccount)):)"
+)
+_ORACLE = ("sqlplus", "sqlldr", "expdp", "impdp", "rman")
+_ORACLE_PAIR = rf"""[A-Za-z][\w$#]{{0,80}}+/{_OPEN}{_LITERAL}(?P<secret>[^\s'"@/;&|<>\\]++)(?!/)"""
+
+_THIRD = [
+    Rule(  # piped to a command that asks for a secret
+        ("echo ", "printf ", "yes "),
+        rf"{_BEGINS}(?:echo|printf|yes)(?P<secret>(?:{_SPACE}(?!\d>){_WORD}){{1,12}}+)"
+        rf"(?={_INTO_READER})",
+        r"(?:echo|printf|yes) (?=[^|]{0,4000}+\|)",
+        each=_EACH_INPUT,
+    ),
+    # Given as `<<< secret` or in a here-document.
+    Rule(("<<<",), rf"{_COMMAND_BEGINS}(?={_READER}){_SOME_WORDS}{_WORD}?<<< *+{_INPUT}"),
+    Rule(("<<<",), rf"<<< *+(?={_WORD}(?:{_INTO_READER}|{_SPACE}{_READER})){_INPUT}"),
+    Rule(
+        (re.compile(r"<<[^\n<]{0,350}+\n[ \t]*+\S++(?![^\n])"), MASKED),
+        rf"(?m:^)(?:[^\n]{{0,300}}(?:&&|;))?[ \t]*+"
+        rf"(?:(?={_READER})|cat (?=<<\S++{_INTO_READER}))[^\n<;&|]{{0,300}}+{_HERE}{_HERE_LINES}",
+        r"(?m)^(?=[^\n<]{0,600}+<<)",
+        each=rf"{_LITERAL}(?<!\S)(?P<secret>\S++)",
+    ),
+    # Given as the user's name: alone, or with a password that is empty or a filler.
+    Rule(("://",), rf"://(?:(?<=redis://)|(?<=rediss://)|(?<=nats://)){_URL_USER}@"),
+    Rule(("://",), rf"://(?=[A-Za-z_-]{{0,80}}+\d{{1,80}}+[A-Za-z])(?=[^\s@]{{8}}){_URL_USER}:?@"),
+    Rule(("://",), rf"(?:http|ws)s?://(?!{_USER}@){_URL_USER}:?@", "http|ws"),
+    Rule(
+        ("://",),
+        rf"https?://(?!{_USER}(?:[_-]?\d{{1,4}})?:|[^\s:]{{0,80}}%40)"
+        rf"{_URL_USER}:[^\s/@]{{1,200}}+@",
+    ),
+    Rule(
+        ("curl",),
+        _command("curl ", _CONTINUED)
+        + rf"(?<=\s)(?:-u ?|--user[ =]){_OPEN}(?!{_USER}:){_URL_USER}:{_WORD_ENDS}",
+        "curl ",
+    ),
+    Rule(  # every NAME=value that is given to a store of secrets
+        ("secret", "kv "),
+        rf"(?:{_SECRETS}(?:set|put|add|create|update)|kv (?:put|patch)|write(?= secret/))"
+        rf"(?P<secret>(?:{_SPACE}{_WORD})++)",
+        "secret|kv |write ",
+        each=rf"""(?<!\S)(?P<quote>\\?['"])?+\w[\w.:-]{{0,80}}+=(?![@-](?!\S)|@[\w./-]++(?!\S))"""
+        rf"""(?P<inner>\$?\\?['"])?+{_LITERAL}(?P<secret>(?(inner)(?:{_QUOTED})|"""
+        rf"""(?(quote)[^'"\n\\]++|{_BARE}))){_OPEN}|{_WORD}""",
+    ),
+    *(
+        Rule(hints, rf"{_BEGINS}(?:{command}){_TO_ARGUMENT}{_IS_LAST}{_VALUE}")
+        for hints, command in _ENDS_IN_SECRET.items()
+    ),
+    Rule(  # after another program's `login`, the last word may as well be a host or a profile
+        ("login", "signin", "auth ", "--secret"),
+        rf"{_BEGINS}(?:{_TEXT_TOOLS})(?:{_SPACE}{_WORD}){{1,12}}+"
+        rf"""|(?:(?<=\S )|(?<=['"]))(?:login|signin|auth|LOGIN|--secret)(?:{_ARGUMENT})?"""
+        rf"{_TO_ARGUMENT}{_IS_LAST}{_LIKE_A_PASSWORD}{_VALUE}",
+    ),
+    Rule(  # a line of Redis's or SMTP's protocol
+        ("auth ",),
+        r"""(?:(?<![^\n'"])|(?<=\\n)|(?<=echo )|(?<=HELLO \d ))"""
+        r"(?:AUTH|auth(?=[^\n|]{1,200}+\| ?(?:nc|ncat|telnet|\w{1,9}-cli)\b)) (?:[\w.@-]{1,80}+ )?"
+        rf"""{_NO_AUTH}{_OPEN}{_LITERAL}(?P<secret>[^\s'"\\;&|]++)(?=\Z|[\r\n'"\\]| ?\|)""",
+        "auth ",
+    ),
+    Rule(  # a name and a password in one word, from here on
+        (" -u", "-user", "-cred", "auth ", "auth=", "-login"),
+        rf"{_BEGINS}{_NO_LOGIN}(?:{_SPACE}(?!-u|--user){_OPTION}){{0,30}}+{_SPACE}(?:-u|--user)"
+        r"|(?<!\S)(?:-u|--?(?:[a-z]{1,12}-){0,2}"
+        r"(?:user(?:name|pass)?|cred(?:s|entials?)?|auth|login)|--[a-z]{1,12}Auth)"
+        rf"[ =](?=[^\s:]{{1,90}}:){_PAIR}",
+    ),
+    *(
+        Rule(
+            tuple(f"{name} " for name in names),
+            rf"{_BEGINS}(?:{_any_of(names)}){_SPACE}{_SOME_WORDS}{option} ?{_PAIR}",
+            _any_of(tuple(f"{name} " for name in names)),
+        )
+        for names, option in _PAIR_OPTIONS.items()
+    ),
+    Rule(
+        ("base64",),
+        rf"(?:echo(?: -n)?|printf(?: \S?%s\S?)?) (?={_WORD}{_PIPE}base64(?! -d| --d))"
+        rf"(?=[^\s:]{{1,90}}:\S){_PAIR}",
+    ),
+    Rule(("<<<",), rf"base64 (?:-w ?0 )?<<< *+(?=[^\s:]{{1,90}}:\S){_PAIR}"),
+    Rule(
+        ("@",),
+        rf"""(?<![^\s'"=]){_NO_ACCOUNT}(?:\w{{1,40}}+/)?[A-Za-z][\w.-]{{0,80}}+:{_LITERAL}"""
+        r"""(?P<secret>[^\s'"@/:\\{(]{1,200}+)@"""
+        r"(?=(?!sha\d|v\d|latest|next)[A-Za-z]|(?:\d{1,3}\.){3}\d)",
+    ),
+    Rule(
+        _ORACLE,
+        rf"{_BEGINS}(?:{_any_of(_ORACLE)})(?P<secret>(?:{_SPACE}{_WORD}){{1,12}}+)",
+        _any_of(_ORACLE),
+        each=rf"(?<!\S)(?i:userid=)?{_OPEN}{_ORACLE_PAIR}",
+    ),
+    Rule(
+        ("@", "as sys", "file=", "userid="),
+        rf"{_BEGINS}(?:(?i:conn(?:ect)?)|sql|exp|imp) "
+        rf"(?:userid=|(?=\S{{1,200}}@|\S{{1,200}} (?i:as sys|(?:par)?file=))){_ORACLE_PAIR}",
+        "conn|sql |exp |imp ",
+    ),
+]
+
+EDITIONS = (_FIRST, _SECOND, _THIRD)
