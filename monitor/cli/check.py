@@ -34,20 +34,20 @@ def check(
         typer.Option(metavar="COMMAND", help="Judge only this command, which must have a proof."),
     ] = None,
     clean: Annotated[
-        bool, typer.Option("--clean", help="Refuse proofs made with uncommitted changes.")
+        bool, typer.Option("--clean", help="Refuse proofs of changes that are uncommitted.")
     ] = False,
     public_key: PublicKey = None,
     checkpoint: Checkpoints = None,
     json: Json = False,
     as_markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
 ) -> None:
-    """Pass if the ledger is intact and each proven command last succeeded, on this commit.
+    """Pass if the ledger is intact and each proven command last succeeded, on these files.
 
-    Exit codes: 0 all proven, 1 a proof failed or is for another commit, 2 no proof, 3 tampered.
+    Exit codes: 0 all proven, 1 one failed or ran on something else, 2 no proof, 3 tampered.
     """
     if json and as_markdown:
         raise UsageError("give --json or --markdown, not both")
-    here = checkout(ignoring=state_folder(state))
+    here, _ = checkout(ignoring=state_folder(state))
     found = Proofs(here)
     try:
         verdict = verify_store(state, trust_in(public_key, checkpoint or ()), found.see)
@@ -80,12 +80,12 @@ def _exit_code(proofs: list[Proof]) -> int:
 
 def _headline(code: int, here: Checkout) -> str:
     where = f"on commit {here.commit[:12]}" if here.commit else "(there is no git commit here)"
-    return _HEADLINES[code].format(where=where)
+    return _HEADLINES[code].format(where=where + " with uncommitted changes" * bool(here.dirty))
 
 
 def _text(headline: str, proofs: list[Proof], verdict: Verdict | None) -> str:
     rows = [
-        f"  {_standing(proof):<12}  {one_line(proof.command)}  {one_line(_remarks(proof))}".rstrip()
+        f"  {_standing(proof):<14}  {one_line(proof.command)}  {one_line(_remarks(proof))}".rstrip()
         for proof in proofs
     ]
     return "\n".join([headline, *rows, *(in_words(verdict) if verdict else ())])

@@ -18,7 +18,7 @@ def prove(
     state: State = None,
     key: KeyFile = None,
 ) -> None:
-    """Run a command, chain its true status with the git commit, and exit with that status."""
+    """Run a command, chain its true status with what it ran on, and exit with that status."""
     if not command[0]:
         raise UsageError("the command is empty")
     with Store(state) as store:

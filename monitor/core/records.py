@@ -170,11 +170,13 @@ class Proving(Record, frozen=True, kw_only=True):
 
     kind = "proving"
     proof: Literal[True] = True
+    version: int = 2  # the first had no such member, and no `contents`
     command: str
     root: str
     folder: str
     commit: str | None
     dirty: bool | None
+    contents: str | None  # a digest of the working tree as the command starts; None outside git
 
 
 class Proven(Proving, frozen=True, kw_only=True):
@@ -182,6 +184,7 @@ class Proven(Proving, frozen=True, kw_only=True):
     status: Literal["ok", "failed"]
     exit_code: int
     seconds: float
+    with_output: str | None  # the digest as it ends, if it wrote nothing but untracked files
 
 
 class Anchor(Record, frozen=True, kw_only=True):

@@ -1,10 +1,10 @@
-"""Proofs: commands that we ran ourselves, and whether they vouch for the current commit."""
+"""Proofs: commands that we ran ourselves, and whether they vouch for the working tree as it is."""
 
 import os
 import shlex
-import subprocess
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -19,11 +19,13 @@ from monitor.ledger.chain import anchored_by
 from monitor.ledger.entries import Entry
 from monitor.ledger.keys import Signer
 from monitor.ledger.notary import Notary
-from monitor.processes.environment import environment_without_secrets
+from monitor.ledger.worktree import Contents, all_paths_but, contents, git
 from monitor.processes.foreground import Exit, run_to_end, signals_held
 from monitor.store.store import Store
 
-Standing = Literal["proven", "failed", "unfinished", "other_commit", "dirty", "missing"]
+Standing = Literal[
+    "proven", "failed", "unfinished", "other_commit", "other_contents", "dirty", "missing"
+]
 
 
 class Checkout(Struct, frozen=True):
@@ -31,6 +33,7 @@ class Checkout(Struct, frozen=True):
     folder: str = "."  # the working folder, from the root
     commit: str | None = None
     dirty: bool | None = None
+    contents: str | None = None
 
 
 class Proof(Struct, frozen=True):
@@ -46,7 +49,8 @@ class Proof(Struct, frozen=True):
 def prove(store: Store, signer: Signer, command: Sequence[str]) -> Exit:
     """Its start is chained too, so that killing a failing run does not leave an older pass."""
     notary = Notary(signer)
-    proving = Proving(command=spelled(command), **asdict(checkout(ignoring=store.folder)))
+    here, before = checkout(ignoring=store.folder)
+    proving = Proving(command=spelled(command), **asdict(here))
     notary.resume(store)  # `check` verifies the whole chain
     notary.verify_and_sign(store, proving)
     started = time.monotonic()
@@ -57,9 +61,18 @@ def prove(store: Store, signer: Signer, command: Sequence[str]) -> Exit:
             status="failed" if ended.exit_code else "ok",
             exit_code=ended.exit_code,
             seconds=round(time.monotonic() - started, 3),
+            with_output=_with_output(before, Path(here.root), store.folder),
         )
         notary.verify_and_sign(store, proven)
     return ended
+
+
+def _with_output(before: Contents | None, root: Path, ignoring: Path) -> str | None:
+    # The command's status is recorded even if it has left the tree unreadable.
+    with suppress(UsageError, OSError):
+        if before and (after := contents(root, ignoring)).differs_only_by_output(before):
+            return after.digest()
+    return None
 
 
 def spelled(command: Sequence[str]) -> str:
@@ -67,21 +80,21 @@ def spelled(command: Sequence[str]) -> str:
     return redact(" ".join(_quoted(redact(word)) for word in command))
 
 
-def checkout(ignoring: Path) -> Checkout:
-    """Where we are. A state folder inside the repository does not make it dirty."""
-    top = _git("rev-parse", "--show-toplevel")
+def checkout(ignoring: Path) -> tuple[Checkout, Contents | None]:
+    """Where we are, and what is there. A state folder inside the repository is no part of it."""
+    top = git("rev-parse", "--show-toplevel")
     if top is None:
-        return Checkout(str(Path.cwd()))
-    root, state = Path(top).resolve(), ignoring.resolve()
-    paths = [":/"]
-    if root in state.parents:
-        paths.append(f":(top,exclude,literal){state.relative_to(root)}")
-    return Checkout(
+        return Checkout(str(Path.cwd())), None
+    root = Path(top).resolve()
+    paths, found = all_paths_but(root, ignoring), contents(root, ignoring)
+    here = Checkout(
         root=str(root),
         folder=os.path.relpath(Path.cwd(), root),
-        commit=_git("rev-parse", "--quiet", "--verify", "HEAD"),
-        dirty=bool(_git("status", "--porcelain", "--untracked-files=normal", "--", *paths)),
+        commit=git("rev-parse", "--quiet", "--verify", "HEAD"),
+        dirty=bool(git("status", "--porcelain", "--untracked-files=normal", "--", *paths)),
+        contents=found.digest(),
     )
+    return here, found
 
 
 class Proofs:
@@ -91,17 +104,26 @@ class Proofs:
         self._here = here
         self._ours: dict[tuple[str, str], Entry] = {}
         self._others: dict[tuple[str, str], Entry] = {}
-        self.some_were_pruned = False  # of this commit's, and they may have been failures
+        self._pruned: set[str] = set()
+        self._without_output: dict[str, str] = {}
 
     def see(self, entry: Entry) -> None:
-        if anchored_by(entry) and short_commit(self._here.commit) in entry.get("commits", ()):
-            self.some_were_pruned = True
+        if anchored_by(entry):
+            self._pruned.update(entry.get("commits", ()))
         if "proof" in entry:  # the walk refuses one without a signature
             here = self._here
             # One state folder serves many repositories, and one repository has many clones.
             ours = entry.get("root") == here.root or entry.get("commit") == here.commit
             name = (str(entry.get("folder")), str(entry.get("command")))
             (self._ours if ours else self._others)[name] = entry
+            if entry.get("with_output") not in (None, entry.get("contents")):
+                self._without_output[entry["with_output"]] = entry["contents"]
+
+    @property
+    def some_were_pruned(self) -> bool:
+        """Whether a proof of this work is gone. It may have been a failure."""
+        commits = [self._here.commit, *(p.commit for p in self.judged() if p.standing == "proven")]
+        return not self._pruned.isdisjoint(map(short_commit, commits))
 
     def judged(self, required: Sequence[str] = (), *, clean: bool = False) -> list[Proof]:
         proofs = [self._judge(entry, clean) for entry in (self._ours or self._others).values()]
@@ -115,16 +137,29 @@ class Proofs:
 
     def _judge(self, entry: Entry, clean: bool) -> Proof:
         standing: Standing = "proven"
+        same = self._ran_on_these_contents(entry)
         if entry.get("kind") == "proving":
             standing = "unfinished"
         elif entry.get("exit_code") != 0:
             standing = "failed"
-        elif entry.get("commit") != self._here.commit:
-            standing = "other_commit"
-        elif clean and entry.get("dirty") is not False:
+        elif entry.get("commit") != self._here.commit and not (entry.get("dirty") and same):
+            standing = "other_commit"  # unless it ran on changes that were committed afterwards
+        elif not same:
+            standing = "other_contents"
+        elif clean and False not in (entry.get("dirty"), self._here.dirty):
             standing = "dirty"
         facts = {name: entry.get(name) for name in ("exit_code", "folder", "commit", "dirty")}
         return Proof(standing, str(entry.get("command")), entry["seq"], **facts)
+
+    def _ran_on_these_contents(self, entry: Entry) -> bool:
+        if not entry.get("contents"):  # then only the commit says what it ran on
+            return not entry.get("dirty") and not self._here.dirty
+        # Each proven command may have left output, which the commands before it did not see.
+        digest, seen = self._here.contents, set[str]()
+        while digest and digest not in seen:
+            seen.add(digest)
+            digest = self._without_output.get(digest)
+        return entry["contents"] in seen
 
 
 def _respelled(command: str) -> str:
@@ -138,21 +173,3 @@ def _quoted(word: str) -> str:
     if "'" in word and not any(special in word for special in '"$`\\!'):
         return f'"{word}"'
     return shlex.quote(word)
-
-
-def _git(*arguments: str) -> str | None:
-    """What git printed; None if there is no git, no repository or no such commit."""
-    try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=environment_without_secrets() | {"LC_ALL": "C"},
-        )
-    except FileNotFoundError:
-        return None
-    if done.returncode == 0:
-        return os.fsdecode(done.stdout).removesuffix("\n")
-    if done.returncode == 1 or b"not a git repository (or any" in done.stderr:
-        return None
-    raise UsageError(f"git cannot tell the commit: {os.fsdecode(done.stderr)}")
