@@ -22,8 +22,8 @@ import sqlalchemy as sa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bench.common import CORES, on_one_core, report
+from monitor.core.account.bill import Bill
 from monitor.core.fleet import GRANT_PATH, SYNC_PATH, SYNC_SECONDS
-from monitor.core.spend.bill import Bill
 from monitor.core.text import digest
 from monitor.fleet import counts, schema
 from monitor.fleet.database import add

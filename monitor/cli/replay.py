@@ -12,11 +12,11 @@ from monitor.cli.files import INTERRUPTED, EachFile
 from monitor.cli.options import All, Cluster, FormatName, Jobs, Json, Paths, PolicyName, new_app
 from monitor.cli.output import counted, print_json, warn
 from monitor.cli.report_views.wording import spend
+from monitor.core.account.bill import in_dollars
 from monitor.core.errors import UnreadableError
 from monitor.core.formats.registry import FORMATS
 from monitor.core.records import Decision
 from monitor.core.redact import redact_all
-from monitor.core.spend.bill import in_dollars
 from monitor.core.text import one_line
 from monitor.files.policies import load_policy
 from monitor.offline.replay import Replayed, replay_file

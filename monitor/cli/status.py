@@ -9,9 +9,11 @@ import typer
 from monitor.cli.options import Json, State, is_typed, new_app
 from monitor.cli.output import counted, print_json, pruned_in_words, warn
 from monitor.cli.remote import Url, ask
+from monitor.core.account.summaries import summaries
 from monitor.core.errors import TurnwatchError, UsageError
 from monitor.core.listing import Query
 from monitor.core.text import one_line
+from monitor.store.account import StoredAccount
 from monitor.store.runs import Runs
 from monitor.store.sidecars import running
 from monitor.store.store import Store
@@ -68,7 +70,7 @@ def _from_sidecar(url: str, state: Path | None, limit: int) -> dict[str, Any]:
 def _from_folder(state: Path | None, limit: int) -> dict[str, Any]:
     now = time.time()
     with Store(state, create=False) as store:
-        store.runs.list_outdated(in_file=False)
+        store.derive_totals()
         page = store.runs.page(Query(limit=limit), None, now)
         totals = store.runs.listing.totals(None, now)
         sidecars, pruned_until = running(store.folder), store.pruned.until()
@@ -91,6 +93,7 @@ def _from_exports(paths: list[Path], limit: int) -> dict[str, Any]:
         runs = Runs(db)
         for each in runs_in(paths, warn):
             runs.put("watch", each.state)
+            StoredAccount(db).add(summaries(each.state))
             if each.solved is not None:
                 runs.report(each.state.run.id, each.solved)
         page, totals = runs.page(Query(limit=limit), None, now), runs.listing.totals(None, now)

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+LOCAL = "~"  # it starts a response's id that is unique only on one machine
+
 
 class Origin(Struct, frozen=True, gc=False):
     """Where an event comes from. The events of one record share one."""
@@ -29,6 +31,8 @@ class Session(Struct, frozen=True):
     parent: str | None = None  # the session that started it, for a subagent with an id of its own
     missing: str | None = None  # a sentence: what its records leave out, and which setting adds it
     service: str | None = None  # what names its project, where no folder does
+    provider: str | None = None  # who serves the model, as the agent names it
+    title: str | None = None  # the name that the session was given
 
 
 class Prompt(Struct, frozen=True):
@@ -42,6 +46,8 @@ class Turn(Struct, frozen=True):
     """A model response begins. After an End it resumes the run; before any Prompt it starts one."""
 
     at: Origin
+    # The same in every file that repeats the response, and in no other. Default: the record's id.
+    response: str = ""
 
 
 class Prose(Struct, frozen=True):
@@ -111,10 +117,10 @@ class Usage(Struct, frozen=True):
     is_sum: bool = False  # of several responses, so it says nothing of any one's length
     cost: float | None = None  # the agent's own figure, in US dollars
     cost_covers_earlier: bool = False  # it is also for the tokens since the last Usage that had one
-
-    @property
-    def uncached_tokens(self) -> int:
-        return max(0, self.input_tokens - self.cache_read_tokens - self.cache_write_tokens)
+    provider: str = ""  # if it is not the one that the latest Session named
+    options: tuple[str, ...] = ()  # what may change the price, such as "speed=fast"
+    response: str = ""  # the id of the one that they add to, if that is not the current turn
+    is_secondhand: bool = False  # that is a subagent's, which a file of its own may hold too
 
 
 class Probe(Struct, frozen=True):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from monitor.core.account.responses import Response
 from monitor.core.events import Skipped
 from monitor.core.records import Breach, ClaimJudged, CommandRan
 from monitor.core.run import Run
@@ -46,4 +47,4 @@ class Closed(Struct, frozen=True):
     run: Run
 
 
-Finding = CommandRan | ClaimJudged | Breach | Look | Triggered | Closed | Skipped
+Finding = CommandRan | ClaimJudged | Breach | Look | Triggered | Closed | Skipped | Response

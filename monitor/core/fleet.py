@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, Struct
 from monitor.core.policy.schema import Basis, OpenShare
 from monitor.core.records import OrderName
 
-VERSION: Final = 1
+VERSION: Final = 2
 SYNC_PATH, GRANT_PATH = "/fleet/sync", "/fleet/grant"
 # All sidecars share the bearer token. This header has one state folder's own random secret.
 SECRET_HEADER = "turnwatch-sidecar"
@@ -20,7 +20,6 @@ Name = Annotated[str, Meta(max_length=200)]
 RunId = Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}\Z")]
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 Number = Annotated[int, Meta(ge=0, lt=2**53)]
-Dollars = Annotated[float, Meta(ge=0, le=1e12)]
 # Anyone who reaches a sidecar's port can start a task, so tasks never use up what guards processes.
 Pool = Literal["processes", "tasks"]
 
@@ -64,7 +63,7 @@ class OrderAnswer(Struct, frozen=True):
 class Sync(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Sending one again, late, or from two processes of one state folder changes nothing."""
 
-    version: Literal[1]
+    version: Literal[1, 2]  # version 1 has no responses, and its runs' totals stand for them
     # host, pod, namespace, job and task
     identity: Annotated[dict[Name, Annotated[str, Meta(max_length=1000)]], Meta(max_length=10)] = {}
     policies: Annotated[list[PolicyInUse], Meta(max_length=100)] = []
@@ -78,8 +77,7 @@ class Sync(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     runs: Annotated[list[RunNews], Meta(max_length=MAX_ITEMS)] = []
     looks: Annotated[list[LookNews], Meta(max_length=MAX_ITEMS)] = []  # may be ahead of their run
-    # What the state folder's agents spent in each Unix hour. The highest figure stands.
-    hourly_dollars: Annotated[dict[Number, Dollars], Meta(max_length=48)] = {}
+    responses: Annotated[list[Raw], Meta(max_length=MAX_ITEMS)] = []  # as the store encodes them
     answers: Annotated[list[OrderAnswer], Meta(max_length=MAX_ITEMS)] = []
 
     blind: Number = 0  # transcripts that grow, but cannot be read
@@ -101,14 +99,15 @@ class Synced(Struct, frozen=True, kw_only=True):
     ledger_seq: int  # the last entry that the collector holds
     ledger_fault: str | None = None  # how it was tampered with; no more entries are taken
     disarmed: dict[str, str] = {}  # why, for each of the sidecar's policies that is
-    others_daily_dollars: float = 0.0  # of the other state folders, in this hour and the 23 before
+    hourly_dollars: dict[int, float] = {}  # of the whole fleet, in this Unix hour and the 23 before
+    others_daily_dollars: float = 0.0  # for version 1: their sum, without this state folder's
     orders: list[FleetOrder] = []
 
 
 class GrantRequest(Struct, frozen=True, kw_only=True):
     """For one of a policy's stops of the hour. Asking again for an episode gets the same one."""
 
-    version: Literal[1]
+    version: Literal[1, 2]
     policy: PolicyInUse
     kills_per_hour: Number
     pool: Pool

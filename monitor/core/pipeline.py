@@ -5,6 +5,8 @@ from functools import partial
 
 from msgspec.structs import asdict, replace
 
+from monitor.core.account.meter import Meter, Provenance
+from monitor.core.account.responses import Response
 from monitor.core.audit.auditor import Auditor
 from monitor.core.audit.breaches import Made, Warden
 from monitor.core.audit.records import Claim
@@ -22,6 +24,7 @@ from monitor.core.events import (
     Session,
     Skipped,
     Turn,
+    Usage,
 )
 from monitor.core.findings import Closed, Finding
 from monitor.core.policy.coverage import audit_settings, choose
@@ -52,9 +55,11 @@ class Pipeline:
         real_path: str = "",  # with its links resolved, which a policy may match too
         audit: bool = True,
         chain: bool = True,
+        provenance: Provenance | None = None,
     ) -> None:
+        self.provenance = provenance or Provenance()
         self._new_lane = partial(
-            _Lane, path, format, generation, real_path=real_path, audit=audit, chain=chain
+            _Lane, (path, real_path), format, generation, self.provenance, audit=audit, chain=chain
         )
         self._policies = policies
         self._main = self._latest = self._new_lane(policies, 0)
@@ -66,6 +71,7 @@ class Pipeline:
         return self._main.awaits_result
 
     def feed(self, event: Event) -> list[Finding]:
+        self.provenance.opened = self.provenance.opened or event.at.time or 0
         name = event.at.lane
         lane = self._lanes.get(name)
         if lane is None:
@@ -110,22 +116,25 @@ class Pipeline:
 class _Lane:
     def __init__(
         self,
-        path: str,
+        names: tuple[str, str],
         format: str,
         generation: int,
+        provenance: Provenance,
         policies: Sequence[Policy],
         runs_before: int,
         *,
-        real_path: str,
         audit: bool,
         chain: bool,
     ) -> None:
-        self._path = path
-        self._names = (path, real_path)
+        self._path = path = names[0]
+        self._names = names
+        self._provenance = provenance
         self._policies = policies
         self._generation = generation
         self._facts = {"": Facts(path=storable(path), format=format)}
         self._scorers: dict[str, Scorer] = {}  # of each agent's latest run
+        # An agent's meter outlasts its run, since tokens may be spent before the next one begins.
+        self._meters: dict[str, tuple[Meter, Run]] = {}
         self._prompts: dict[str, Prompt] = {}  # those that no turn has answered yet
         self._request = ""  # the root's latest prompt
         self._last_root: tuple[str, Staleness] | None = None
@@ -147,6 +156,8 @@ class _Lane:
             scorer = self._place(event, scorer, found)
         if scorer:
             scorer.feed(event)
+        if type(event) is Turn or type(event) is Usage:
+            found += self._metered(event, scorer)
         if self._commands:
             found += self._chain(self._commands, event, scorer)
         if self._contradicted and type(event) in (Call, Prompt) and not event.at.agent:
@@ -203,7 +214,8 @@ class _Lane:
                     found += self._close(next(filter(None, self._scorers)))
                 scorer = self._open(event.at)
                 if not isinstance(event, Turn):
-                    scorer.feed(Turn(event.at))
+                    scorer.feed(turn := Turn(event.at))
+                    found += self._metered(turn, scorer)
             case Session():
                 self._learn(event, scorer)
             case Skipped():
@@ -217,6 +229,17 @@ class _Lane:
                 self._request = self._request if event.at.agent else event.text
                 return None
         return scorer
+
+    def _metered(self, event: Turn | Usage, scorer: Scorer | None) -> list[Response]:
+        agent = event.at.agent
+        if agent not in self._meters:  # it has had no run yet
+            facts = self._facts.get(agent) or self._facts[""]
+            meter = Meter(self._provenance, self._policy_for(facts).prices)
+            return meter.feed(event, Run(id="", number=0, **asdict(facts)))
+        meter, run = self._meters[agent]
+        if scorer:
+            self._meters[agent] = meter, (run := scorer.run)
+        return meter.feed(event, run)
 
     @staticmethod
     def _chain(commands: Commands, event: Event, scorer: Scorer | None) -> Sequence[Finding]:
@@ -261,6 +284,7 @@ class _Lane:
             "cwd": said.cwd,
             "service": said.service,
             "model": said.model,
+            "provider": said.provider,
             "interactive": said.interactive,
             "shared": said.shared,
             "parent": said.parent,
@@ -297,7 +321,8 @@ class _Lane:
             started=prompt.at.time,
             **asdict(facts),
         )
-        scorer = self._scorers[at.agent] = Scorer(run, policy, staleness)
+        self._meters[at.agent] = (meter := Meter(self._provenance, policy.prices)), run
+        scorer = self._scorers[at.agent] = Scorer(run, policy, staleness, meter)
         return scorer
 
     def _identify(self, facts: Facts, start: Origin) -> str:
@@ -317,7 +342,7 @@ class _Lane:
             if name == agent or (not agent and scorer.run.ended):
                 del self._scorers[name]
                 if name != agent:
-                    del self._facts[name]
+                    del self._facts[name], self._meters[name]
                 if self._commands:
                     found += self._commands.unanswered(scorer.run.id)
                     self._commands.forget(scorer.run.id)

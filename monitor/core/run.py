@@ -1,10 +1,11 @@
 """A run, as its transcript shows it at one moment."""
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from monitor.core.account.bill import Bill
 from monitor.core.events import Ending
 from monitor.core.signals.reading import Reading, Windows
-from monitor.core.spend.bill import Bill
 
 
 class Facts(Struct, frozen=True, kw_only=True):
@@ -19,6 +20,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     cwd: str | None = None
     service: str = ""  # what names its project, where no folder does
     model: str = ""
+    provider: str = ""
     interactive: bool | None = None
     shared: bool | None = None
     missing: str = ""  # what its records leave out, and which setting adds it
@@ -61,6 +63,9 @@ class Run(Facts, frozen=True, kw_only=True):
     def cost(self) -> float | None:
         """In US dollars. None if no tokens were recorded, or a model's price is unknown."""
         return self.bill.cost
+
+    def billed(self, bill: Bill) -> "Run":
+        return replace(self, bill=bill, tokens=bill.tokens)
 
     @property
     def over(self) -> bool:

@@ -2,9 +2,10 @@
 
 from msgspec.structs import asdict, replace
 
+from monitor.core.account.meter import Meter
 from monitor.core.audit.breaches import Made, offences
 from monitor.core.audit.records import Claim
-from monitor.core.events import Call, End, Event, Gap, Probe, Prose, Result, Turn, Usage, Waiting
+from monitor.core.events import Call, End, Event, Gap, Probe, Prose, Result, Turn, Waiting
 from monitor.core.findings import Finding, Look, Trigger, Triggered
 from monitor.core.policy.coverage import why_outside
 from monitor.core.policy.rules import WANDERING, broken_rule, holds, keeps_checking
@@ -18,12 +19,13 @@ from monitor.core.text import digest
 
 
 class Scorer:
-    def __init__(self, run: Run, policy: Policy, staleness: Staleness) -> None:
+    def __init__(self, run: Run, policy: Policy, staleness: Staleness, meter: Meter) -> None:
         self.run = replace(run, windows=policy.signals)  # its reading is that of the last look
         self.changed_since_look = False
         self._tracker = Tracker(policy.signals, staleness)
         self._models: set[str] = set()
         self._looks = 0
+        self._meter = meter
         self.adopt(policy)
 
     def adopt(self, policy: Policy) -> None:
@@ -32,6 +34,7 @@ class Scorer:
         self.run = replace(
             self.run, policy=policy.name, score_version=policy.score.version, thresholds=thresholds
         )
+        self._meter.adopt(policy.prices)
         self._check_coverage()
 
     def feed(self, event: Event) -> None:
@@ -54,10 +57,6 @@ class Scorer:
                 if run.end_is_presumed:
                     run = replace(run, ended=None, end_is_presumed=False)
                 self.run = replace(run, calling=True, waiting=run.waiting or event.kind == "ask")
-            case Usage():
-                spent = event.input_tokens + event.output_tokens
-                bill = run.bill.plus(event, run.model, self._policy.prices)
-                self.run = replace(run, tokens=run.tokens + spent, bill=bill)
             case Gap():  # what is not here may be its progress
                 self.run = replace(run, unreadable_turn=run.turns)
             case Waiting():
@@ -73,7 +72,7 @@ class Scorer:
         self.changed_since_look |= type(event) in (Turn, Result, Call, Prose, Probe)
 
     def look(self) -> list[Finding]:
-        policy, reading = self._policy, self._tracker.reading(self.run.bill.cost)
+        policy, reading = self._policy, self._tracker.reading(self._meter.bill.cost)
         self.changed_since_look = False
         self._looks += 1
         if self.run.model not in self._models:
@@ -82,6 +81,7 @@ class Scorer:
         value, peak = policy.score.of(reading), self.run.peak
         if value is not None and (peak is None or value > peak):
             peak = value
+        self.run = self.run.billed(self._meter.bill)
         run = self.run = replace(self.run, reading=reading, score=value, peak=peak)
         found: list[Finding] = [Look(run.id, self._looks, reading, value)]
         if triggers := self._triggers(reading, value):
@@ -124,7 +124,10 @@ class Scorer:
 
     def snapshot(self) -> Run:
         """With its signals as they are now, which may be newer than the last look."""
-        run, reading = self.run, self._tracker.reading(self.run.bill.cost)
+        run, reading = (
+            self.run.billed(self._meter.bill),
+            self._tracker.reading(self._meter.bill.cost),
+        )
         finished = run.ended == "finished"
         verdict = holds("completion_language", reading, self._policy.rules, finished)
         return replace(run, reading=reading, paper_verdict=verdict if run.ended else None)

@@ -9,10 +9,10 @@ import structlog
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from monitor.core.account.caps import Used
 from monitor.core.fleet import RunNews
 from monitor.core.lifecycle.state import QUIET_SECONDS, State
 from monitor.core.listing import MARKS, marks_of
-from monitor.core.spend.caps import Used
 from monitor.core.text import digest
 from monitor.fleet.database import Row, Values, insert_new, upsert
 from monitor.fleet.schema import clean, runs

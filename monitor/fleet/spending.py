@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 from monitor.core.durations import HOUR
 from monitor.fleet.database import add, upsert
 from monitor.fleet.schema import fleet_spending, spending
-from monitor.store.spending import DAY_HOURS
+
+DAY_HOURS = 24
 
 _OWN = sa.select(spending).where(
     spending.c.sidecar.in_(sa.bindparam("sidecars")), spending.c.hour >= sa.bindparam("first")

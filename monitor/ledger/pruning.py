@@ -79,7 +79,7 @@ class Cut:
                 keys[entry.get("run"), entry.get("path")].append(entry["key"])
             elif entry.get("run"):
                 keys.setdefault((entry["run"], entry.get("path")), [])
-        store.note_pruning(time_of({"time": self.anchor.until}))
+        store.pruned.note(time_of({"time": self.anchor.until}))
         for (run, path), own in keys.items():
             store.pruned.add_keys(run, path, own)
         ledger.drop_through(through)

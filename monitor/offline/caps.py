@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
+from monitor.core.account.caps import Used, standing
 from monitor.core.lifecycle.inputs import CapStanding
 from monitor.core.lifecycle.state import QUIET_SECONDS, State, Terms
 from monitor.core.lifecycle.step import step
 from monitor.core.records import Decision
 from monitor.core.run import Run
-from monitor.core.spend.caps import Used, standing
 
 
 class CapCheck:

@@ -78,6 +78,7 @@ def _runs_of(file: Path, warn: Callable[[str], object]) -> Iterator[tuple[str, L
     for exported, trace in export.runs:
         entries, identity = ledger.get(trace.id, []), exported.identity
         facts = {name: getattr(trace, name) for name in Run.__struct_fields__}
+        facts["bill"] = replace(trace.bill, turns=trace.bill.turns or trace.turns)
         # A prompt's words are not exported. The pod stands in for its folder.
         run = replace(Run(**facts), task=identity.get("task", ""), cwd=identity.get("pod"))
         state = State(

@@ -12,10 +12,10 @@ from anyio.abc import TaskGroup
 
 from monitor.alerts.courier import Courier
 from monitor.core import fleet
+from monitor.core.account.caps import why_not_start
 from monitor.core.durations import DAY
 from monitor.core.errors import StoreError
 from monitor.core.formats import registry as formats
-from monitor.core.spend.caps import why_not_start
 from monitor.ledger.keys import Signer
 from monitor.ledger.notary import Notary
 from monitor.sidecar.blindness import Blindness
@@ -130,7 +130,6 @@ class Sidecar:
         self._uplink = collector and Uplink(
             Reporter(collector, database, journal, policies),
             FleetOrders(database, registry, self.orders, settings.role),
-            reader,
             recorder,
             self.budget,
             metrics,
@@ -143,7 +142,9 @@ class Sidecar:
         self._retention = Retention(
             database, notary, reader, settings.keep, collector.name if collector else None
         )
-        self._caps = SessionCaps(database, journal, registry, policies)
+        self._caps = SessionCaps(
+            database, journal, registry, reader, policies, collector.name if collector else None
+        )
         self._tamper_check = TamperCheck(
             database, journal, recorder, notices, reader, metrics, remember=settings.role == "watch"
         )
@@ -175,11 +176,11 @@ class Sidecar:
         caps = self.policies.enforced_caps(None)
         if caps.daily_cost is None:
             return None
-        here = await self.database.read(
-            lambda store: store.spending.daily_dollars(time.time(), with_posted=False)
-        )
-        elsewhere = await self._uplink.first_total() if self._uplink else 0
-        return why_not_start(caps, here + elsewhere)
+        if self._uplink:
+            await self._uplink.has_asked()
+        await self.journal.try_commit()
+        prices = {name: p for each in self.policies.current for name, p in each.prices.items()}
+        return why_not_start(caps, await self._caps.daily_dollars(prices))
 
     async def _read_and_record(self, scope: anyio.CancelScope) -> None:
         with scope:
@@ -204,7 +205,7 @@ class Sidecar:
         if self._uplink:
             tasks.start_soon(self._repeat, self._uplink.run)
         tasks.start_soon(self._repeat, Roots(self.reader, self.registry).fetch)
-        tasks.start_soon(self._repeat, self._check_caps, CAP_SECONDS)
+        tasks.start_soon(self._repeat, self._caps.check, CAP_SECONDS)
         tasks.start_soon(self._repeat, self.recorder.sign, SIGN_SECONDS)
         tasks.start_soon(self._repeat, self.budget.check, BUDGET_SECONDS)
 
@@ -230,9 +231,6 @@ class Sidecar:
                 return
             await anyio.sleep(0.05)
 
-    async def _check_caps(self) -> None:
-        await self._caps.check(self._uplink.others_daily_dollars if self._uplink else 0)
-
     async def _health(self) -> fleet.Sync:
         undelivered = sum((await self.courier.backlog()).values())
         blind = len(self.blindness.blind)
@@ -242,10 +240,12 @@ class Sidecar:
         if await self.policies.reload():
             for each in self.reader.open.values():
                 self.reader.wake(each)
+            self._caps.reprice()
             await self.budget.put_in_force()
 
     async def _begin(self) -> None:
         await self.recorder.open_chain()
+        self.metrics.count_spent(await self.database.read(lambda s: s.account.ever_spent()))
         self.journal.write(thaw_leftovers)
         self.journal.write(self._marker.mark_culprits)
         await self.budget.put_in_force()

@@ -15,6 +15,7 @@ from monitor.sidecar.spans.inbox import FOLDER as SPANS
 from monitor.store import pruning, space
 from monitor.store.database import Database
 from monitor.store.store import Store
+from monitor.store.unreported import Marks
 from monitor.tail.stamps import exists
 
 # Of the database, for runs whose transcript is gone: a copy may turn up, and be read again.
@@ -44,9 +45,9 @@ async def delete_posted(database: Database, before: float, being_read: Container
         await gently(database.write, partial(delete, paths=paths))
 
 
-async def forget(database: Database, now: float) -> None:
+async def forget(database: Database, confirmed: Marks, now: float) -> None:
     """What stayed of a pruned run is kept for as long as its transcript could be read again."""
-    if await _forget_runs(database, now):
+    if await _forget_runs(database, confirmed, now):
         for table in ("pruned_keys", "chained"):
             after: object = -math.inf
             while after is not None:
@@ -55,7 +56,7 @@ async def forget(database: Database, now: float) -> None:
     await _forget_cursors(database)
 
 
-async def _forget_runs(database: Database, now: float) -> int:
+async def _forget_runs(database: Database, confirmed: Marks, now: float) -> int:
     def look(store: Store, below: float) -> list[tuple[pruning.Remembered, bool]]:
         page = pruning.remembered(store, below)
         return [(run, not (run.path and exists(Path(run.path)))) for run in page]
@@ -72,7 +73,7 @@ async def _forget_runs(database: Database, now: float) -> int:
         return 0
     forgotten = 0
     for numbers in _in_steps(beyond):
-        step = partial(pruning.forget_runs, numbers=numbers, now=now)
+        step = partial(pruning.forget_runs, numbers=numbers, confirmed=confirmed, now=now)
         forgotten += await gently(database.write, step)
     return forgotten
 

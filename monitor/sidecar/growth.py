@@ -12,7 +12,7 @@ from monitor.core.formats.decoder import LineDecoder
 from monitor.core.shell.conduct import conduct_of
 
 # What the database takes for each, with indexes and to spare, beside the words that it quotes.
-ENTRY_BYTES, LOOK_BYTES, RUN_BYTES = 1100, 900, 10_000
+ENTRY_BYTES, LOOK_BYTES, RESPONSE_BYTES, RUN_BYTES = 1100, 900, 600, 10_000
 _MANY_RUNS = 10_000
 
 
@@ -38,7 +38,9 @@ def _of_event(event: events.Event) -> int:
         case events.Session():  # each later run repeats its names, and no real one is this long
             length = _length(astuple(event)[1:])
             return length * (4 if length < RUN_BYTES else _MANY_RUNS)
-        case events.Turn() | events.Probe():
+        case events.Turn() | events.Usage():
+            return LOOK_BYTES + RESPONSE_BYTES
+        case events.Probe():
             return LOOK_BYTES
         case events.Result() | events.Skipped():  # the latter may answer an earlier request's call
             return ENTRY_BYTES + LOOK_BYTES

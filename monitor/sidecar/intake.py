@@ -1,13 +1,13 @@
 """What a read gave is passed on: to the ledger, the registry, the store and the metrics."""
 
 import time
-from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import structlog
 
+from monitor.core.account.responses import Account
 from monitor.core.errors import StoreError
 from monitor.core.findings import Look
 from monitor.core.lifecycle.inputs import Lost, TimePassed
@@ -36,7 +36,6 @@ class OpenTranscript:
     missing: list[str] = field(default_factory=list)  # its runs, since it went; it may have moved
     failure: str | None = None
     is_output: bool = False
-    original: "OpenTranscript | None" = None  # which it repeats, and is to be read after
     # These are by the monotonic clock.
     opened_at: float = field(default_factory=time.monotonic)
     changed_at: float | None = None  # None if not since it was found
@@ -44,15 +43,6 @@ class OpenTranscript:
     checked_at: float = field(default_factory=time.monotonic)  # for tampering
     unchecked: bool = False
     suspect: bool = False  # it may differ from what the ledger has
-
-    @property
-    def is_on_first_reading(self) -> bool:
-        """One that waits for its original is not, so that no two wait for each other."""
-        return not (self.read_up_to or self.failure or self.original)
-
-    @property
-    def must_wait(self) -> bool:
-        return bool(self.original and self.original.is_on_first_reading)
 
 
 class Intake:
@@ -65,8 +55,7 @@ class Intake:
         snapshots: Snapshots,
         owner: str,
     ) -> None:
-        # Live spending, by format, since one agent can write the same run in two.
-        self.spent: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+        self.child_account = Account()  # of what `run`'s child has done
         self._journal = journal
         self._recorder = recorder
         self._registry = registry
@@ -115,8 +104,14 @@ class Intake:
         if update.skipped or update.faults:
             metrics.skipped_lines.inc(update.skipped)
             metrics.errors.labels("internal").inc(update.faults)
-        if update.spent:
-            self.spent[update.format].update(update.spent)
+        if responses := list(update.responses.values()):
+            self._journal.write(lambda store: store.account.add(responses))
+        for id, response in update.own.items():
+            if response:
+                self.child_account.add(response)
+            else:
+                self.child_account.remove(id)
+        update.responses, update.own = {}, {}
 
     def failed(self, each: OpenTranscript, error: Exception) -> None:
         expected = isinstance(error, OSError | StoreError)

@@ -116,7 +116,6 @@ class Journal:
             results = [action and self._attempt(action, store) for action, _ in writes]
             for state in self._committing.values():
                 self._attempt(partial(store.runs.put, self._owner), state)
-                self._attempt(store.spending.put, state)
             return results
 
         if self._committing or any(action for action, _ in writes):

@@ -1,9 +1,9 @@
 """Which records of a transcript are live, and which are history."""
 
 import time
-from collections import Counter
 
-from monitor.core.events import Event, Prompt, Turn, Usage
+from monitor.core.account.responses import Response
+from monitor.sidecar.update import Update
 
 LIVE_SECONDS = 300
 SLACK_SECONDS = 30  # between our clock and that of `run`'s child
@@ -38,28 +38,22 @@ class Liveness:
         return not self.arriving or timestamp > oldest
 
 
-def spent_by(event: Event, dollars: float) -> dict[str, int]:
-    if isinstance(event, Usage):
-        tokens = event.input_tokens + event.output_tokens
-        return {"tokens": tokens, "microdollars": round(dollars * 1e6)}
-    return {"turns": 1} if isinstance(event, Turn) else {}
+class OwnResponses:
+    """Tells the responses that `run`'s child makes from the history that its fork repeats."""
 
+    def __init__(self, started: float) -> None:
+        self._started = started
+        self._maybe_copied: set[str] = set()
 
-class Spending:
-    """Counts live turns, tokens and millionths of a dollar, but not a fork's history."""
+    def note(self, response: Response, update: Update, *, arriving: bool) -> None:
+        update.own[response.id] = response
+        if arriving and response.time < self._started:
+            self._maybe_copied.add(response.id)
 
-    def __init__(self, started: float | None) -> None:
-        self._started = started or 0.0
-        self._maybe_copied: Counter[str] = Counter()
+    def prompted(self, time: float | None, update: Update) -> None:
+        if (time or self._started) >= self._started:
+            self.take_back(update)
 
-    def note(self, event: Event, dollars: float, spent: Counter[str], *, arriving: bool) -> None:
-        is_older = (event.at.time or self._started) < self._started
-        if isinstance(event, Prompt) and not is_older:
-            self.take_back(spent)
-        if more := spent_by(event, dollars):
-            spent.update(more)
-            self._maybe_copied.update(more if arriving and is_older else {})
-
-    def take_back(self, spent: Counter[str]) -> None:
-        spent.subtract(self._maybe_copied)
+    def take_back(self, update: Update) -> None:
+        update.own |= dict.fromkeys(self._maybe_copied)
         self._maybe_copied.clear()

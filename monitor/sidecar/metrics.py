@@ -12,12 +12,12 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
+from monitor.core.account import caps
 from monitor.core.audit.records import Verdict
 from monitor.core.audit.scope_settings import BreachRule
 from monitor.core.events import Ending, Status
 from monitor.core.lifecycle.state import Phase
 from monitor.core.policy.schema import Rule
-from monitor.core.spend import caps
 
 COMMAND_STATUSES = (*get_args(Status), "unanswered")
 STOP_RESULTS = ("stopped", "failed", "withheld", "dry-run", "exempt", "finished")
@@ -32,9 +32,12 @@ class Metrics:
         ProcessCollector(registry=self.registry)
         counter, gauge = self._counter, self._gauge
 
-        self.turns = counter("turns", "Model responses read.")
-        self.tokens = counter("tokens", "Tokens that agents used.")
-        self.cost = counter("cost_dollars", "US dollars, for the tokens that have a price.")
+        self._spent = {
+            "turns": counter("turns", "Model responses read."),
+            "tokens": counter("tokens", "Tokens that agents used."),
+            "dollars": counter("cost_dollars", "US dollars, for the tokens that have a price."),
+        }
+        self._counted: dict[str, float] = {}
         self.unpriced = counter("unpriced_runs", "Runs that used a model with no known price.")
         self.commands = counter("commands", "Shell commands chained.", status=COMMAND_STATUSES)
         self.opaque_commands = counter("opaque_commands", "Commands whose effects are unknown.")
@@ -79,6 +82,13 @@ class Metrics:
         self.lag = self._histogram(
             "lag_seconds", "From a live write to its commit.", (0.05, 0.1, 0.25, 0.5, 1, 5, 30)
         )
+
+    def count_spent(self, ever_spent: dict[str, float]) -> None:
+        """Raises the counters by what the account has grown since it was first given here."""
+        for name, amount in ever_spent.items():
+            before = self._counted.get(name, amount)
+            self._spent[name].inc(max(0, round(amount - before, 9)))
+            self._counted[name] = max(before, amount)
 
     def _counter(self, name: str, help: str, **labels: Iterable[str]) -> Counter:
         metric = Counter(name, help, labels, namespace="turnwatch", registry=self.registry)

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from monitor.alerts.alert import Alert, iso
+from monitor.core.account import caps
+from monitor.core.account.bill import in_dollars
 from monitor.core.lifecycle.effects import Resolve
 from monitor.core.lifecycle.state import State
 from monitor.core.records import Decision, Record, Stop
 from monitor.core.run import Run
-from monitor.core.spend import caps
-from monitor.core.spend.bill import in_dollars
 
 IDENTITY_VARIABLES = {
     name: f"TURNWATCH_{name.upper()}" for name in ("pod", "namespace", "job", "task")

@@ -7,6 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from monitor.core.account.bill import Bill
+from monitor.core.account.responses import Response
 from monitor.core.events import Origin, Skipped
 from monitor.core.findings import Closed, Finding, Look, Triggered
 from monitor.core.lifecycle.episodes import has_diverged
@@ -14,7 +16,6 @@ from monitor.core.lifecycle.inputs import Lost, Progressed
 from monitor.core.pipeline import Pipeline
 from monitor.core.records import AboutRun
 from monitor.core.run import Run
-from monitor.core.spend.bill import Bill
 from monitor.ledger.appending import redacted
 from monitor.sidecar.registry import Lineage
 from monitor.sidecar.update import ForLedger, ForRun, Met, Update
@@ -29,7 +30,6 @@ class _Reading(Struct):
     # A fork is nothing but a copy until it goes its own way. Its looks wait here until then.
     copied_looks: list[Look] | None
     lane: str
-    as_copy: Run | None = None  # as it last stood while it was nothing more
     met: bool = False
     written: float = 0.0
     live: bool = False  # since it was last reported
@@ -67,10 +67,8 @@ class OpenRuns:
         if reading.copied_looks is not None:
             assert reading.lineage.forked_from
             dated = at.time if at.time and at.time < time.time() else None  # else a clock is ahead
-            if has_diverged(run, dated, reading.lineage.forked_from):
-                reading.lineage = replace(reading.lineage, shared=reading.as_copy)
-            elif not (live and self.has_reached_the_end):
-                reading.as_copy = run
+            goes_on = live and self.has_reached_the_end
+            if not (goes_on or has_diverged(run, dated, reading.lineage.forked_from)):
                 return False
             update.news += reading.copied_looks
             reading.copied_looks = None
@@ -85,6 +83,9 @@ class OpenRuns:
         return live
 
     def pass_on(self, finding: Finding, live: bool, update: Update) -> None:
+        if isinstance(finding, Response):
+            update.responses[finding.id] = self._as_we_name_it(finding)
+            return
         if isinstance(finding, Skipped):
             update.skipped += 1
             self.mark_changed()
@@ -121,7 +122,7 @@ class OpenRuns:
                     self._progressed(reading, run, update)
 
     def retract(self, before: list[Run], still: set[str], update: Update) -> None:
-        """A run whose turns have turned out to be another's must not be billed for them too."""
+        """Closes the runs whose turns have turned out to be another's."""
         for run in before:
             if run.id not in still and run.id in self._runs:
                 emptied = replace(run, turns=0, tokens=0, bill=Bill(), closed=True)
@@ -132,6 +133,13 @@ class OpenRuns:
         if lost:
             update.news += [ForRun(r.lineage.id, Lost()) for r in self._runs.values() if r.met]
         self._runs, self.has_lanes = {}, False
+
+    def _as_we_name_it(self, response: Response) -> Response:
+        """A mere copy has no state of its own, so it goes by the id of the run that it repeats."""
+        reading = self._runs.get(response.holder.run)
+        if not (reading and reading.met) or reading.lineage.id == response.holder.run:
+            return response
+        return replace(response, holder=replace(response.holder, run=reading.lineage.id))
 
     def _progressed(self, reading: _Reading, run: Run, update: Update) -> None:
         if reading.met:

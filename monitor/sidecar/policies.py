@@ -7,12 +7,13 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
+from monitor.core.account.caps import loosest
+from monitor.core.account.prices import Prices
 from monitor.core.errors import UsageError
 from monitor.core.fleet import PolicyInUse
 from monitor.core.lifecycle.state import Terms
 from monitor.core.policy.coverage import NOT_ASKED, UNMATCHED, calibration_id, why_uncalibrated
 from monitor.core.policy.schema import Caps, Policy
-from monitor.core.spend.caps import loosest
 from monitor.core.text import digest
 from monitor.files.policies import load_policies, policy_path
 from monitor.files.text import MAX_SETTINGS_BYTES, read_text
@@ -56,6 +57,9 @@ class Policies:
         if not self._settings.enforce:
             return Caps()
         return self.terms(name).caps if name else loosest([each.caps for each in self.current])
+
+    def prices(self, name: str) -> Prices:
+        return next((policy.prices for policy in self.current if policy.name == name), {})
 
     def budget(self, policy: Policy) -> float | None:
         """The share of good runs that it promises to stop at most."""

@@ -15,7 +15,7 @@ from monitor.sidecar.intake import Intake, OpenTranscript
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.liveness import LIVE_SECONDS
 from monitor.sidecar.policies import Policies
-from monitor.sidecar.registry import Lineage, Registry
+from monitor.sidecar.registry import Registry
 from monitor.sidecar.sessions import SessionFiles
 from monitor.sidecar.snapshots import Snapshots
 from monitor.sidecar.transcript import Transcript
@@ -26,6 +26,7 @@ from monitor.store.database import Database
 from monitor.store.store import Store
 from monitor.tail.follower import Follower
 from monitor.tail.stamps import Stamp, stamp_of
+from monitor.tail.subagents import SubagentFiles
 from monitor.tail.watcher import Watcher
 
 PATIENCE_SECONDS = 0.05  # with one thread; then another takes over the transcripts behind it
@@ -36,13 +37,6 @@ CATCHING_UP_AT_ONCE = 2
 
 
 Done = tuple[OpenTranscript, Update | Exception]
-
-
-class OriginalUnreadError(Exception):
-    """What a fork has copied, and so must not be billed for, shows once its original is read."""
-
-    def __init__(self, original: OpenTranscript, history: Stamp) -> None:
-        self.original, self.history = original, history
 
 
 class Reader:
@@ -59,7 +53,7 @@ class Reader:
         format: str | None,
     ) -> None:
         self.open: dict[Path, OpenTranscript] = {}
-        self.spent = intake.spent
+        self.child_account = intake.child_account
         self._database = database
         self._journal = journal
         self._intake = intake
@@ -128,6 +122,23 @@ class Reader:
                 self._admit(path)
             elif path and path not in self.open and (stamp := stamp_of(path)):
                 self.wake(self.open_with_history(path, stamp))
+
+    async def fetch_subagents(self, root: Run) -> None:
+        """Takes up the files that a resumed session's subagents wrote before we started."""
+
+        def unread(store: Store) -> dict[Path, Stamp]:
+            files = SubagentFiles(Path(root.path), root.format, root.session or "").find()
+            return {
+                path: stamp
+                for path in files
+                if (stamp := stamp_of(path)) and stamp.mtime_ns < self._started_ns
+                if (store.cursors.get(path) or Cursor()).stamp != repr(stamp)
+            }
+
+        with suppress(OSError):
+            for path, stamp in (await self._database.read(unread)).items():
+                if path not in self.open and path not in self._waiting.written:
+                    self.wake(self.open_with_history(path, stamp))
 
     def open_output(self, spool: Path) -> None:
         """What `run`'s child prints. All of it is live, and none of it stays to be checked."""
@@ -263,9 +274,8 @@ class Reader:
             if waiting.may_open_found(len(self.open)) and len(self._behind) < CATCHING_UP_AT_ONCE:
                 chosen = [self.open_with_history(*waiting.found.popitem())]
             else:
-                chosen = list(islice((each for each in self._behind if not each.must_wait), 1))
+                chosen = list(islice(self._behind, 1))
         for each in chosen:
-            each.original = None
             self._fresh.pop(each, None)
             self._behind.pop(each, None)
         self._in_threads.update(chosen)
@@ -294,10 +304,7 @@ class Reader:
         while self._done:
             each, result = self._done.popleft()
             self._in_threads.discard(each)
-            if isinstance(result, OriginalUnreadError):
-                each.transcript = self._transcript(self._with_history(each.path, result.history))
-                each.original, self._behind[each] = result.original, None
-            elif isinstance(result, Exception):
+            if isinstance(result, Exception):
                 self._intake.failed(each, result)
             else:
                 self._absorb(each, result)
@@ -312,35 +319,22 @@ class Reader:
         elif (each.changed_at or 0) > update.began:  # what came in portions is old by now
             self.wake(each)
 
-    def _identify(self, run: Run, path: Path) -> Lineage:
-        """A fork waits for its original only while nobody writes to it, so no guard is delayed."""
-        lineage, each = self._registry.identify(run, path), self.open[path]
-        stamp, home = each.stamp, self._registry.path_of(run.id)
-        if lineage.id != run.id and not (lineage.known or each.runs or each.changed_at):
-            original = self.open.get(home) if home else None
-            if original and original.is_on_first_reading and not each.is_output:
-                raise OriginalUnreadError(original, stamp)
-        return lineage
-
     def _with_history(self, path: Path, before: Stamp) -> Follower:
         follower = Follower(path, format=self._format, history=True)
         follower.mark_history(before.size)
         return follower
 
     def _open(self, follower: Follower, stamp: Stamp, *, is_output: bool = False) -> OpenTranscript:
-        transcript = self._transcript(follower, is_output=is_output)
-        each = OpenTranscript(follower.path, transcript, stamp, is_output=is_output)
-        self.open[each.path] = each
-        self._waiting.drop(each.path)
-        return each
-
-    def _transcript(self, follower: Follower, *, is_output: bool = False) -> Transcript:
-        return Transcript(
+        transcript = Transcript(
             follower,
             self._database,
             self._marker,
             None if is_output else self._snapshots,
-            self._identify,
+            self._registry.identify,
             self._session_files,
             not_before=0 if is_output else self._not_before,
         )
+        each = OpenTranscript(follower.path, transcript, stamp, is_output=is_output)
+        self.open[each.path] = each
+        self._waiting.drop(each.path)
+        return each

@@ -14,6 +14,7 @@ import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
+from monitor.core.account.bill import Bill
 from monitor.core.lifecycle.effects import Effect, Resolve, Work
 from monitor.core.lifecycle.episodes import continuing, first_state
 from monitor.core.lifecycle.inputs import (
@@ -29,14 +30,12 @@ from monitor.core.lifecycle.step import step
 from monitor.core.pipeline import id_in_copy
 from monitor.core.records import Record
 from monitor.core.run import Run
-from monitor.core.spend.bill import Bill
 from monitor.sidecar.hooks.tasks import FOLDER as TASKS
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.notices import Notices
 from monitor.sidecar.policies import Policies
 from monitor.sidecar.recorder import Recorder
-from monitor.sidecar.retelling import Moved
 from monitor.store.database import Database
 
 log = structlog.get_logger()
@@ -51,7 +50,6 @@ class Lineage(Struct, frozen=True):
     id: str
     known: State | None = None  # where it stood when it was last seen
     forked_from: State | None = None  # the run in another transcript whose records it repeats
-    shared: Run | None = None  # itself where it left that run, if that is known
     follows: State | None = None  # the run before it, which left off in a loop
 
 
@@ -76,7 +74,6 @@ class Registry:
         self._identifying = threading.Lock()
         self._clock_offset = time.time() - time.monotonic()
         self._first_task: str | None = None
-        self._moved = Moved()
         self.saw_several_tasks = False
         self.last_stopped: State | None = None
         # What the steps ask the enforcer to do, each once it is recorded.
@@ -134,17 +131,14 @@ class Registry:
         if lineage.known:
             self._states[run.id] = step(lineage.known, Reloaded(), time.time())[0]
             return
-        terms, original = self._policies.terms(run.policy), lineage.forked_from
+        terms = self._policies.terms(run.policy)
         exempt = random.SystemRandom().random() < terms.tier3.exempt_share
-        repeated = original or self._mirrored(run)
-        state = first_state(run, terms, exempt=exempt, original=repeated, shared=lineage.shared)
+        repeated = lineage.forked_from or self._mirrored(run)
+        state = first_state(run, terms, exempt=exempt, original=repeated)
         if before := self._states.get(run.follows or "") or lineage.follows:
             state = continuing(state, before)
         # What it shows beyond this is counted in the metrics.
-        counted = replace(run, turns=0, tokens=0, bill=Bill(), has_ever_ended=False)
-        if original:
-            was = lineage.shared or original.run
-            counted = replace(counted, turns=was.turns, tokens=was.tokens, bill=was.bill)
+        counted = replace(run, turns=0, bill=Bill(), has_ever_ended=False)
         is_task = path and path.parent == self._database.folder / TASKS
         self._states[run.id] = replace(state, run=counted, hook="task" if is_task else None)
 
@@ -227,13 +221,6 @@ class Registry:
 
     def _note(self, before: State, after: State) -> None:
         was, run, metrics = before.run, after.run, self._metrics
-        for name, counter, change in (
-            ("turns", metrics.turns, run.turns - was.turns),
-            ("tokens", metrics.tokens, run.tokens - was.tokens),
-            ("cost", metrics.cost, run.bill.known - was.bill.known),
-        ):
-            if change and (more := self._moved.net(run, name, change)) > 0:
-                counter.inc(more)
         if run.bill.unpriced and not was.bill.unpriced:
             metrics.unpriced.inc()
         if run.ended and not was.has_ever_ended:

@@ -1,21 +1,14 @@
 """A lane may be told again from its start, when a record comes late. What is news in it?"""
 
-from collections import Counter
-
 from monitor.core.events import Origin
 from monitor.core.findings import Finding, Look, Triggered
-from monitor.core.formats.content import Recent
-from monitor.core.formats.registry import FORMATS
 from monitor.core.records import AboutRun, ClaimJudged
-from monitor.core.run import Run
 
 
 class Retelling:
     """Of one lane."""
 
     def __init__(self) -> None:
-        self._total: Counter[str] = Counter()  # spent in this telling
-        self._counted: Counter[str] = Counter()  # the most in any
         self._held: list[Finding] = []
         self._read_before = 0
         self._repeating = self._stirred = False
@@ -25,7 +18,6 @@ class Retelling:
         self._read_before, self._repeating, self._stirred = lines, False, False
 
     def rewind(self) -> None:
-        self._total.clear()
         self._held.clear()
         self._repeating = True
 
@@ -35,13 +27,6 @@ class Retelling:
             self._repeating = False
             self._stirred |= by_itself
         return self._stirred
-
-    def beyond(self, spent: dict[str, int]) -> Counter[str]:
-        """The part of this that no earlier telling has counted."""
-        self._total.update(spent)
-        more = self._total - self._counted
-        self._counted += more
-        return more
 
     def sift(self, at: Origin, findings: list[Finding]) -> list[Finding]:
         """What can be passed on now. The ledger keeps the first verdict that it is given."""
@@ -56,23 +41,6 @@ class Retelling:
         """Nothing more is expected."""
         held, self._held = self._held, []
         return held
-
-
-class Moved:
-    """A late span can move turns from one run of a session to another, and counters only rise."""
-
-    def __init__(self) -> None:
-        self._ahead: Recent[float] = Recent()
-
-    def net(self, run: Run, name: str, change: float) -> float:
-        """The change, less what the session's runs have lost."""
-        if run.format not in FORMATS or not FORMATS[run.format].is_unordered:
-            return change
-        key = f"{run.session} {name}"
-        change -= self._ahead.pop(key, 0)
-        if change < 0:
-            self._ahead.put(key, -change)
-        return change
 
 
 def _may_change(finding: Finding) -> bool:

@@ -20,6 +20,7 @@ from monitor.sidecar.settings import Keep
 from monitor.store import pruning, space
 from monitor.store.database import Database
 from monitor.store.store import Store
+from monitor.store.unreported import Marks
 
 log = structlog.get_logger()
 
@@ -97,7 +98,7 @@ class Retention:
             if self._keep.seconds:
                 await self._prune_before(before := now - self._keep.seconds, now)
             if not self._reader.catching_up:  # or a transcript that has moved would seem gone
-                await forget(database, now)
+                await forget(database, await database.read(self._confirmed), now)
             if await self._is_above(PRUNE_ABOVE):
                 await self._prune_for_size(before, now)
         except TamperedError:  # the recorder reports it
@@ -126,7 +127,7 @@ class Retention:
 
     async def _prune_before(self, before: float, now: float) -> None:
         database = self._database
-        confirmed = await database.read(lambda store: store.unreported.by_all(self._collector))
+        confirmed = await database.read(self._confirmed)
         await database.read(self._notary.verify)
         cut = Cut(self._notary, before, confirmed.entry, now)
         await to_the_end(database.read, cut.find_end)
@@ -142,6 +143,9 @@ class Retention:
             place = await gently(database.write, step)
         if not self._reader.catching_up:
             await delete_posted(database, before, self._reader.open)
+
+    def _confirmed(self, store: Store) -> Marks:
+        return store.unreported.by_all(self._collector)
 
     async def _is_above(self, share: float) -> bool:
         limit = self._keep.bytes

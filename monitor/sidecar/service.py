@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 from prometheus_client import generate_latest
 
+from monitor.core.errors import StoreError
 from monitor.core.lifecycle.inputs import Ordered
 from monitor.core.lifecycle.state import Phase, State
 from monitor.core.listing import Listed, Page, Query, Recorded, Totals
@@ -53,6 +55,8 @@ class Service:
         await self._sidecar.journal.catch_up()  # so that what is counted is in the ledger
         sidecar, now = self._sidecar, time.time()
         metrics = sidecar.metrics
+        with suppress(StoreError):
+            metrics.count_spent(await sidecar.database.read(lambda s: s.account.ever_spent()))
         active = [state for state in sidecar.registry.states.values() if state.is_active(now)]
         phases = Counter(state.phase for state in active)
         for phase in get_args(Phase):

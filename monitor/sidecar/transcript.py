@@ -13,9 +13,11 @@ from pathlib import Path
 import structlog
 from msgspec.structs import replace
 
+from monitor.core.account.meter import Provenance
+from monitor.core.account.responses import Response
 from monitor.core.audit.records import Claim
 from monitor.core.errors import StoreError
-from monitor.core.events import Event, Origin, Rewind, Skipped
+from monitor.core.events import Event, Origin, Prompt, Rewind, Skipped
 from monitor.core.findings import Finding
 from monitor.core.formats.translator import FATAL, MAY_DECODE
 from monitor.core.pipeline import Pipeline
@@ -25,7 +27,8 @@ from monitor.core.run import Run
 from monitor.core.timelines import Timelines
 from monitor.ledger.crosscheck import crosscheck
 from monitor.sidecar.crash_marker import CrashMarker
-from monitor.sidecar.liveness import Liveness, Spending, spent_by
+from monitor.sidecar.hooks.tasks import FOLDER as TASKS
+from monitor.sidecar.liveness import LIVE_SECONDS, Liveness, OwnResponses
 from monitor.sidecar.open_runs import OpenRuns
 from monitor.sidecar.registry import Lineage
 from monitor.sidecar.retelling import Retelling
@@ -38,10 +41,6 @@ from monitor.tail.follower import Batch, Bookmark, Follower
 from monitor.tail.subagents import SubagentWork
 
 log = structlog.get_logger()
-
-
-def _dollars(run: Run | None) -> float:
-    return run.bill.known if run else 0.0
 
 
 class Transcript:
@@ -67,7 +66,7 @@ class Transcript:
         self._not_before = not_before
         self._liveness = Liveness(not_before, 0)
         self._subagents: SubagentWork | None = None
-        self._spending = Spending(not_before)
+        self._own = None if not_before is None else OwnResponses(not_before)
         self._session: str | None = None
         self._is_duplicate = False  # it is a stream, and that session's file is followed too
         self._seen = 0  # lines that were live or history before this reading
@@ -248,7 +247,20 @@ class Transcript:
         self._subagents = SubagentWork(path, format)
         update.news.append(cursor)
         generation, real = cursor.generation, os.path.realpath(path)
-        return Pipeline(str(path), format, self._policies, generation=generation, real_path=real)
+        is_task = path.parent == self._database.folder / TASKS
+        provenance = Provenance(
+            found=self._follower.modified,
+            incarnation=str(path if self._snapshots is None else generation or ""),
+            is_posted=is_task or (format == "otlp" and self._not_before is None),
+        )
+        return Pipeline(
+            str(path),
+            format,
+            self._policies,
+            generation=generation,
+            real_path=real,
+            provenance=provenance,
+        )
 
     def _is_another_attempt(self) -> bool:
         """A document that opens as before, but was written anew while nobody followed it."""
@@ -266,6 +278,7 @@ class Transcript:
         now = time.time()
         # The file's own clock may be wrong too, but what is new was not there at the last read.
         modified = min(max(self._follower.modified, self._read_at), now)
+        pipeline.provenance.written = self._follower.modified if batch.history else modified
         for name in {event.at.lane for event in batch.events} - {""}:
             self._lanes.setdefault(name, Retelling()).begin_read(self._lines)
         self._runs.has_lanes = bool(self._lanes)
@@ -284,13 +297,13 @@ class Transcript:
             elif lane:
                 live = lane.is_live(at, live)
             pipeline.witness(self._subagents.before(event))
-            billed = _dollars(pipeline.run_of(at))
             findings = self._find(pipeline, taken, update)
             if lane:
                 findings = lane.sift(at, findings)
             elif live and self._liveness.arriving and self._were_chained_elsewhere(findings):
                 live = False
-                self._spending.take_back(update.spent)
+                if self._own:
+                    self._own.take_back(update)
             run = pipeline.run_of(at)
             if run and run.session != self._session:
                 self._session = run.session
@@ -300,16 +313,23 @@ class Transcript:
             if run:
                 live = self._runs.note(run, at, live, modified if live else written, update)
             self._ended_live = live
-            dollars = _dollars(run) - billed
-            if lane:
-                more = lane.beyond(spent_by(event, dollars))
-                update.spent.update(more if live else {})
-            elif live:
-                self._spending.note(event, dollars, update.spent, arriving=self._liveness.arriving)
+            if self._own and live and type(event) is Prompt and not lane:
+                self._own.prompted(at.time, update)
             for finding in findings:
+                if isinstance(finding, Response):
+                    finding = self._dated(finding, live, modified, now)
+                    if self._own and live:
+                        arriving = self._liveness.arriving and not lane and at.time is not None
+                        self._own.note(finding, update, arriving=arriving)
                 if not isinstance(finding, Skipped) or at.line > self._seen:
                     self._runs.pass_on(finding, live, update)
         self._runs.retract(before, {run.id for run in pipeline.open_runs(rewound)}, update)
+
+    def _dated(self, response: Response, live: bool, modified: float, now: float) -> Response:
+        """What is appended under our watch is spent today, whatever the agent's clock says."""
+        is_appended = live and not self._liveness.arriving
+        time = min(max(response.time, modified - LIVE_SECONDS if is_appended else 0), now)
+        return response if time == response.time else replace(response, time=time)
 
     def _were_chained_elsewhere(self, findings: list[Finding]) -> bool:
         """A fork that was made after a compaction repeats records, though not their run's id."""

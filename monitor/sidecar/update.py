@@ -1,11 +1,11 @@
 """What the reading of a transcript hands to the event loop."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
+from monitor.core.account.responses import Response
 from monitor.core.findings import Look
 from monitor.core.lifecycle.inputs import Input
 from monitor.core.records import AboutRun
@@ -39,7 +39,8 @@ class Update(Struct, kw_only=True):
     news: list[Met | ForRun | ForLedger | Look | Cursor | Sealed] = []
     skipped: int = 0
     faults: int = 0  # of our own
-    spent: Counter[str] = field(default_factory=Counter)  # live, as Spending counts it
+    responses: dict[str, Response] = {}  # by id
+    own: dict[str, Response | None] = {}  # those of `run`'s child; None takes one back
 
     began: float = 0.0  # by the monotonic clock
     position: Cursor = Cursor()

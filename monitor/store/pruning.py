@@ -6,10 +6,9 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from monitor.core.durations import HOUR
+from monitor.core.account.caps import start_of_day
 from monitor.core.lifecycle.state import State
 from monitor.store.runs import decode_state, encode_state
-from monitor.store.spending import DAY_HOURS
 from monitor.store.store import Store
 from monitor.store.unreported import Marks
 
@@ -55,15 +54,16 @@ def prune_runs(
         except (ValueError, KeyError):  # a damaged row must not keep the others
             continue
         if not store.runs.listing.is_at_work(run, now):
-            _prune_run(store, owner, state, now)
+            _prune_run(store, owner, state)
+            _forget_spending(store, run, confirmed, now)
             if (looks := looks + count) > ROWS:
                 break
     return after if rows else None
 
 
-def _prune_run(store: Store, owner: str, state: State, now: float) -> None:
+def _prune_run(store: Store, owner: str, state: State) -> None:
     run, pruned = state.run, store.pruned
-    store.note_pruning(state.updated)
+    pruned.note(state.updated)
     # A prompt's words go. They are read again if the run goes on.
     wordless = replace(state, run=replace(run, task=""), advice=None)
     pruned.add_state(run.id, owner, run.path, encode_state(wordless))
@@ -72,12 +72,12 @@ def _prune_run(store: Store, owner: str, state: State, now: float) -> None:
         pruned.add_exempt(run.id, state.calibration, crossed=state.crossed, finished=finished)
     for table, column in (("runs", "id"), ("listed", "id"), ("looks", "run")):
         store.db.execute(f"DELETE FROM {table} WHERE {column} = ? AND owner = ?", (run.id, owner))
-    # Caps need the last day, and what the run had spent before that.
-    store.db.execute(
-        "DELETE FROM spending WHERE run = ?1"
-        " AND hour < (SELECT max(hour) FROM spending WHERE run = ?1 AND hour < ?2)",
-        (run.id, _first_hour(now)),
-    )
+
+
+def _forget_spending(store: Store, run: str, confirmed: Marks, now: float) -> None:
+    """The daily cap needs the last day, and another owner of the run needs it all."""
+    if not store.db.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
+        store.account.forget(run, before=start_of_day(now), up_to_revision=confirmed.response)
 
 
 def times_of_runs(store: Store, parts: int) -> list[float]:
@@ -101,16 +101,19 @@ def remembered(store: Store, below: float) -> list[Remembered]:
     return list(map(Remembered._make, rows))
 
 
-def forget_runs(store: Store, *, numbers: Iterable[int], now: float) -> int:
+def forget_runs(store: Store, *, numbers: Iterable[int], confirmed: Marks, now: float) -> int:
     """Not those that are back, nor what the budget or a daily cap still counts. Gives how many."""
     db, count = store.db, 0
     for number in numbers:
+        for (run,) in db.execute(
+            "SELECT id FROM pruned_runs WHERE number = ?", (number,)
+        ).fetchall():
+            _forget_spending(store, run, confirmed, now)
         forgotten = db.execute(
             "DELETE FROM pruned_runs WHERE number = ? AND id NOT IN (SELECT id FROM runs)"
-            " AND NOT EXISTS (SELECT 1 FROM spending WHERE run = id AND hour >= ?) RETURNING id",
-            (number, _first_hour(now)),
+            " AND NOT EXISTS (SELECT 1 FROM sums WHERE run = id) RETURNING id",
+            (number,),
         ).fetchall()
-        db.executemany("DELETE FROM spending WHERE run = ?", forgotten)
         db.executemany(
             "DELETE FROM outcomes WHERE run = ? AND run NOT IN (SELECT id FROM pruned_exempt)",
             forgotten,
@@ -136,7 +139,3 @@ def paths_of_runs(store: Store, *, with_pruned: bool) -> set[str]:
     query += " WHERE json_valid(CAST(summary AS TEXT))"
     query += " UNION SELECT path FROM pruned_runs" * with_pruned
     return {path for (path,) in store.db.execute(query)}
-
-
-def _first_hour(now: float) -> int:
-    return int(now // HOUR) - DAY_HOURS

@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
+from monitor.core.account.bill import bill_of
+from monitor.core.account.summaries import summaries
 from monitor.core.errors import TurnwatchError
 from monitor.core.findings import Look
 from monitor.core.lifecycle.state import State
@@ -15,6 +17,7 @@ from monitor.core.listing import Listed, Page, Query
 from monitor.core.redact import redact, redact_all
 from monitor.core.run import Trace
 from monitor.core.signals.reading import Reading
+from monitor.store.account import StoredAccount
 from monitor.store.ledger import Ledger
 from monitor.store.listing import Listing
 from monitor.store.pruned import Pruned, next_rowid
@@ -60,7 +63,25 @@ def decode_state(data: bytes) -> State:
         rest["terms"] = {"unarmed": "unknown"}
         rest["alert_open"] = rest["phase"] in ("escalated", "condemned") and not row["ended"]
         row["has_ever_ended"] = row["ended"] is not None
+    if "taken" in rest or "copied" in rest:
+        row |= _own_share(row, rest.get("copied", {}))
     return msgspec.convert(rest | {name: row[name] for name in _AT_THE_TOP} | {"run": row}, State)
+
+
+def _own_share(run: dict[str, Any], copied: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases stored a fork's whole bill, and beside it what the fork had copied."""
+    bill = run.get("bill", {})
+    turns, tokens = (max(0, run[name] - copied.get(name, 0)) for name in ("turns", "tokens"))
+    share = tokens / (run["tokens"] or 1)
+    usage = {
+        model: {kind: round(count * share) for kind, count in used.items()}
+        for model, used in bill.get("usage", {}).items()
+    }
+    dollars = max(0, bill.get("settled", 0) + bill.get("estimated", 0) - copied.get("dollars", 0))
+    if usage:
+        tokens = sum(sum(used.values()) for used in usage.values())
+    own = {"usage": usage, "settled": dollars, "estimated": 0, "turns": turns}
+    return {"tokens": tokens, "bill": bill | own}
 
 
 def trace_of(state: State, looks: Sequence[Reading]) -> Trace:
@@ -83,6 +104,7 @@ class Runs:
     # `watch` and `run` can follow one run at once, each under its own policy: hence `owner`.
     SCHEMA = f"""
         {Listing.SCHEMA}
+        {StoredAccount.SCHEMA}
         {Pruned.SCHEMA}
         CREATE TABLE IF NOT EXISTS runs (
             id TEXT NOT NULL,
@@ -111,28 +133,33 @@ class Runs:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._pruned = Pruned(db)
+        self._account = StoredAccount(db)
         self.listing = Listing(db)
 
     def put(self, owner: str, state: State) -> None:
-        written = self._db.execute(
+        self._db.execute(
             "REPLACE INTO runs (rowid, id, owner, updated, summary)"
             f" VALUES ({next_rowid('runs')}, ?, ?, ?, ?)",
             (state.run.id, owner, state.updated, encode_state(state)),
         )
-        self.listing.put(owner, state, source := written.lastrowid or 0)
-        self.listing.follow(source)
+        self.listing.put(owner, state)
 
-    def list_outdated(self, *, in_file: bool) -> None:
-        """Complete the listing with the runs that an earlier release wrote."""
-        if not in_file:
-            self.listing.work_on_a_copy()
-        for run, owner, source in self.listing.outdated():
+    def derive_from_states(self) -> None:
+        """Fills the listing and the account of a store that an earlier release wrote."""
+        for run, owner in self._db.execute("SELECT id, owner FROM runs").fetchall():
             with suppress(ValueError, KeyError):  # a damaged row must not hide the others
                 if state := self.get(run, owner):
-                    # That release counted claims nowhere but in the ledger.
-                    entries = map(msgspec.json.decode, Ledger(self._db).about(run))
-                    claims = sum(entry.get("verdict") == "contradicted" for entry in entries)
-                    self.listing.put(owner, _with_claims(state, claims), source)
+                    if not state.terms.owner:  # the first release counted claims only in the ledger
+                        entries = map(msgspec.json.decode, Ledger(self._db).about(run))
+                        claims = sum(entry.get("verdict") == "contradicted" for entry in entries)
+                        state = _with_claims(state, claims)
+                    self.listing.put(owner, state)
+                    self._account.add(summaries(state))
+
+    def billed(self, state: State) -> State:
+        """Gives it with what it has spent itself, and not with all that its transcript repeats."""
+        sums = self._account.sums_of_run(state.run.id)
+        return replace(state, run=state.run.billed(bill_of(sums, {}))) if sums else state
 
     def page(self, query: Query, owner: str | None, now: float) -> Page:
         names, total = self.listing.page(query, owner, now)
@@ -142,7 +169,7 @@ class Runs:
         run = state.run.id
         outcome = self._db.execute("SELECT solved FROM outcomes WHERE run = ?", (run,)).fetchone()
         state = _with_claims(state, self.listing.contradicted_claims(run))
-        return Listed(state, bool(outcome[0]) if outcome else None)
+        return Listed(self.billed(state), bool(outcome[0]) if outcome else None)
 
     def get(self, run: str, owner: str) -> State | None:
         """A run that was pruned is found too, since it may go on from where it stood."""
@@ -194,7 +221,8 @@ class Runs:
 
     def traces(self) -> Iterator[Trace]:
         for owner, state in self._each_once("1"):
-            yield trace_of(state, [reading for reading, _ in self.looks(state.run.id, owner)])
+            looks = [reading for reading, _ in self.looks(state.run.id, owner)]
+            yield trace_of(self.billed(state), looks)
 
     def report(self, run: str, solved: bool) -> None:
         self._db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (run, solved))

@@ -1,7 +1,6 @@
 """The state folder and its one SQLite file."""
 
 import os
-import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
@@ -12,27 +11,27 @@ from typing import Self
 from platformdirs import user_state_path
 
 from monitor.core.errors import StoreError
+from monitor.store.account import StoredAccount
 from monitor.store.cursors import Cursors
 from monitor.store.freezes import Freezes
 from monitor.store.grants import Grants
 from monitor.store.ledger import Ledger
+from monitor.store.listing import Listing
 from monitor.store.outbox import Outbox
 from monitor.store.pruned import Pruned
 from monitor.store.runs import Runs
 from monitor.store.snapshots import Snapshots
-from monitor.store.spending import Spending
 from monitor.store.unreported import Unreported
 from monitor.store.write_lock import take_write_lock
 
 FILE_NAME = "turnwatch.db"
 APPLICATION_ID = int.from_bytes(b"TrnW")
-FORMAT_VERSION = 2  # a store has it once it is pruned, which an earlier release takes for tampering
-UNPRUNED_VERSION = 1
+FORMAT_VERSION = 3
 LOCK_WAIT_SECONDS = 30.0
 
 _SCHEMA = "".join(
     table.SCHEMA
-    for table in (Ledger, Outbox, Runs, Cursors, Freezes, Grants, Snapshots, Spending, Unreported)
+    for table in (Ledger, Outbox, Runs, Cursors, Freezes, Grants, Snapshots, Unreported)
 )
 _CAUSES = {
     sqlite3.SQLITE_CORRUPT: "is corrupt",
@@ -84,7 +83,7 @@ class Store:
             self.runs = Runs(self.db)
             self.unreported = Unreported(self.db)
             self.snapshots = Snapshots(self.db)
-            self.spending = Spending(self.db)
+            self.account = StoredAccount(self.db)
             try:
                 self._identity = _identity(self.file)
                 self._prepare(create)
@@ -143,10 +142,14 @@ class Store:
                 if self.db.in_transaction:
                     self.db.execute("RELEASE reading")
 
-    def note_pruning(self, until: float) -> None:
-        """Call it in each transaction that prunes, before it does."""
-        self.db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        self.pruned.note(until)
+    def derive_totals(self) -> None:
+        """Lets a reader list and add up a store of an earlier release, without writing to it."""
+        if self._version() < FORMAT_VERSION:
+            self.db.execute("PRAGMA temp_store = MEMORY")
+            schema = Listing.SCHEMA + StoredAccount.SCHEMA
+            self.db.executescript(schema.replace("IF NOT EXISTS ", "temp."))
+            with self.snapshot():
+                self.runs.derive_from_states()
 
     def check_in_place(self) -> None:
         """SQLite would go on writing to a file that was deleted, and nobody could read it."""
@@ -200,25 +203,28 @@ class Store:
         self.db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone does not reach the disk
         if create:
             self._use_wal(is_new=not tables)
-            self._add_missing_tables(max(version, UNPRUNED_VERSION))
-            if self.runs.listing.is_behind():
-                with self.transaction():
-                    self.runs.list_outdated(in_file=True)
-                    self.runs.listing.mark_complete()
+            if version < FORMAT_VERSION:
+                self._upgrade()
         elif not tables:
             raise NoStoreError(f"there is no ledger in {self.folder}")
         else:
             self.pruned.add_empty_stand_ins()
 
-    def _add_missing_tables(self, version: int) -> None:
-        present = {name for (name,) in self.db.execute("SELECT name FROM sqlite_master")}
-        if present.issuperset(re.findall(r"IF NOT EXISTS (\w+)", _SCHEMA)):
-            return
+    def _version(self) -> int:
+        return int(self.db.execute("PRAGMA user_version").fetchone()[0])
+
+    def _upgrade(self) -> None:
         with self.transaction():
+            if self._version() == FORMAT_VERSION:  # another process was quicker
+                return
+            for derived in ("listed", "listed_through", "spending"):
+                self.db.execute(f"DROP TABLE IF EXISTS {derived}")
             for statement in _SCHEMA.split(";"):
                 self.db.execute(statement)
+            self.unreported.upgrade()
+            self.runs.derive_from_states()
             self.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            self.db.execute(f"PRAGMA user_version = {version}")
+            self.db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def _use_wal(self, *, is_new: bool) -> None:
         # SQLite does not wait for this lock, which processes that start together contend for.

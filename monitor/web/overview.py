@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from monitor.core.account.bill import in_dollars
 from monitor.core.listing import Listed, Totals
 from monitor.core.redact import redact
-from monitor.core.spend.bill import in_dollars
 from monitor.web.standing import Entry, span, standing
 
 

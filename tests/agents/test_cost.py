@@ -7,9 +7,9 @@ import time
 from contextlib import closing
 
 import pytest
-
-from monitor.core.spend.bill import Tokens
 from monitor.store.spending import Spending
+
+from monitor.core.account.bill import Tokens
 from monitor.store.store import FILE_NAME
 from tests.agents.script import Delegate, Hold, Say, Shell
 from tests.agents.test_reading import ENFORCE, files, only, runs_in

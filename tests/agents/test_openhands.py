@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from monitor.core.spend.bill import Tokens
+from monitor.core.account.bill import Tokens
 from tests import needs
 from tests.agents.rig import Rig
 from tests.agents.script import Hold, Loop, Say, Shell

@@ -5,9 +5,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from monitor.core.account.bill import Bill
 from monitor.core.run import Trace
 from monitor.core.signals.reading import Reading
-from monitor.core.spend.bill import Bill
 from monitor.files.policies import load_policy
 from monitor.offline.calibration.exports import export_lines, read_export
 from monitor.offline.calibration.spending import Meter

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
+from monitor.core.account.bill import Bill
 from monitor.core.errors import StoreError
 from monitor.core.fleet import LookNews, PolicyInUse, RunNews
 from monitor.core.fleet_api import Reported
 from monitor.core.lifecycle.state import Terms
 from monitor.core.listing import Query
-from monitor.core.spend.bill import Bill
 from monitor.fleet import batches, exports, listing, outcomes, schema
 from monitor.fleet.disarming import put_disarm
 from monitor.fleet.ingest import ingest

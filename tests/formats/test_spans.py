@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.core.account.caps import Used, standing
 from monitor.core.audit.settings import AuditSettings
 from monitor.core.events import Result, Rewind
 from monitor.core.formats.decoder import LineDecoder
@@ -18,7 +19,6 @@ from monitor.core.listing import Listed
 from monitor.core.pipeline import Pipeline
 from monitor.core.policy.schema import Caps
 from monitor.core.records import ClaimJudged
-from monitor.core.spend.caps import Used, standing
 from monitor.files.policies import load_policy
 from monitor.offline.replay import replay_file
 from monitor.offline.reports import audit_file, scope_file

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from monitor.core.account.caps import Used, standing
 from monitor.core.policy.schema import Caps
-from monitor.core.spend.caps import Used, standing
 from tests.live import entries, eventually
 from tests.scenes import HookTask
 from tests.transcripts import FAILED, Claude, Own, Say, Shell, append

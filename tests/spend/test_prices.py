@@ -9,9 +9,9 @@ import pytest
 from genai_prices.data import providers
 from msgspec.structs import replace
 
+from monitor.core.account.bill import MAX_MODELS, Bill
 from monitor.core.events import Origin, Usage
 from monitor.core.policy.schema import Price
-from monitor.core.spend.bill import MAX_MODELS, Bill
 
 NOW = datetime(2026, 9, 1, 12, tzinfo=UTC)
 AT = Origin(1, NOW.timestamp())

@@ -12,6 +12,7 @@ import anyio
 import pytest
 from msgspec.structs import replace
 
+from monitor.core.account.bill import Bill
 from monitor.core.durations import DAY, HOUR, parse_age
 from monitor.core.errors import UsageError
 from monitor.core.findings import Look
@@ -19,7 +20,6 @@ from monitor.core.lifecycle.state import State
 from monitor.core.run import Run
 from monitor.core.signals.reading import Reading
 from monitor.core.sizes import parse_size
-from monitor.core.spend.bill import Bill
 from monitor.ledger import appending
 from monitor.ledger.appending import Redacted, append
 from monitor.ledger.keys import Signer

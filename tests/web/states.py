@@ -1,8 +1,8 @@
 """Runs as a sidecar would have saved them."""
 
+from monitor.core.account.bill import Bill
 from monitor.core.lifecycle.state import State, Terms
 from monitor.core.run import Run
-from monitor.core.spend.bill import Bill
 from monitor.store.store import Store
 
 THEN = 1_700_000_000

@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import PurePath
 
 from monitor.cli.output import counted
-from monitor.core.spend.bill import in_dollars
+from monitor.core.account.bill import in_dollars
 from monitor.core.text import one_line
 from monitor.offline.report.records import Concern, Gap, Item, Kind, Report, Savings, Totals
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from monitor.core import events
-from monitor.core.events import CallKind, Ending, Event, Origin, Status
+from monitor.core.events import LOCAL, CallKind, Ending, Event, Origin, Status
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
 from monitor.core.formats.fields import amount, count, counts, label
@@ -16,6 +16,7 @@ from monitor.core.formats.spent import (
     Spent,
 )
 from monitor.core.formats.tools import make_call
+from monitor.core.text import digest
 
 VERSION = 1
 _KINDS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
@@ -80,6 +81,7 @@ class _End(Struct):
 class NativeReader:
     def __init__(self) -> None:
         self._version: object = VERSION
+        self._session = ""
         self._open: Recent[str] = Recent()  # calls without a final result, and their agents
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
@@ -91,11 +93,15 @@ class NativeReader:
             case "session":
                 header = _convert(record, _Header)
                 facts = msgspec.structs.astuple(header)[1:]
+                self._session = _name(header.session) or self._session
                 yield events.Session(at, _name(header.session) or None, *facts)
             case "prompt":
                 yield events.Prompt(at, _convert(record, _Text).text or "")
             case "turn":
-                yield from self._turn(at, _convert(record, _Turn))
+                # Only its content tells an undated turn from one of another attempt.
+                is_undated = self._session and at.time is None
+                content = LOCAL + digest(self._session, line, record) if is_undated else ""
+                yield from self._turn(at, _convert(record, _Turn), content)
             case "result":
                 yield self._late(at, _convert(record, _Result))
             case "probe":
@@ -105,10 +111,10 @@ class NativeReader:
             case "end":
                 yield events.End(at, _convert(record, _End).reason or "finished")
 
-    def _turn(self, at: Origin, turn: _Turn) -> Iterator[Event]:
+    def _turn(self, at: Origin, turn: _Turn, response: str) -> Iterator[Event]:
         given = turn.calls or []
         calls = [_call(at, f"{at.line}.{n}", call) for n, call in enumerate(given, 1)]
-        yield events.Turn(at)
+        yield events.Turn(at, response)
         if usage := counts(turn.usage):
             tokens = (count(usage, f"{kind}_tokens") for kind in _KINDS)
             spent = replace(Spent(*tokens), cost=amount(usage, "cost"))

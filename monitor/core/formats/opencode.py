@@ -6,13 +6,13 @@ The log only grows. Compaction and `revert` add to it, and what was done stays d
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from monitor.core.account.prices import served_by
 from monitor.core.events import Event, Origin, Skipped
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent
 from monitor.core.formats.fields import string, table
 from monitor.core.formats.opencode_parts import Parts, ending_of, seconds
 from monitor.core.formats.progress import Progress
-from monitor.core.spend.prices import served_by
 
 CREATED, MESSAGE, PART = "session.created.1", "message.updated.1", "message.part.updated.1"
 _IDLE = ("session.updated.1", "session.deleted.1", "message.removed.1", "message.part.removed.1")

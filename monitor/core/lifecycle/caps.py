@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
+from monitor.core.account.caps import WARNINGS
 from monitor.core.durations import DAY
 from monitor.core.lifecycle.effects import Move
 from monitor.core.lifecycle.inputs import CapPassed, CapStanding
 from monitor.core.lifecycle.state import Order, State
 from monitor.core.lifecycle.stopping import advance, may_retry, why_cap_is_held
 from monitor.core.records import Action, Decision
-from monitor.core.spend.caps import WARNINGS
 from monitor.core.text import digest
 
 REPLY_SECONDS = 5  # for an agent to exit after what may be its final reply
@@ -30,17 +30,18 @@ def stands(state: State, news: CapStanding, now: float) -> Move:
         return _say_once(state, news, WARNINGS[cap.level], "escalate", now)
     if state.heard_at is None or state.order:
         return state, []
-    if held := "it has ended" if run.over else why_cap_is_held(news.root or state):
+    has_ended = run.over and not news.was_passed
+    if held := "it has ended" if has_ended else why_cap_is_held(news.root or state):
         return _say_once(state, news, cap.rule, "escalate", now, held)
     state = replace(state, over_cap_turn=state.over_cap_turn or run.turns)
-    if _may_be_finishing(state, cap.rule, now):
+    if not news.was_passed and _may_be_finishing(state, cap.rule, now):
         return advance(state, now, unread=True)  # which only looks for its process
     if not state.terms.enforce:
         return _say_once(state, news, cap.rule, "dry-run", now)
     if not may_retry(state, state.heard_at or 0):
         return state, []
-    state = replace(state, order=Order(cap.rule, cap.reason, now, cap=True))
-    return _say_once(state, news, cap.rule, "stop", now)
+    order = Order(cap.rule, cap.reason, now, cap=True, outlasts_run=news.was_passed)
+    return _say_once(replace(state, order=order), news, cap.rule, "stop", now)
 
 
 def _may_be_finishing(state: State, rule: str, now: float) -> bool:

@@ -8,7 +8,6 @@ from monitor.core.lifecycle.effects import Move, Resolve
 from monitor.core.lifecycle.state import Phase, State, Terms
 from monitor.core.records import Stop, StopResult
 from monitor.core.run import Run
-from monitor.core.spend.caps import Used
 from monitor.core.text import digest
 
 DATING_SLACK = 1.0  # seconds by which a record's time may be ahead of its file's
@@ -26,14 +25,9 @@ def has_diverged(fork: Run, dated: float | None, original: State) -> bool:
     )
 
 
-def first_state(
-    run: Run, terms: Terms, *, exempt: bool, original: State | None, shared: Run | None = None
-) -> State:
-    """`original` is what it is a fork or a mirror of, and `shared` as much as it repeats of it."""
+def first_state(run: Run, terms: Terms, *, exempt: bool, original: State | None) -> State:
+    """`original` is what it is a fork or a mirror of."""
     state = State(run=run, terms=terms, exempt=exempt, calibration=terms.guarantee)
-    if original:
-        shared = shared or original.run
-        state = replace(state, copied=Used(shared.turns, shared.tokens, shared.bill.known))
     if original and run.turns >= original.run.turns:  # it repeats the run, but not its alerts
         alerted = tuple(act for act in original.acted if act[0] in ("flag", "escalate"))
         escalated = any(act == "escalate" for act, _ in alerted)

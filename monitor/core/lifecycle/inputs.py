@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
+from monitor.core.account.caps import Standing
 from monitor.core.audit.records import Claim
 from monitor.core.findings import Triggered
 from monitor.core.lifecycle.state import State, Terms, Tie
 from monitor.core.records import OrderName
 from monitor.core.run import Run
-from monitor.core.spend.caps import Standing
 
 
 class Progressed(Struct, frozen=True):
@@ -60,6 +60,7 @@ class CapStanding(Struct, frozen=True):
     standing: Standing
     session: str
     root: State | None = None  # of its session
+    was_passed: bool = False  # by an earlier run of its session
 
 
 class HookAsked(Struct, frozen=True):

@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from monitor.core.account.meter import holder_of
 from monitor.core.findings import Cause
 from monitor.core.policy.schema import Caps, Enforcement, Escalation
 from monitor.core.run import Run
-from monitor.core.spend.caps import Used
 
 QUIET_SECONDS = 900  # after this, a run without an end is no longer shown as active
 
@@ -51,6 +51,7 @@ class Order(Struct, frozen=True):
     given_at: float
     cap: bool = False
     at_once: bool = False  # the cap is an option of `run`, and ends its own child
+    outlasts_run: bool = False  # its session answers prompt after prompt beyond a cap
 
 
 class Tie(Struct, frozen=True, kw_only=True):
@@ -82,7 +83,6 @@ class State(Struct, frozen=True, kw_only=True):
     quiet_until: int = 0  # no tier acts on wandering up to this turn
     alert_open: bool = False
 
-    copied: Used = Used()  # by the run that it is a fork of, and so counted there
     over_cap_turn: int | None = None  # the one in which its session passed a cap
     caps_told: tuple[str, ...] = ()
 
@@ -109,6 +109,11 @@ class State(Struct, frozen=True, kw_only=True):
         return not self.run.over and self.phase != "stopped"
 
     @property
+    def is_stoppable(self) -> bool:
+        outlasts = self.order is not None and self.order.outlasts_run
+        return self.unfinished or (outlasts and self.phase != "stopped")
+
+    @property
     def is_from_spans_of_others(self) -> bool:
         """Only `run` knows which process its spans come from."""
         return self.run.format == "otlp" and self.terms.owner == "watch"
@@ -121,19 +126,7 @@ class State(Struct, frozen=True, kw_only=True):
     @property
     def session(self) -> str:
         """What its spending counts towards."""
-        run = self.run
-        return f"{run.path} {run.session}" if self.is_posted else run.session or run.path
-
-    @property
-    def used(self) -> Used:
-        run, copied = self.run, self.copied
-        return Used(
-            turns=max(0, run.turns - copied.turns),
-            tokens=max(0, run.tokens - copied.tokens),
-            dollars=max(0.0, run.bill.known - copied.dollars),
-            seconds=0.0 if run.subagent else self.seconds_at_work,
-            unpriced=run.bill.unpriced,
-        )
+        return holder_of(self.run, is_posted=self.is_posted).session
 
     @property
     def stop_pending(self) -> bool:

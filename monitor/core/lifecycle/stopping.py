@@ -108,7 +108,7 @@ def _doubt_about_session(root: State | None, process: Tie | str, *, capped: bool
 
 
 def _is_due(state: State, now: float, *, hook_is_asking: bool = False) -> bool:
-    if not state.unfinished:
+    if not state.is_stoppable:
         return False
     if not state.order:
         if state.deadline is None or now < state.deadline:
@@ -255,7 +255,7 @@ def signalled(state: State, result: Signalled, now: float) -> Move:
 
 def stopped_with(state: State, reason: str, now: float) -> Move:
     """Its process was stopped for another run, or by another sidecar, which has recorded that."""
-    if not state.unfinished or state.attempt in ("preparing", "signalling"):
+    if not state.is_stoppable or state.attempt in ("preparing", "signalling"):
         return state, []
     stopped, records = _stopped(replace(state, reason=reason), now)
     return stopped, records if state.order else []
@@ -283,7 +283,7 @@ def _finished_in_time(state: State, now: float) -> bool:
     if state.run.end_is_presumed and now < (state.heard_at or 0) + CALL_SECONDS:
         return False
     if state.order:
-        return state.run.over
+        return state.run.over and not state.order.outlasts_run
     # Until its grace is over, a run that has ended may still go on.
     return state.deadline is not None and (
         state.run.closed or (state.run.over and now >= state.deadline)

@@ -54,7 +54,7 @@ class Tracker:
                 self._has_replied = True
             case Prose():
                 self._completion.add(event.text)
-            case Usage():
+            case Usage(is_secondhand=False):
                 self._tokens += event.input_tokens + event.output_tokens
             case Probe():
                 self._probes.add(event, self._turn)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from monitor.core.spend.bill import in_dollars
+from monitor.core.account.bill import in_dollars
 from monitor.offline.calibration.calibrating import percent
 from monitor.offline.calibration.evaluating import INTERVAL, Evaluation, Row, Saving
 from monitor.offline.calibration.statistics import Contrast, Estimate

@@ -52,7 +52,7 @@ def _without_entries(state: State) -> tuple[Concern, ...]:
     return tuple(
         concern(kind, f"{reason}; the ledger has no details", live=True)
         for holds, kind, reason in known
-        if holds and not state.copied.turns
+        if holds and run.bill.turns == run.turns
     )
 
 

@@ -1,18 +1,17 @@
 """Holds `run`'s child to its limits, and ends it where they cannot be counted."""
 
 import time
-from collections import Counter
 
 import anyio
 from msgspec.structs import replace
 
-from monitor.core.formats.registry import FORMATS
+from monitor.core.account.bill import Bill, bill_of
+from monitor.core.account.caps import WARNINGS, Standing, Used, standing
 from monitor.core.lifecycle.caps import REPLY_SECONDS
 from monitor.core.lifecycle.inputs import CapPassed, CapStanding, Input, TimePassed
 from monitor.core.lifecycle.state import State
 from monitor.core.policy.schema import Caps
 from monitor.core.run import Run
-from monitor.core.spend.caps import WARNINGS, Standing, Used, standing
 from monitor.core.text import digest
 from monitor.processes.ties import is_interactive_agent
 from monitor.sidecar.app import Sidecar
@@ -99,29 +98,19 @@ class CapKeeper:
         return is_interactive_agent(self._child.pid) if said is None else said
 
     def _used(self, *, ended: bool) -> Used:
-        live = (state.run for state in self._registry.states.values() if state.heard_at)
-        return Used(
-            turns=self._spent("turns"),
-            tokens=self._spent("tokens"),
-            dollars=self._spent("microdollars") / 1e6,
-            seconds=time.monotonic() - self._started,
-            unpriced=tuple(sorted({model for run in live for model in run.bill.unpriced})),
-            unseen=self._unseen.why(ended=ended),
-        )
+        used = Used.of(self._bill(), time.monotonic() - self._started)
+        return replace(used, unseen=self._unseen.why(ended=ended))
 
-    def _spent(self, name: str) -> int:
-        """Several agents add up, but one may write the same run in two formats."""
-        by_agent: Counter[tuple[str, ...]] = Counter()
-        for format, spent in self._reader.spent.items():
-            programs = FORMATS[format].programs if format else ()
-            by_agent[programs] = max(by_agent[programs], spent[name])
-        return max(by_agent.pop((), 0), by_agent.total())
+    def _bill(self) -> Bill:
+        root = latest_root(self._registry)
+        prices = self._policies.prices(root.run.policy) if root else {}
+        return bill_of(self._reader.child_account.sums(), prices)
 
     async def _let_it_finish(self) -> None:
         """A final reply that passes the cap is paid for, and a stop now would only lose it."""
-        turns = self._spent("turns")
+        turns = self._bill().turns
         with anyio.move_on_after(REPLY_SECONDS):
-            while self._spent("turns") == turns:
+            while self._bill().turns == turns:
                 live = [state.run for state in self._registry.states.values() if state.heard_at]
                 if not all(run.over or run.may_have_replied for run in live):
                     return

@@ -32,7 +32,7 @@ class UnseenAgent:
 
     async def run(self) -> None:
         await anyio.sleep(PATIENCE_SECONDS)
-        while not self._reader.spent:
+        while not self._reader.child_account:
             if not self._may_be_waiting():
                 self._report(self._why_no_turn())
                 return
@@ -47,7 +47,7 @@ class UnseenAgent:
             return lost
         patience = SPAN_PATIENCE_SECONDS if self._awaits_spans else PATIENCE_SECONDS
         is_early = time.monotonic() < self._started + patience
-        if self._reader.spent or (not ended and (is_early or self._may_be_waiting())):
+        if self._reader.child_account or (not ended and (is_early or self._may_be_waiting())):
             return None
         return f"no turn of the agent was seen: {self._why_no_turn()}"
 

@@ -1,18 +1,15 @@
 """Gathers what the collector has not confirmed, without the words that are to stay at home."""
 
-import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from monitor.core.durations import HOUR
 from monitor.core.fleet import MAX_ITEMS, LookNews, RunNews, Sealed
 from monitor.ledger import entries
 from monitor.ledger.anchors import hash_before, latest_anchor, pruned_through
 from monitor.sidecar.uplink.sharing import entry_without_text, state_without_text
-from monitor.store.spending import DAY_HOURS
 from monitor.store.store import Store
 from monitor.store.unreported import Marks
 
@@ -28,9 +25,7 @@ class News(NamedTuple):
     is_all: bool
 
 
-def gather(
-    store: Store, marks: Marks, *, spent_since: float, with_entries: bool, sharing: Container[str]
-) -> News:
+def gather(store: Store, marks: Marks, *, with_entries: bool, sharing: Container[str]) -> News:
     """`sharing` names the policies in force that have `privacy.share_text`."""
     ledger, unreported = store.ledger, store.unreported
     after = max(marks.entry, pruned_through(store))
@@ -43,12 +38,13 @@ def gather(
     sent_lines = list(_within_limit(_entry(line, may_quote) for line in lines))
     sent_runs = list(_within_limit(RunNews(n, _state(state, may_quote)) for n, state, _ in runs))
     sent_looks = list(_within_limit(LookNews(*row[1:4], msgspec.Raw(row[4])) for row in looks))
-    spent_since = min([spent_since, *(updated for *_, updated in runs)])  # history may be read late
+    responses = unreported.responses(marks.response, MAX_ITEMS)
+    sent_responses = list(_within_limit(msgspec.Raw(data) for _, data in responses))
     members: dict[str, Any] = {
         "entries": sent_lines,
         "runs": sent_runs,
         "looks": sent_looks,
-        "hourly_dollars": _hourly_dollars(store, spent_since),
+        "responses": sent_responses,
     }
     if with_entries:
         members |= _place(store, after)
@@ -56,8 +52,14 @@ def gather(
         after + len(sent_lines),
         runs[len(sent_runs) - 1][0] if runs else marks.run,
         looks[len(sent_looks) - 1][0] if looks else marks.look,
+        responses[len(sent_responses) - 1][0] if responses else marks.response,
     )
-    pairs = ((sent_lines, lines), (sent_runs, runs), (sent_looks, looks))
+    pairs = (
+        (sent_lines, lines),
+        (sent_runs, runs),
+        (sent_looks, looks),
+        (sent_responses, responses),
+    )
     return News(members, reached, all(len(sent) == len(found) < MAX_ITEMS for sent, found in pairs))
 
 
@@ -107,11 +109,3 @@ def _entry(line: bytes, may_quote: Callable[[str], bool]) -> str | Sealed:
 def _state(stored: bytes, may_quote: Callable[[str], bool]) -> msgspec.Raw:
     run = msgspec.json.decode(stored)["id"]
     return msgspec.Raw(stored if may_quote(run) else state_without_text(stored))
-
-
-def _hourly_dollars(store: Store, since: float) -> dict[int, float]:
-    now = int(time.time() // HOUR)
-    hours = range(max(int(since // HOUR), now - DAY_HOURS + 1), now + 1)
-    after = [store.spending.dollars_since(hour, with_posted=False) for hour in hours] + [0.0]
-    spent = {hour: round(after[n] - after[n + 1], 6) for n, hour in enumerate(hours)}
-    return {hour: dollars for hour, dollars in spent.items() if dollars > 0}

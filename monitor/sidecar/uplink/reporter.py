@@ -5,6 +5,7 @@ import time
 from msgspec.structs import replace
 
 from monitor.core import fleet
+from monitor.core.account.caps import FleetSpending
 from monitor.core.text import one_line
 from monitor.sidecar.journal import Journal
 from monitor.sidecar.notices import identity
@@ -29,14 +30,12 @@ class Reporter:
         self._policies = policies
         self._marks: Marks | None = None  # until the collector has said where its ledger ends
         self._ledger_is_refused = False
-        self._first_hour = 0.0  # a time in the earliest hour whose spending may have changed
 
-    async def report(self, standing: fleet.Sync, *, with_history: bool) -> fleet.Synced:
+    async def report(self, standing: fleet.Sync) -> fleet.Synced:
         """Adds the news to `standing`, and sends it. Raises NoAnswerError."""
         await self._journal.catch_up()
-        began, name = time.time(), self._client.name
-        self._first_hour = 0 if with_history else self._first_hour
         marks, news = await self._database.read(self._gather)
+        asked_at, name = time.time(), self._client.name
         sync = replace(
             standing,
             identity={key: one_line(value, 1000) for key, value in identity().items()},
@@ -45,11 +44,12 @@ class Reporter:
         )
         reply = await self._client.ask(fleet.SYNC_PATH, sync, fleet.Synced, TIMEOUT_SECONDS)
         reached = news.marks._replace(entry=reply.ledger_seq)
-        self._first_hour = 0 if with_history else began - fleet.SYNC_SECONDS
+        spending = FleetSpending(asked_at, reply.hourly_dollars)
+        self._journal.write(lambda store: store.unreported.note_spending(name, spending))
         # A collector takes no entry of a later format, however often it is sent.
         self.is_behind = self._marks is None or (not news.is_all and reached != marks)
         if reply.ledger_seq < marks.entry:  # its database was restored, or is a new one
-            reached, self._first_hour, self.is_behind = Marks(reply.ledger_seq), 0, True
+            reached, self.is_behind = Marks(reply.ledger_seq), True
         self._marks, self._ledger_is_refused = reached, reply.ledger_fault is not None
         if reached != marks:
             self._journal.write(lambda store: store.unreported.confirm(name, reached))
@@ -61,7 +61,6 @@ class Reporter:
             return marks, gather(
                 store,
                 marks,
-                spent_since=self._first_hour,
                 with_entries=self._marks is not None and not self._ledger_is_refused,
                 sharing={each.name for each in self._policies.current if each.privacy.share_text},
             )

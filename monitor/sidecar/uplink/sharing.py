@@ -32,12 +32,12 @@ _OF_ENTRIES = {
     "tamper": "was now",
 }
 _OF_A_RUN = (
-    "id follows path format agent session parent cwd service model missing bill.unpriced ended"
+    "id follows path format agent session parent cwd service model provider missing bill.unpriced ended"
     " policy outside calibration"
 )
 _OF_ITS_LADDER = (
     "terms.owner terms.unarmed terms.guarantee terms.setup terms.tier2.rules terms.tier3.rules"
-    " terms.task terms.launch phase acted copied.unpriced caps_told hook reason order.by"
+    " terms.task terms.launch phase acted caps_told hook reason order.by"
     " order.reason attempt grant_refusal tie.started withheld stopped_by"
 )
 _OF_A_STATE = {*_OF_A_RUN.split(), *(f"ladder.{name}" for name in _OF_ITS_LADDER.split())}

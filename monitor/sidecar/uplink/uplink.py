@@ -13,7 +13,6 @@ from monitor.core import fleet
 from monitor.sidecar.budget import Budget
 from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.notices import identity
-from monitor.sidecar.reader import Reader
 from monitor.sidecar.recorder import Recorder
 from monitor.sidecar.uplink.client import NoAnswerError, WrongTokenError
 from monitor.sidecar.uplink.orders import FleetOrders
@@ -31,16 +30,13 @@ class Uplink:
         self,
         reporter: Reporter,
         orders: FleetOrders,
-        reader: Reader,
         recorder: Recorder,
         budget: Budget,
         metrics: Metrics,
         health: Callable[[], Awaitable[fleet.Sync]],
     ) -> None:
-        self.others_daily_dollars = 0.0
         self._reporter = reporter
         self._orders = orders
-        self._reader = reader
         self._recorder = recorder
         self._budget = budget
         self._metrics = metrics
@@ -68,10 +64,9 @@ class Uplink:
                     with anyio.move_on_after(began + fleet.SYNC_SECONDS - time.monotonic()):
                         await self._urgent.wait()
 
-    async def first_total(self) -> float:
-        """What the rest of the fleet has spent today, once the collector has been asked."""
+    async def has_asked(self) -> None:
+        """Waits until the collector has answered once, or has failed to."""
         await self._tried.wait()
-        return self.others_daily_dollars
 
     async def flush(self) -> None:
         """A pod's state folder goes with it, so an outage is waited out for a while."""
@@ -89,7 +84,7 @@ class Uplink:
     async def _report(self, *, leaving: bool) -> fleet.Synced | None:
         standing = replace(await self._health(), answers=list(self._answers), leaving=leaving)
         try:
-            reply = await self._reporter.report(standing, with_history=self._reader.catching_up)
+            reply = await self._reporter.report(standing)
         except NoAnswerError as error:
             self._metrics.errors.labels("collector").inc()
             if str(error) != self._fault:
@@ -102,7 +97,7 @@ class Uplink:
         self._is_refused = False
         if self._fault:
             log.warning("the collector answers again")
-        self._fault, self.others_daily_dollars = None, reply.others_daily_dollars
+        self._fault = None
         del self._answers[: len(standing.answers)]
         if reply.ledger_fault:
             self._recorder.report_tampering(f"the collector finds that {reply.ledger_fault}")

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from monitor.core.account.prices import served_by
 from monitor.core.formats.base import Record
 from monitor.core.formats.fields import amount, count, counts, label, string, table, tables
 from monitor.core.formats.otlp.messages import Answer, Message, Request, as_text, exchange, shown
 from monitor.core.formats.otlp.wire import Sender, attributes, first, structured, whole
 from monitor.core.formats.spent import Spent
-from monitor.core.spend.prices import served_by
 from monitor.core.text import digest
 
 Kind = Literal["model", "tool", "agent", "other"]

@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from monitor.core.account.bill import UNCOUNTED, Bill, in_dollars
+from monitor.core.durations import HOUR
 from monitor.core.policy.schema import Caps
-from monitor.core.spend.bill import UNCOUNTED, in_dollars
 
 NEAR = 0.8
 TURNS_FOR_TOKENS = 3  # some formats write a turn's tokens only after the next has begun
@@ -28,6 +29,25 @@ class Used(Struct, frozen=True):
     daily_dollars: float = 0.0  # by all sessions, in the last 24 hours
     unseen: str | None = None  # why some of the agent's turns cannot be counted at all
     is_final: bool = False  # the agent has ended, so no more tokens will be recorded
+
+    @classmethod
+    def of(cls, bill: Bill, seconds: float = 0, daily_dollars: float = 0) -> "Used":
+        return cls(bill.turns, bill.tokens, bill.known, seconds, bill.unpriced, daily_dollars)
+
+
+class FleetSpending(Struct, frozen=True):
+    """What a collector knew of the whole fleet when it was last asked."""
+
+    asked_at: float
+    hourly_dollars: dict[int, float]  # by Unix hour
+
+    def since(self, time: float) -> float:
+        return sum(spent for hour, spent in self.hourly_dollars.items() if hour * HOUR >= time)
+
+
+def start_of_day(now: float) -> float:
+    """The daily cap counts this hour and the 23 before it."""
+    return now // HOUR * HOUR - 23 * HOUR
 
 
 class Standing(Struct, frozen=True):

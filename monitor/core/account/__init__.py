@@ -1,0 +1,1 @@
+"""What was spent: each response is counted once, and priced when a total is asked for."""

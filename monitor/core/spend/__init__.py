@@ -1,1 +1,0 @@
-"""What a run costs, and the hard caps on it."""
