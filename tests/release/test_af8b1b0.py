@@ -63,9 +63,10 @@ def succeeds_in_depot(depot):
 
 @pytest.fixture
 def restart(watch, depot):
-    def start(*options, **more):
+    def start(*options, env=None):
         arguments = (DEPOT / "transcripts", *POLICIES, *ENFORCE, *options)
-        sidecar = watch(*arguments, state=STATE, prefix=depot.prefix(), **more)
+        env = {"TURNWATCH_TOKEN": "the-token-of-the-operator", **(env or {})}
+        sidecar = watch(*arguments, state=STATE, prefix=depot.prefix(), env=env)
         sidecar.state = depot.folder / "state"
         return sidecar
 
