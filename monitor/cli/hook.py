@@ -11,8 +11,8 @@ import sys
 import time
 
 DEFAULT_URL = "http://127.0.0.1:9747"
-# `turnwatch run` sets both. In GitHub Actions, Gemini CLI passes on only names with its own prefix.
-URL_VARIABLES = ("TURNWATCH_URL", "GEMINI_CLI_TURNWATCH_URL")
+# Gemini CLI hides variables from its hooks in GitHub Actions, but for those with this prefix.
+GEMINI_PREFIX = "GEMINI_CLI_"
 TIMEOUT_SECONDS = 3.0
 # The agents' names for what is sent, and ours. A tool's input and output stay here. So does
 # Gemini's `prompt_response`, which repeats claims that were true when they were made.
@@ -29,7 +29,7 @@ SENT = {
 
 def relay(arguments: list[str]) -> None:
     """Send the event on standard input to the sidecar, and print its answer."""
-    url = next(filter(None, [*map(os.environ.get, URL_VARIABLES), *arguments[:1]]), DEFAULT_URL)
+    url = _variable("TURNWATCH_URL") or next(iter(arguments), DEFAULT_URL)
     try:
         payload = json.loads(sys.stdin.buffer.read().decode(errors="replace"), strict=False)
         fields = dict(zip(("agent", "hook_event_name"), arguments[1:], strict=False))
@@ -48,11 +48,15 @@ def relay(arguments: list[str]) -> None:
         print(json.dumps({"systemMessage": message}))
 
 
+def _variable(name: str) -> str:
+    return (os.environ.get(name) or os.environ.get(GEMINI_PREFIX + name, "")).strip()
+
+
 def _post(url: str, body: bytes) -> bytes:
     deadline = time.monotonic() + TIMEOUT_SECONDS
     scheme, _, rest = url.rstrip("/").partition("://")
     site, slash, path = rest.partition("/")
-    token = os.environ.get("TURNWATCH_POST_TOKEN", "").strip()  # needed from outside loopback
+    token = _variable("TURNWATCH_POST_TOKEN")  # needed from outside loopback
     bearer = f"authorization: Bearer {token}\r\n" if token else ""
     # A reply to HTTP/1.0 is never in chunks, and ends with the connection.
     request = (

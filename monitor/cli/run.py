@@ -15,7 +15,7 @@ import typer
 from monitor.alerts.receivers import configure
 from monitor.cli import live_options as live
 from monitor.cli import receiver_options as receivers
-from monitor.cli.hook import URL_VARIABLES
+from monitor.cli.hook import GEMINI_PREFIX
 from monitor.cli.link import link_command, link_fields
 from monitor.cli.logs import configure_logs
 from monitor.cli.options import WRAPPER, FormatName, KeyFile, State, new_app
@@ -152,7 +152,8 @@ async def _run(
         site = Site(listener)
         sidecar = Sidecar(parts, site.url, child)
         supervisor = Supervisor(child, sidecar, caps, spool)
-        variables = dict.fromkeys(URL_VARIABLES, site.url) | site.post_variables()
+        variables = {"TURNWATCH_URL": site.url} | site.post_variables()
+        variables |= {GEMINI_PREFIX + name: value for name, value in variables.items()}
         if otlp:
             variables |= exporter_variables(f"{site.url}/otlp/{sidecar.inbox.key}", os.environ)
         return await supervisor.run(_watching(sidecar, site), variables)

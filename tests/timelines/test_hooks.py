@@ -257,6 +257,17 @@ def fired(command):
     return done.returncode, done.stdout
 
 
+def test_the_address_and_the_token_are_also_read_under_geminis_prefix(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(5)
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        monkeypatch.setenv("GEMINI_CLI_TURNWATCH_URL", url)
+        monkeypatch.setenv("GEMINI_CLI_TURNWATCH_POST_TOKEN", "made-up")
+        fired(CLAUDE.entry("Stop", "http://127.0.0.1:1")["hooks"][0]["command"])
+        with silent.accept()[0] as asked:
+            assert b"authorization: Bearer made-up\r\n" in asked.recv(9999)
+
+
 def test_a_sidecar_that_hangs_or_a_script_that_is_gone_fails_no_agent():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
