@@ -32,8 +32,8 @@ _OF_ENTRIES = {
     "tamper": "was now",
 }
 _OF_A_RUN = (
-    "id follows path format agent session parent cwd service model provider missing bill.unpriced ended"
-    " policy outside calibration"
+    "id follows path format agent session parent cwd service model provider missing"
+    " bill.unpriced ended policy outside calibration"
 )
 _OF_ITS_LADDER = (
     "terms.owner terms.unarmed terms.guarantee terms.setup terms.tier2.rules terms.tier3.rules"
