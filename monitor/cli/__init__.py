@@ -41,7 +41,7 @@ JOBS = {
     },
     "Prove what ran": {
         "prove": "Run a command and chain its true status.",
-        "check": "Pass if every proven command succeeded on this commit.",
+        "check": "Pass if every proven command succeeded on these files.",
         "ledger": "Export or verify the ledger.",
     },
 }

@@ -137,3 +137,9 @@ def test_a_limit_that_the_command_does_not_take_is_refused(turnwatch, command, v
     done = turnwatch(*command, env=os.environ | {variable: "5"})
     assert done.returncode == 64
     assert variable in done.stderr
+
+
+def test_an_export_that_fails_is_no_success(turnwatch, tmp_path):
+    folder = tmp_path / "exports"
+    spoil = ["sh", "-c", 'rmdir "$0" && touch "$0"', folder]
+    assert turnwatch("run", "--export", folder, "--", *spoil).returncode == 74

@@ -9,7 +9,7 @@ import anyio
 import structlog
 from anyio.abc import TaskStatus
 
-from monitor.core.errors import UnreadableError
+from monitor.core.errors import StoreError, UnreadableError
 from monitor.core.formats.registry import FORMATS
 from monitor.core.policy.schema import Caps
 from monitor.processes.foreground import PASSED_ON, Exit
@@ -73,7 +73,10 @@ class Supervisor:
                 self._spawned.set()
                 ended = failure or await self._child.wait(signals)
                 self._ended.set()
-        return (ended.exit_code, [ended.complaint]) if ended.complaint else self._result(ended)
+        code, lines = (
+            (ended.exit_code, [ended.complaint]) if ended.complaint else self._result(ended)
+        )
+        return code or StoreError.exit_code * self._sidecar.export_failed, lines
 
     def _result(self, ended: Exit) -> tuple[int, list[str]]:
         stopped, cap = self._registry.last_stopped, self._keeper.ended_for
