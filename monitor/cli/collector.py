@@ -86,7 +86,7 @@ class Collector:
         if reply.status_code == 401:
             return f"TURNWATCH_TOKEN is not the operator's token of {self.url}"
         if reply.status_code in (404, 405):
-            return f"what answers at {self.url} is no collector"
+            return f"what answers at {self.url} is no collector, or one of an earlier release"
         try:
             return str(reply.json()["error"])
         except (ValueError, KeyError, TypeError):

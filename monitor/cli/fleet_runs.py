@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from monitor.cli.collector import Collector
 from monitor.cli.output import counted, pruned_in_words, warn
+from monitor.core.account.responses import Response
 from monitor.core.errors import TurnwatchError, UnreadableError, UsageError
-from monitor.core.fleet_api import RECORDS_PATH, SIGNALS_PATH, ExportedRecord
+from monitor.core.fleet_api import RECORDS_PATH, RESPONSES_PATH, SIGNALS_PATH, ExportedRecord
 from monitor.core.signals.reading import Windows
 from monitor.files.private import write_private
 from monitor.files.text import read_lines
@@ -92,15 +93,20 @@ def _head(line: bytes, source: object) -> _Head:
 
 
 def read_records(
-    url: str, runs: Sequence[str], since: float | None
-) -> tuple[list[RunRecord], Coverage]:
-    """Of the named runs, or of all."""
-    records, earlier, pruned_until, now = {}, 0, 0.0, time.time()
+    url: str, runs: Sequence[str], since: float | None, until: float | None
+) -> tuple[list[RunRecord], list[Response], Coverage]:
+    """Fetches the named runs, or all, with their responses from `since` to just before `until`.
+
+    Runs that began after `until` are among the records too.
+    """
+    records, responses, earlier, pruned_until, now = {}, {}, 0, 0.0, time.time()
+    period = {"since": f"{since or 0}"} | ({} if until is None else {"until": f"{until}"})
     with Collector(url) as collector:
         for run in runs or [""]:
-            for page in collector.pages(
-                RECORDS_PATH, ExportedRecord, run=run, since=f"{since or 0}"
-            ):
+            # These come first, so that a run which begins meanwhile has its record.
+            for response in collector.export(RESPONSES_PATH, Response, run=run, **period):
+                responses[response.id] = response
+            for page in collector.pages(RECORDS_PATH, ExportedRecord, run=run, **period):
                 earlier += page.earlier
                 pruned_until = page.pruned_until or pruned_until
                 for each in page.items:
@@ -111,4 +117,4 @@ def read_records(
     is_whole = runs or not pruned_until or pruned_until < (since or 0)
     unfinished = () if is_whole else (f"Not whole: {pruned_in_words(pruned_until)}.",)
     coverage = Coverage(since=since, earlier_runs=earlier, unfinished=unfinished)
-    return list(records.values()), coverage
+    return list(records.values()), list(responses.values()), coverage

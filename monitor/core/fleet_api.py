@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 OUTCOMES_PATH, DISARM_PATH, ARM_PATH = "/api/outcomes", "/api/disarm", "/api/arm"
 SIGNALS_PATH, RECORDS_PATH = "/api/export/signals", "/api/export/records"
+RESPONSES_PATH = "/api/export/responses"
 LEDGERS_PATH, ENTRIES_PATH = "/api/export/ledgers", "/api/export/entries"
 
 MAX_OUTCOMES = 50_000  # in one request, which is one transaction
