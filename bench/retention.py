@@ -14,6 +14,8 @@ import structlog
 
 from bench.common import report
 from bench.ledger import command
+from monitor.core.account.prices import Tariff, Tokens
+from monitor.core.account.responses import Holder, Response
 from monitor.core.durations import DAY
 from monitor.core.findings import Look
 from monitor.core.lifecycle.state import State
@@ -41,8 +43,9 @@ def record_run(store: Store, notary: Notary, path: Path, number: int, now: float
         members = command(turn, digest) | {"run": run.id, "path": run.path}
         appending.append(store, appending.Redacted("command", digest[:24], members, digest[24:48]))
         store.runs.add_look("watch", Look(run.id, turn, Reading(turn=turn), 0.1))
-    store.runs.put("watch", state := State(run=run, updated=now))
-    store.spending.put(state)
+        holder, tokens = Holder(run.id, f"{number:036x}", run.format), Tokens(90, 40_000, 900, 300)
+        store.account.add([Response(digest[:24], now, holder, Tariff("claude-sonnet-4-5"), tokens)])
+    store.runs.put("watch", State(run=run, updated=now))
     store.cursors.put(path, Cursor())
     notary.sign(store)
 

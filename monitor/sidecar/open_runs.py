@@ -27,8 +27,8 @@ class _Reading(Struct):
     """One run of the transcript."""
 
     lineage: Lineage
-    # A fork is nothing but a copy until it goes its own way. Its looks wait here until then.
-    copied_looks: list[Look] | None
+    # A fork is nothing but a copy until it goes its own way. These get its own id only then.
+    copied: list[Look | Response] | None
     lane: str
     met: bool = False
     written: float = 0.0
@@ -64,14 +64,15 @@ class OpenRuns:
             lineage = self._identify(run, self._path)
             is_copy = lineage.forked_from is not None and lineage.known is None
             reading = self._runs[run.id] = _Reading(lineage, [] if is_copy else None, at.lane)
-        if reading.copied_looks is not None:
+        if reading.copied is not None:
             assert reading.lineage.forked_from
             dated = at.time if at.time and at.time < time.time() else None  # else a clock is ahead
             goes_on = live and self.has_reached_the_end
             if not (goes_on or has_diverged(run, dated, reading.lineage.forked_from)):
                 return False
-            update.news += reading.copied_looks
-            reading.copied_looks = None
+            copied, reading.copied = reading.copied, None
+            for finding in copied:
+                self._pass_on_as(reading, finding, update)
         known = reading.lineage.known
         if known and not self.has_reached_the_end and run.turns < known.run.turns:
             live = False  # it was read before, under another name
@@ -84,7 +85,9 @@ class OpenRuns:
 
     def pass_on(self, finding: Finding, live: bool, update: Update) -> None:
         if isinstance(finding, Response):
-            update.responses[finding.id] = self._as_we_name_it(finding)
+            update.responses[finding.id] = finding  # a mere copy goes by the id that it repeats
+            if reading := self._runs.get(finding.holder.run):
+                self._pass_on_as(reading, finding, update)
             return
         if isinstance(finding, Skipped):
             update.skipped += 1
@@ -98,8 +101,7 @@ class OpenRuns:
                 record = replace(finding, run=id)
                 update.news.append(ForLedger(record, redacted(record)))
             case Look() if reading:
-                looks = update.news if reading.copied_looks is None else reading.copied_looks
-                looks.append(replace(finding, run=id))
+                self._pass_on_as(reading, finding, update)
             case Triggered() if reading and reading.met:
                 run = replace(finding.run, id=id)
                 if (shown := reading.shown) and run.turns < shown.turns:
@@ -134,12 +136,14 @@ class OpenRuns:
             update.news += [ForRun(r.lineage.id, Lost()) for r in self._runs.values() if r.met]
         self._runs, self.has_lanes = {}, False
 
-    def _as_we_name_it(self, response: Response) -> Response:
-        """A mere copy has no state of its own, so it goes by the id of the run that it repeats."""
-        reading = self._runs.get(response.holder.run)
-        if not (reading and reading.met) or reading.lineage.id == response.holder.run:
-            return response
-        return replace(response, holder=replace(response.holder, run=reading.lineage.id))
+    def _pass_on_as(self, reading: _Reading, finding: Look | Response, update: Update) -> None:
+        id = reading.lineage.id
+        if reading.copied is not None:
+            reading.copied.append(finding)
+        elif isinstance(finding, Look):
+            update.news.append(replace(finding, run=id))
+        elif id != finding.holder.run:
+            update.responses[finding.id] = replace(finding, holder=replace(finding.holder, run=id))
 
     def _progressed(self, reading: _Reading, run: Run, update: Update) -> None:
         if reading.met:

@@ -58,6 +58,7 @@ class StoredAccount:
 
     def add(self, news: Collection[Response]) -> None:
         """Takes responses in, however often they have come before. Call it in a transaction."""
+        news = [_response(_encode(each)) for each in news]  # as they will be read back: 1 is 1.0
         holders = {each.holder for each in news}
         stored = self._holders_beside(holders)
         gone = superseded(holders | stored)

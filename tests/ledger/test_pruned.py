@@ -143,7 +143,7 @@ def test_a_collector_that_lacks_the_pruned_entries_joins_at_the_anchor(state, he
     head, earlier = witness(Head(), a_sync(entries=[e.decode() for e in lines[:held]]), None)
     prune(state)
     with Store(state) as store:
-        news = gather(store, Marks(held), spent_since=0, with_entries=True, sharing=()).members
+        news = gather(store, Marks(held), with_entries=True, sharing=()).members
     assert witness(head, a_sync(**news | {"anchor": lines[7].decode()}), None) == (head, [])
     head, taken = witness(head, a_sync(**news), None)
     assert (head.ledger_fault, head.ledger_seq, head.ledger_signed) == (None, 13, 13)

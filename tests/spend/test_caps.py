@@ -182,7 +182,7 @@ def test_the_daily_total_spans_sessions_but_not_copies_or_tasks(watch, agent, fo
     writer, process = Own(model="depot-1"), agent(folder / "a.jsonl")
     HookTask().send(sidecar, Own(model="depot-1", session=writer.session)(*work(20)))
     process.write(writer(*work(3)))
-    settle(sidecar, 31)
+    settle(sidecar, 27)
     assert process.alive
     process.write(writer(*work(1, 3)))
     eventually(lambda: not process.alive)

@@ -10,9 +10,10 @@ from unittest.mock import patch
 
 import anyio
 import pytest
-from msgspec.structs import replace
 
-from monitor.core.account.bill import Bill
+from monitor.core.account.bill import bill_of
+from monitor.core.account.prices import Tariff
+from monitor.core.account.responses import Holder, Response
 from monitor.core.durations import DAY, HOUR, parse_age
 from monitor.core.errors import UsageError
 from monitor.core.findings import Look
@@ -63,6 +64,10 @@ def sign(store):
     Notary(Signer.load(store.folder)).verify_and_sign(store)
 
 
+def spent(id, run, time, dollars):
+    return Response(id, time, Holder(run, run, "turnwatch"), Tariff(), cost=dollars, turns=1)
+
+
 def record(store, id, path="/gone", commands=2, ended="finished", **fields):
     run = Run(id=id, path=str(path), format="turnwatch", number=1, ended=ended, task="Fix it")
     state = State(run=run, **{"updated": time.time()} | fields)
@@ -72,7 +77,7 @@ def record(store, id, path="/gone", commands=2, ended="finished", **fields):
             append(store, Redacted("command", f"{id} {n}", members, f"same {id} {n}"))
             store.runs.add_look("watch", Look(id, n, Reading(turn=n), None))
         store.runs.put("watch", state)
-        store.spending.put(state)
+        store.account.add([spent(id, id, state.updated, 1)])
         store.cursors.put(Path(path), Cursor())
     sign(store)
     return state
@@ -100,7 +105,8 @@ def test_nothing_is_left_of_runs_whose_transcripts_are_long_gone(store, folder, 
         store.runs.report(name, True)
     sign(store)
     prune(store.folder)
-    assert count(store, "pruned_runs", "cursors", "spending", "outcomes") == [1] * 4
+    assert count(store, "pruned_runs", "cursors", "outcomes") == [1] * 3
+    assert count(store, "responses", "sums") == [0, 0]
     assert count(store, "pruned_keys", "chained") == [2, 2]
     assert store.runs.get("here", "watch").phase == "spared"
     with store.transaction():
@@ -127,15 +133,13 @@ def test_the_budget_and_a_disarming_are_never_forgotten(store, monkeypatch):
 def test_the_caps_keep_their_day(store, monkeypatch):
     monkeypatch.setattr(forgetting, "GONE_SHARE", 0)
     now = time.time()
-    for hours, dollars in ((50, 1), (40, 2), (3, 5), (2, 9)):
-        run = Run(id="a", path="/gone", format="f", number=1, ended="finished")
-        state = State(run=replace(run, bill=Bill(settled=dollars)), updated=now - hours * HOUR)
-        store.runs.put("watch", state)
-        store.spending.put(state)
+    run = Run(id="a", path="/gone", format="f", number=1, ended="finished")
+    store.runs.put("watch", State(run=run, updated=now - 2 * HOUR))
+    store.account.add([spent(str(h), "a", now - h * HOUR, h) for h in (50, 40, 4, 3)])
     assert store.grants.take("a", 1, "processes", 1, now)
     prune(store.folder, Keep(HOUR), days=0)
-    assert count(store, "runs", "spending") == [0, 3]
-    assert store.spending.daily_dollars(now, with_posted=True) == 7
+    assert count(store, "runs", "responses") == [0, 2]
+    assert bill_of(store.account.sums_since(0, with_posted=True), {}).known == 7
     assert not store.grants.take("b", 1, "processes", 1, now)
 
 

@@ -11,7 +11,7 @@ from monitor.core.account.responses import Holder, Response, Sums
 from monitor.core.events import LOCAL, Turn, Usage
 from monitor.core.formats.content import Recent
 from monitor.core.run import Run
-from monitor.core.text import digest, one_line
+from monitor.core.text import digest, one_line, storable
 
 # A subagent may repeat its root, and a root may tell of its subagents. The nearest made a response.
 _ROOT, _SUBAGENT, _SECONDHAND = range(3)
@@ -122,9 +122,9 @@ class Meter:
 
 
 def holder_of(run: Run, *, is_posted: bool) -> Holder:
-    if is_posted:
-        return Holder(run.id, f"{run.path} {run.session}", run.format, is_posted=True)
-    return Holder(run.id, run.session or run.path, run.format, run.parent or "")
+    session = storable(f"{run.path} {run.session}" if is_posted else run.session or run.path)
+    parent = "" if is_posted else storable(run.parent or "")
+    return Holder(run.id, session, run.format, parent, is_posted)
 
 
 def shared_out(dollars: float, responses: list[Response]) -> list[Response]:
