@@ -105,7 +105,7 @@ class Synced(Struct, frozen=True, kw_only=True):
 
 
 class GrantRequest(Struct, frozen=True, kw_only=True):
-    """For one of a policy's stops of the hour. Asking again for an episode gets the same one."""
+    """Asks for one of the stops of the hour. Asking again for an episode uses up no other."""
 
     version: Literal[1, 2]
     policy: PolicyInUse
@@ -113,6 +113,15 @@ class GrantRequest(Struct, frozen=True, kw_only=True):
     pool: Pool
     run: RunId
     episode: Number
+
+
+def is_granted(other_stops: int, kills_per_hour: int) -> bool:
+    """Decides on a stop, in a state folder and in a fleet alike.
+
+    `other_stops` were granted to other episodes of its pool in the last hour, under any policy. So
+    more policies, or a renamed one, never allow more stops than the highest `kills_per_hour`.
+    """
+    return other_stops < kills_per_hour
 
 
 class Grant(Struct, frozen=True):

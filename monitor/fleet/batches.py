@@ -13,7 +13,7 @@ from monitor.fleet.ingest import ingest
 log = structlog.get_logger()
 
 GATHER_SECONDS = 0.05
-MAX_ITEMS = 120  # in a batch of several syncs: in SQLite, a grant waits for it
+MAX_ITEMS = 150  # in a batch of several syncs: in SQLite, a grant waits for it
 MAX_WAITING_BYTES = 128 * 2**20
 
 
@@ -67,7 +67,8 @@ class Batches:
                 left.append(each)
             else:
                 batch[each.sidecar] = each
-                items += 1 + len(each.sync.entries) + len(each.sync.runs) + len(each.sync.looks)
+                sync = each.sync
+                items += 1 + sum(map(len, (sync.entries, sync.runs, sync.looks, sync.responses)))
         self._waiting = left
         return list(batch.values())
 

@@ -24,6 +24,7 @@ Export = Callable[[Connection, exports.Asked], object]
 _EXPORTS: dict[str, Export] = {
     api.SIGNALS_PATH: exports.signals,
     api.RECORDS_PATH: exports.records,
+    api.RESPONSES_PATH: exports.responses_in,
     api.LEDGERS_PATH: exports.ledgers,
     api.ENTRIES_PATH: exports.ledger_entries,
 }

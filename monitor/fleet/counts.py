@@ -1,9 +1,10 @@
 """The names and amounts of the running sums in the table `totals`. All of it is pure."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from monitor.core.account.bill import Bill
 from monitor.core.lifecycle.state import State
 from monitor.core.listing import MARKS, Totals, marks_of
 from monitor.fleet import counters
@@ -22,8 +23,6 @@ def changes(before: State | None, after: State | None, entries: Sequence[Entry])
         for name, amount in (page_sums(state) if state else {}).items():
             sums[name] += sign * amount
     if after:
-        for name, used in (("turns", "turns"), ("tokens", "tokens"), ("cost_dollars", "cost")):
-            sums[counters.key(name)] = max(0.0, sums[f"page.{used}"])
         for key in counters.of_change(before, after):
             sums[key] += 1
     for entry in entries:
@@ -33,18 +32,46 @@ def changes(before: State | None, after: State | None, entries: Sequence[Entry])
 
 
 def page_sums(state: State) -> Sums:
-    """A run's part in the page's totals. Unlike any other sum, it is taken back with the run."""
-    run, own, marks = state.run, state.used, marks_of(state)
-    used = {
-        "turns": bounded(own.turns, 1e9),
-        "tokens": bounded(own.tokens, 1e12),
-        "cost": bounded(own.dollars, 1e8),
-        "priced": bool(run.bill.known) or run.cost is not None,
-        "unknown_cost": run.cost is None,
+    """Gives a run's part in the page's counts, which is taken back with the run."""
+    return {f"page.{name}": 1.0 for name in ("runs", *marks_of(state))}
+
+
+def spent_sums(bill: Bill, *, wandered: bool) -> Sums:
+    """Gives the part of a run's responses in the page's totals, which is taken back likewise."""
+    spent = {
+        "turns": bill.turns,
+        "tokens": bill.tokens,
+        "cost": bill.known,
+        "priced": bool(bill.known) or bill.cost is not None,
+        "unknown_cost": bill.cost is None,
     }
-    wandered = {f"wandered_{name}": used[name] for name in used if state.wandered}
-    sums = {"runs": 1.0} | dict.fromkeys(map(str, marks), 1.0) | used | wandered
-    return {f"page.{name}": float(amount) for name, amount in sums.items()}
+    parts = ("", "wandered_") if wandered else ("",)
+    return {f"page.{part}{name}": float(spent[name]) for part in parts for name in spent}
+
+
+def counted(rises: Mapping[str, float], held: Mapping[str, float]) -> Sums:
+    """Gives what to add when these counters change by these amounts.
+
+    A counter never falls. What it should have lost is noted under its `advance_key`, and is taken
+    from its next rises.
+    """
+    sums = {}
+    for name, rise in rises.items():
+        shown = max(0.0, rise - held.get(advance_key(name), 0))
+        sums |= {counters.key(name): shown, advance_key(name): shown - rise}
+    return sums
+
+
+def advance_key(name: str) -> str:
+    return f"advance.{name}"
+
+
+def total(parts: Iterable[Sums]) -> Sums:
+    sums: Sums = defaultdict(float)
+    for part in parts:
+        for name, amount in part.items():
+            sums[name] += amount
+    return sums
 
 
 def page_totals(sums: Mapping[str, float], active: int, urgent: int) -> Totals:
@@ -57,8 +84,3 @@ def page_totals(sums: Mapping[str, float], active: int, urgent: int) -> Totals:
         cost = max(0.0, round(sums.get(f"page.{part}cost", 0), 6))
         members[f"{part}cost"] = cost if sums.get(f"page.{part}priced") else None
     return Totals(active=active, urgent=urgent, **members)
-
-
-def bounded(amount: float, most: float) -> float:
-    """An agent writes these figures, and one absurd one would round away all others for good."""
-    return float(min(amount, most)) if amount > 0 else 0.0

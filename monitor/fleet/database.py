@@ -1,7 +1,7 @@
 """The collector's database: transactions in threads, and the little that differs by dialect."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from operator import itemgetter
@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import anyio
 import msgspec
 import sqlalchemy as sa
-from sqlalchemy import Connection, LargeBinary, Table, exc
+from sqlalchemy import Column, Connection, LargeBinary, Table, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from monitor.core.errors import StoreError, UsageError
@@ -44,6 +44,10 @@ _CONNECTING: dict[str, Values] = {
         "keepalives_idle": 5,
         "client_encoding": "UTF8",
     },
+}
+_IS_AMONG = {
+    "sqlite": "IN (SELECT value FROM json_each(:values))",
+    "postgresql": "= ANY(ARRAY(SELECT json_array_elements_text(CAST(:values AS json))))",
 }
 _NOW = {
     "sqlite": sa.text("SELECT (julianday('now') - 2440587.5) * 86400"),
@@ -110,6 +114,16 @@ def lock(connection: Connection, *name: str) -> None:
         connection.execute(sa.text("SELECT pg_advisory_xact_lock(:key)"), {"key": key})
 
 
+def rows_with(
+    connection: Connection, column: Column[Any], values: Iterable[str], *shown: Column[Any]
+) -> Sequence[Row]:
+    """Selects the rows that have one of these values, however many, in an indexed column."""
+    if not (values := list(values)):
+        return []
+    query = _selection(connection.dialect.name, column, shown)
+    return connection.execute(query, {"values": msgspec.json.encode(values).decode()}).all()
+
+
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """One that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     return _insert(connection.dialect.name, table)
@@ -146,6 +160,12 @@ def _write_all(
     for name in (column.name for column in table.columns if isinstance(column.type, LargeBinary)):
         rows = [row | {name: f"\\x{row[name].hex()}"} for row in rows]
     return connection.execute(statement, {"rows": msgspec.json.encode(rows).decode()})
+
+
+@cache
+def _selection(dialect: str, column: Column[Any], shown: tuple[Column[Any], ...]) -> sa.Executable:
+    query = sa.select(*shown or [column.table])
+    return query.where(sa.text(f"{column.name} {_IS_AMONG[dialect]}"))
 
 
 def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:

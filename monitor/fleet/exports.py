@@ -1,5 +1,6 @@
 """All that the collector holds, a page at a time, so that no transaction lasts long."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,8 +18,8 @@ from monitor.core.signals.reading import Reading
 from monitor.fleet.details import encodable
 from monitor.fleet.listing import SOLVED, named
 from monitor.fleet.retention import pruned_until
-from monitor.fleet.runs import state_of
-from monitor.fleet.schema import entries, looks, runs, sidecars
+from monitor.fleet.runs import billed_id, state_of
+from monitor.fleet.schema import entries, looks, responses, runs, sidecars
 from monitor.ledger import entries as ledger
 from monitor.offline.calibration.exports import export_lines
 from monitor.offline.report.savings import crossing_turn
@@ -29,6 +30,7 @@ Rows = Sequence[Any]
 Key = Annotated[str, Meta(pattern=r"^[0-9a-f]{0,64}\Z")]
 
 RUNS_A_PAGE, ROWS_A_PAGE = 100, 1000
+_TIME = struct.Struct(">d")  # the start of the `next` of a page of responses
 _CONCERNING = ("claim", "breach", "decision", "stop", "order")
 _RUN = runs.c["id", "sidecar", "local_id", "identity", "state", "exempt", "crossed", "is_copy"]
 
@@ -36,6 +38,7 @@ _RUN = runs.c["id", "sidecar", "local_id", "identity", "state", "exempt", "cross
 class Asked(Struct, frozen=True, kw_only=True):
     after: Key = ""
     since: float = 0
+    until: float | None = None  # it bounds only responses
     run: str = ""
     sidecar: Key = ""
 
@@ -85,6 +88,26 @@ def records(connection: Connection, asked: Asked) -> ExportPage[ExportedRecord]:
         return page
     until = pruned_until(connection)
     return replace(page, earlier=connection.scalar(earlier) or 0, pruned_until=until)
+
+
+def responses_in(connection: Connection, asked: Asked) -> ExportPage[Raw]:
+    """Gives the stored runs' responses in a period, oldest first.
+
+    Each is billed to the `run` of a record, and those of a copy to its original's.
+    """
+    time, id = responses.c.time, responses.c.id
+    where = [time >= asked.since, sa.exists().where(runs.c.id == responses.c.run)]
+    if asked.until is not None:
+        where.append(time < asked.until)
+    if asked.run:
+        where.append(responses.c.run == billed_id(named(connection, asked.run)))
+    if asked.after:
+        (last,) = _TIME.unpack(bytes.fromhex(asked.after[:16].zfill(16)))
+        where.append(sa.tuple_(time, id) > (last, asked.after[16:]))
+    query = sa.select(time, id, responses.c.data).where(*where).order_by(time, id)
+    rows = connection.execute(query.limit(ROWS_A_PAGE)).all()
+    page = _page([Raw(row.data) for row in rows], rows, ROWS_A_PAGE)
+    return replace(page, next=page.next and _TIME.pack(rows[-1].time).hex() + page.next)
 
 
 def ledgers(connection: Connection, asked: Asked) -> ExportPage[WitnessedLedger]:

@@ -1,10 +1,10 @@
-"""Each policy's stops of the last hour, counted across the fleet."""
+"""The stops of the last hour, counted across the fleet."""
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from monitor.core.durations import HOUR
-from monitor.core.fleet import Grant, GrantRequest
+from monitor.core.fleet import Grant, GrantRequest, is_granted
 from monitor.fleet.database import lock, now, upsert
 from monitor.fleet.policies import Disarmed
 from monitor.fleet.schema import clean, grants, sidecars
@@ -13,11 +13,11 @@ _FAULT = sa.select(sidecars.c.ledger_fault).where(sidecars.c.id == sa.bindparam(
 _IS_ITS_OWN = sa.and_(
     *(grants.c[key] == sa.bindparam(key) for key in ("sidecar", "run", "episode"))
 )
-_GIVEN = sa.select(sa.func.count(), sa.func.count().filter(_IS_ITS_OWN)).where(
-    grants.c.policy == sa.bindparam("policy"),
-    grants.c.pool == sa.bindparam("pool"),
-    grants.c.time > sa.bindparam("since"),
+# This reads one range of an index, which is as long as the fleet's stops of an hour.
+_GIVEN = sa.select(sa.func.count()).where(
+    grants.c.pool == sa.bindparam("pool"), grants.c.time > sa.bindparam("since")
 )
+_OTHERS = sa.select(_GIVEN.scalar_subquery() - _GIVEN.where(_IS_ITS_OWN).scalar_subquery())
 
 
 def grant(connection: Connection, sidecar: str, asked: GrantRequest) -> Grant:
@@ -26,15 +26,11 @@ def grant(connection: Connection, sidecar: str, asked: GrantRequest) -> Grant:
     policy, cap = clean(asked.policy.name), asked.kills_per_hour
     if (why := Disarmed(connection).why(policy, asked.policy.guarantee)) is not None:
         return Grant(f"the policy is disarmed across the fleet: {why}")
-    lock(connection, "grants", policy, asked.pool)
+    lock(connection, "grants", asked.pool)
     time = now(connection)
-    key = {"policy": policy, "pool": asked.pool, "sidecar": sidecar}
-    row = key | {"run": asked.run, "episode": asked.episode}
-    given, has_one = connection.execute(_GIVEN, row | {"since": time - HOUR}).one()
-    if given >= cap and not has_one:
-        return Grant(
-            f"the fleet has used up this policy's stops of the hour (kills_per_hour = {cap})"
-        )
+    row = {"pool": asked.pool, "sidecar": sidecar, "run": asked.run, "episode": asked.episode}
+    if not is_granted(connection.execute(_OTHERS, row | {"since": time - HOUR}).scalar_one(), cap):
+        return Grant(f"the fleet has used up its stops of the hour (kills_per_hour = {cap})")
     # Whoever asks again has yet to stop its run, so the hour counts from now.
     upsert(connection, grants, [row | {"time": time}])
     return Grant(None)

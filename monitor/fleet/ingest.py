@@ -1,21 +1,22 @@
 """Stores the syncs of several sidecars in one transaction, and works out the answers."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.core.account.summaries import summaries
 from monitor.core.fleet import Sync, Synced
 from monitor.fleet import counts
+from monitor.fleet.account import account_for, readable_responses
 from monitor.fleet.database import Values, add, insert_new, now, upsert
 from monitor.fleet.orders import exchange_orders
 from monitor.fleet.outcomes import note_entries
 from monitor.fleet.policies import Disarmed, note_policies
 from monitor.fleet.runs import readable, store_runs
 from monitor.fleet.schema import clean, entries, looks, sidecars, totals
-from monitor.fleet.spending import share_spending
+from monitor.fleet.spending import hourly_dollars, others_daily_dollars
 from monitor.fleet.witness import Head, Taken, witness
 
 MAX_READING = 8192  # bytes
@@ -40,7 +41,7 @@ def ingest(connection: Connection, syncs: Mapping[str, Sync]) -> dict[str, Synce
         for sidecar, sync in syncs.items()
         for run in readable(sidecar, standing[sidecar]["identity"], sync.runs)
     ]
-    stored = list(store_runs(connection, reported, time))
+    stored = store_runs(connection, reported, time)
     changes += [counts.changes(each.before, each.after, ()) for each in stored]
     _store_looks(connection, syncs, time)
     chained = ((name, each.entry) for name in taken for each in taken[name] if each.entry)
@@ -48,16 +49,28 @@ def ingest(connection: Connection, syncs: Mapping[str, Sync]) -> dict[str, Synce
     orders = exchange_orders(connection, {name: s.answers for name, s in syncs.items()}, time)
     disarmed = Disarmed(connection)
     note_policies(connection, (policy for s in syncs.values() for policy in s.policies), time)
-    hourly = {name: sync.hourly_dollars for name, sync in syncs.items()}
-    repeated = [(each.after.updated, each.repeated_dollars) for each in stored]
-    others = share_spending(connection, hourly, repeated, time)
-    _add_up(connection, changes)
+    responses = {
+        sidecar: readable_responses(standing[sidecar]["identity"].get("pod"), sync.responses)
+        for sidecar, sync in syncs.items()
+    }
+    for each in stored:
+        if syncs[each.reported.sidecar].version == 1:
+            responses[each.reported.sidecar] += summaries(each.after)
+    changes.append(account_for(connection, stored, responses, time))
+    hourly = hourly_dollars(connection, time)
+    others = {
+        sidecar: others_daily_dollars(connection, sidecar, hourly, time)
+        for sidecar, sync in syncs.items()
+        if sync.version == 1
+    }
+    add(connection, totals, counts.total(changes))
     return {
         sidecar: Synced(
             ledger_seq=heads[sidecar].ledger_seq,
             ledger_fault=heads[sidecar].ledger_fault,
             disarmed=disarmed.among(sync.policies),
-            others_daily_dollars=others[sidecar],
+            hourly_dollars=hourly,
+            others_daily_dollars=others.get(sidecar, 0.0),
             orders=orders.get(sidecar, []),
         )
         for sidecar, sync in syncs.items()
@@ -123,12 +136,3 @@ def _store_looks(connection: Connection, syncs: Mapping[str, Sync], time: float)
         if len(look.reading) <= MAX_READING
     ]
     upsert(connection, looks, rows)
-
-
-def _add_up(connection: Connection, changes: list[counts.Sums]) -> None:
-    sums: counts.Sums = defaultdict(float)
-    for change in changes:
-        for name, amount in change.items():
-            if amount:
-                sums[clean(name)] += amount
-    add(connection, totals, sums)

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection
 
+from monitor.core.account.bill import Bill
+from monitor.core.account.prices import Tokens
+from monitor.core.lifecycle.state import State
 from monitor.core.listing import Listed, Page, Query, Totals
 from monitor.fleet import counts
+from monitor.fleet.account import bills_of
 from monitor.fleet.database import Row, now
 from monitor.fleet.runs import IS_ID, state_of
 from monitor.fleet.schema import clean, outcomes, runs, sidecars, totals
@@ -32,7 +37,7 @@ SOLVED = sa.func.coalesce(
     _outcome("task", runs.c.attempt, ~runs.c.subagent),
 )
 _SHOWN = sa.select(
-    *runs.c["id", "sidecar", "local_id", "identity", "state"],
+    *runs.c["id", "sidecar", "local_id", "identity", "state", "is_copy"],
     *sidecars.c["seen", "has_left"],
     SOLVED.label("solved"),
 ).join_from(runs, sidecars, runs.c.sidecar == sidecars.c.id)
@@ -53,13 +58,24 @@ def is_active(time: float) -> Condition:
     return sa.and_(runs.c.active_until.is_not(None), runs.c.active_until > time, present)
 
 
-def listed(row: Row, time: float) -> Listed:
-    absence = None
+def listed(connection: Connection, rows: Sequence[Row], time: float) -> list[Listed]:
+    """Gives each run with the bill of its own responses, and not of all that it repeats."""
+    bills = bills_of(connection, [row.id for row in rows])
+
+    def billed(state: State) -> State:
+        nothing = Bill(dict.fromkeys(state.run.bill.usage, Tokens()))
+        return replace(state, run=state.run.billed(bills.get(state.run.id, nothing)))
+
+    return [Listed(billed(state_of(r)), r.solved, r.identity, absence(r, time)) for r in rows]
+
+
+def absence(row: Row, time: float) -> str | None:
+    """Says why a run's sidecar can tell no more of it."""
     if row.has_left:
-        absence = "its sidecar has shut down"
-    elif time - row.seen >= SILENT_SECONDS:
-        absence = f"its sidecar has not been heard from for {span(time - row.seen)}"
-    return Listed(state_of(row), row.solved, row.identity, absence)
+        return "its sidecar has shut down"
+    if time - row.seen >= SILENT_SECONDS:
+        return f"its sidecar has not been heard from for {span(time - row.seen)}"
+    return None
 
 
 def named(connection: Connection, prefix: str) -> Row:
@@ -105,7 +121,7 @@ def page(connection: Connection, query: Query) -> Page:
         others = others.offset(max(0, first - len(active))).limit(end - first - len(ids))
         ids += connection.scalars(others)
     rows = {row.id: row for row in connection.execute(_SHOWN.where(runs.c.id.in_(ids)))}
-    return Page([listed(rows[id], time) for id in ids if id in rows], total, searched)
+    return Page(listed(connection, [rows[id] for id in ids if id in rows], time), total, searched)
 
 
 def _search(connection: Connection, search: str, marked: Sequence[Condition]) -> list[str]:

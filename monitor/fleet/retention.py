@@ -1,7 +1,10 @@
-"""Forgetting what is old. The ledgers' heads stay, and so do all sums but the page's."""
+"""Forgetting what is old. The ledgers' heads stay, and so do all sums but the page's.
 
-from collections import defaultdict
-from collections.abc import Sequence
+A run's responses leave the page's totals with it. Those of the last day stay stored, since the daily
+cap must know them if another sidecar reports them again.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import anyio
@@ -11,8 +14,10 @@ from sqlalchemy import Connection
 from monitor.core.durations import HOUR
 from monitor.core.text import digest
 from monitor.fleet import counts, schema
+from monitor.fleet.account import bills_of, forget_responses, lock_account
 from monitor.fleet.database import Database, Row, add, now, upsert
-from monitor.fleet.schema import entries, looks, outcomes, runs, totals
+from monitor.fleet.runs import second_id
+from monitor.fleet.schema import entries, looks, outcomes, responses, runs, totals
 from monitor.fleet.spending import first_hour
 from monitor.store.runs import decode_state
 
@@ -45,14 +50,33 @@ async def prune(database: Database, keep: float) -> None:
         outcomes: sa.and_(outcomes.c.time < oldest, ~has_run),
         schema.grants: schema.grants.c.time < time - HOUR,
         schema.orders: schema.orders.c.time < time - HOUR,
-        schema.spending: schema.spending.c.hour < hour,
         schema.fleet_spending: schema.fleet_spending.c.hour < hour,
     }
     for table, where in old.items():
-        deleted = ROWS
-        while deleted == ROWS:
-            deleted = await database.write(partial(_delete_some, table=table, where=where))
-            await anyio.sleep(PAUSE_SECONDS)
+        await _until_done(database, partial(_delete_some, table=table, where=where))
+    await _until_done(database, partial(_forget_some, before=min(oldest, hour * HOUR)))
+
+
+async def _until_done(database: Database, step: Callable[[Connection], int]) -> None:
+    done = ROWS
+    while done == ROWS:
+        done = await database.write(step)
+        await anyio.sleep(PAUSE_SECONDS)
+
+
+def _forget_some(connection: Connection, before: float) -> int:
+    """Deletes old responses, but those of a run that is kept wait for as long as it does."""
+    lock_account(connection)
+    its_run = sa.select(runs.c.received).where(runs.c.id == responses.c.run).scalar_subquery()
+    query = sa.select(responses.c.id, its_run.label("of_run")).where(responses.c.received < before)
+    rows = connection.execute(query.limit(ROWS)).all()
+    kept = {row.id: row.of_run for row in rows if row.of_run is not None and row.of_run >= before}
+    if kept:
+        this = responses.update().where(responses.c.id == sa.bindparam("key"))
+        connection.execute(this, [{"key": id, "received": time} for id, time in kept.items()])
+    ids = [row.id for row in rows if row.id not in kept]
+    add(connection, totals, forget_responses(connection, ids, now(connection)))
+    return len(rows)
 
 
 def _delete_some(connection: Connection, table: sa.Table, where: sa.ColumnElement[bool]) -> int:
@@ -76,7 +100,7 @@ def _delete_some(connection: Connection, table: sa.Table, where: sa.ColumnElemen
 def _postpone(connection: Connection, table: sa.Table, rows: Sequence[Row]) -> None:
     """A run that is kept keeps its looks and entries, and so a chain keeps all that follows."""
     firsts = {(row.sidecar, row.run): row for row in reversed(rows) if row.run}
-    ids = [id for sidecar, run in firsts for id in (run, digest(sidecar, run))]
+    ids = [id for sidecar, run in firsts for id in (run, second_id(sidecar, run))]
     kept = sa.select(*runs.c["sidecar", "local_id", "received"]).where(runs.c.id.in_(ids))
     for run in connection.execute(kept.order_by(runs.c.id)).all():
         if first := firsts.get((run.sidecar, run.local_id)):
@@ -86,10 +110,11 @@ def _postpone(connection: Connection, table: sa.Table, rows: Sequence[Row]) -> N
 
 
 def _take_back(connection: Connection, rows: Sequence[Row]) -> None:
-    sums: counts.Sums = defaultdict(float)
-    for row in rows:
-        for name, amount in counts.page_sums(decode_state(row.state)).items():
-            sums[name] -= amount
-    add(connection, totals, sums)
+    lock_account(connection)
+    states = {row.id: decode_state(row.state) for row in rows}
+    parts = list(map(counts.page_sums, states.values()))
+    for id, bill in bills_of(connection, states).items():
+        parts.append(counts.spent_sums(bill, wandered=states[id].wandered))
+    add(connection, totals, {name: -amount for name, amount in counts.total(parts).items()})
     until = max(pruned_until(connection) or 0, *(row.updated for row in rows))
     upsert(connection, totals, [{"name": _UNTIL, "value": until}])

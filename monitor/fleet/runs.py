@@ -1,7 +1,7 @@
 """Storing the runs that sidecars report, each under an id that is its own in the fleet."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -9,14 +9,13 @@ import structlog
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from monitor.core.account.caps import Used
 from monitor.core.fleet import RunNews
 from monitor.core.lifecycle.state import QUIET_SECONDS, State
 from monitor.core.listing import MARKS, marks_of
 from monitor.core.text import digest
-from monitor.fleet.database import Row, Values, insert_new, upsert
+from monitor.fleet.database import Row, Values, insert_new, rows_with, upsert
 from monitor.fleet.schema import clean, runs
-from monitor.store.runs import decode_state, encode_state
+from monitor.store.runs import decode_state
 
 log = structlog.get_logger()
 
@@ -42,7 +41,17 @@ class Reported(NamedTuple):
     @property
     def ids(self) -> tuple[str, str]:
         """Ids come from transcripts, which can be alike in two pods. The second's is derived."""
-        return self.state.run.id, digest(self.sidecar, self.state.run.id)
+        return self.state.run.id, second_id(self.sidecar, self.state.run.id)
+
+
+def second_id(sidecar: str, local_id: str) -> str:
+    """Gives a run's id in the fleet for when another sidecar's run has taken its own."""
+    return digest(sidecar, local_id)
+
+
+def billed_id(row: Row) -> str:
+    """Gives the id of the run to which a row's responses are billed: for a copy, its original."""
+    return str(row.local_id if row.is_copy else row.id)
 
 
 def state_of(row: Row) -> State:
@@ -86,17 +95,27 @@ def _checked(stored: bytes) -> State:
 
 
 class Change(NamedTuple):
+    id: str  # in the fleet
     before: State | None
-    after: State
-    repeated_dollars: float  # more of them, which another state folder has reported too
+    reported: Reported
+
+    @property
+    def after(self) -> State:
+        return self.reported.state
+
+    @property
+    def second_id(self) -> str:
+        return self.reported.ids[1]
+
+    @property
+    def billed_id(self) -> str:
+        return self.after.run.id if self.reported.is_copy else self.id
 
 
-def store_runs(
-    connection: Connection, reported: Sequence[Reported], now: float
-) -> Iterator[Change]:
+def store_runs(connection: Connection, reported: Sequence[Reported], now: float) -> list[Change]:
     """The sidecars' rows must be locked."""
     if not reported:
-        return
+        return []
     asked = {
         "ids": [id for each in reported for id in each.ids],
         "sidecars": list({each.sidecar for each in reported}),
@@ -107,42 +126,28 @@ def store_runs(
         if (row := held.get((each.sidecar, each.state.run.id))) is None:
             new.append(each)
         elif each.revision > row.revision:
-            later.append((each._replace(identity=row.identity), row.id, decode_state(row.state)))
+            same = each._replace(identity=row.identity)
+            later.append(Change(row.id, decode_state(row.state), same))
     wanted = {each.ids[0]: each for each in reversed(new)}
     rows = [row_of(each, id, now) for id, each in wanted.items()]
     added = {wanted[id].ids: wanted[id] for id in insert_new(connection, runs, rows)}
-    yield from (Change(None, each.state, 0) for each in added.values())
-    seconds = {each.ids[1]: each for each in new if each.ids not in added}
-    namesakes = _states(connection, [each.ids[0] for each in seconds.values()])
-    namesakes |= _states(connection, [each.ids[0] for each, id, _ in later if id != each.ids[0]])
-
-    def counted(each: Reported, id: str) -> Reported:
-        return each if id == each.ids[0] else _beside(each, namesakes.get(each.ids[0]))
-
-    rows = [row_of(counted(each, id), id, now) for id, each in seconds.items()]
-    for id in insert_new(connection, runs, rows):
-        after = counted(seconds[id], id).state
-        yield Change(None, after, after.copied.dollars - seconds[id].state.copied.dollars)
-    upsert(connection, runs, [row_of(counted(each, id), id, now) for each, id, _ in later])
-    for each, id, before in later:
-        after = counted(each, id).state
-        yield Change(before, after, max(0, after.copied.dollars - before.copied.dollars))
+    seconds = [Change(each.ids[1], None, each) for each in new if each.ids not in added]
+    derived = [each.after.run.id for each in (*seconds, *later) if each.id == each.second_id]
+    rows_of_namesakes = rows_with(connection, runs.c.id, derived, runs.c.id, runs.c.state)
+    namesakes = {row.id: decode_state(row.state) for row in rows_of_namesakes}
+    others = [_compared(each, namesakes) for each in (*seconds, *later)]
+    upsert(connection, runs, [row_of(each.reported, each.id, now) for each in others])
+    return [Change(ids[0], None, each) for ids, each in added.items()] + others
 
 
-def _states(connection: Connection, ids: list[str]) -> dict[str, State]:
-    query = sa.select(runs.c.id, runs.c.state).where(runs.c.id.in_(ids))
-    return {row.id: decode_state(row.state) for row in connection.execute(query)} if ids else {}
-
-
-def _beside(reported: Reported, namesake: State | None) -> Reported:
-    """With the same session and start it is the same run, which counts only for what it adds."""
-    run, first = reported.state.run, namesake and namesake.run
-    is_dated = run.session and run.started and not reported.state.is_posted
-    if not (first and is_dated and (first.session, first.started) == (run.session, run.started)):
-        return reported
-    shared = min(run.turns, first.turns), min(run.tokens, first.tokens)
-    state = replace(reported.state, copied=Used(*shared, min(run.bill.known, first.bill.known)))
-    return reported._replace(state=state, stored=encode_state(state), is_copy=True)
+def _compared(change: Change, namesakes: Mapping[str, State]) -> Change:
+    """Marks a run as a copy if another sidecar's run has its id, its session and its start."""
+    run, first = change.after.run, namesakes.get(change.after.run.id)
+    is_dated = run.session and run.started and not change.after.is_posted
+    if not (first and is_dated and change.id != run.id):
+        return change
+    is_copy = (first.run.session, first.run.started) == (run.session, run.started)
+    return change._replace(reported=change.reported._replace(is_copy=is_copy))
 
 
 def row_of(reported: Reported, id: str, now: float) -> Values:

@@ -85,6 +85,7 @@ runs = Table(
     _column("words"),  # what a search looks through
     _column("identity", JSON),  # of its sidecar, when the run was first heard of
     _column("state", LargeBinary),  # as store/runs.py encodes it
+    Index("ix_runs_of_sidecar", "sidecar"),
     Index("ix_runs_newest", "updated", "id"),
     Index("ix_runs_worst", "notable", "updated", "id"),
     Index("ix_runs_budget", "guarantee", "exempt", "ended", "subagent", "crossed"),
@@ -121,9 +122,30 @@ entries = Table(
 # Running sums, which counts.py names, and how far retention.py has pruned.
 totals = Table("totals", metadata, _key("name"), _column("value", Double))
 
-spending = Table(
-    "spending", metadata, _key("sidecar"), _key("hour", BigInteger), _column("dollars", Double)
+responses = Table(
+    "responses",
+    metadata,
+    _key("id"),
+    _column("run", index=True),  # in the fleet
+    _column("time", Double),
+    _column("received", Double, index=True),
+    _column("dollars", Double),  # at which it entered the running sums
+    _column("unpriced", LargeBinary),  # the JSON of what had no price then
+    _column("data", LargeBinary),  # the JSON of a Response
+    Index("ix_responses_in_order", "time", "id"),
 )
+
+# Each row adds up the responses of one holder and one model, so that a run's bill is quick to read.
+sums = Table(
+    "sums",
+    metadata,
+    _key("id"),
+    _column("run", index=True),  # in the fleet
+    _column("session", index=True),  # a digest of it
+    _column("data", LargeBinary),
+)
+
+# The dollars of the responses of each Unix hour of the last day, without the posted ones.
 fleet_spending = Table(
     "fleet_spending", metadata, _key("hour", BigInteger), _column("dollars", Double)
 )
@@ -131,12 +153,12 @@ fleet_spending = Table(
 grants = Table(
     "grants",
     metadata,
-    _key("policy"),
-    _key("pool"),
     _key("sidecar"),
     _key("run"),  # the local id
     _key("episode", BigInteger),
+    _column("pool"),
     _column("time", Double),
+    Index("ix_grants_of_pool", "pool", "time"),
 )
 
 orders = Table(

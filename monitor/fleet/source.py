@@ -31,7 +31,7 @@ class FleetSource:
 
     async def find(self, prefix: str) -> Listed:
         return await self._database.read(
-            lambda db: listing.listed(listing.named(db, prefix), now(db))
+            lambda db: listing.listed(db, [listing.named(db, prefix)], now(db))[0]
         )
 
     async def recorded(self, run: str) -> Recorded:
@@ -42,7 +42,7 @@ class FleetSource:
 
     async def give(self, order: Ordered, prefix: str) -> Listed:
         row, time = await self._database.read(lambda db: (listing.named(db, prefix), now(db)))
-        if absence := listing.listed(row, time).absence:
+        if absence := listing.absence(row, time):
             raise RefusedError(f"cannot {order.order} run {row.id}: {absence}")
         await deliver(self._database, order, row.sidecar, row.local_id)
         return await self.find(row.id)

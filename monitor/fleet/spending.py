@@ -1,57 +1,35 @@
-"""The fleet's spending of the last day, from each sidecar's hourly figures."""
+"""What sidecars are told of the fleet's spending in the last day."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from monitor.core.account.caps import start_of_day
 from monitor.core.durations import HOUR
-from monitor.fleet.database import add, upsert
-from monitor.fleet.schema import fleet_spending, spending
+from monitor.fleet.schema import fleet_spending, runs
+from monitor.store.runs import decode_state
 
-DAY_HOURS = 24
-
-_OWN = sa.select(spending).where(
-    spending.c.sidecar.in_(sa.bindparam("sidecars")), spending.c.hour >= sa.bindparam("first")
-)
-_ALL = sa.select(sa.func.sum(fleet_spending.c.dollars)).where(
-    fleet_spending.c.hour >= sa.bindparam("first")
+_HOURS = sa.select(fleet_spending).where(fleet_spending.c.hour >= sa.bindparam("first"))
+# `+ 0` keeps the planner from the index of all the fleet's runs of the day.
+_OWN = sa.select(runs.c.state).where(
+    runs.c.sidecar == sa.bindparam("sidecar"), runs.c.updated + 0 >= sa.bindparam("since")
 )
 
 
 def first_hour(now: float) -> int:
-    return int(now // HOUR) - DAY_HOURS + 1
+    return int(start_of_day(now) // HOUR)
 
 
-def share_spending(
-    connection: Connection,
-    reported: Mapping[str, Mapping[int, float]],
-    repeated: Iterable[tuple[float, float]],
-    now: float,
-) -> dict[str, float]:
-    """Store each sidecar's figures, and give what all the others have spent.
+def hourly_dollars(connection: Connection, now: float) -> dict[int, float]:
+    rows = connection.execute(_HOURS, {"first": first_hour(now)})
+    return {row.hour: dollars for row in rows if (dollars := round(row.dollars, 6)) > 0}
 
-    `repeated` has the times and amounts that two sidecars have in their figures.
-    """
-    first = first_hour(now)
-    own: dict[str, dict[int, float]] = {sidecar: {} for sidecar in reported}
-    for row in connection.execute(_OWN, {"sidecars": list(reported), "first": first}).all():
-        own[row.sidecar][row.hour] = row.dollars
-    rows = []
-    more: dict[int, float] = defaultdict(float)
-    for sidecar, figures in reported.items():
-        for hour, dollars in figures.items():
-            # A lower figure is from a report that came late. A clock may be a little ahead.
-            rise = dollars - own[sidecar].get(hour, 0)
-            if rise > 0 and first <= hour <= first + DAY_HOURS:
-                own[sidecar][hour] = dollars
-                more[hour] += rise
-                rows.append({"sidecar": sidecar, "hour": hour, "dollars": dollars})
-    for time, dollars in repeated:
-        if dollars and first * HOUR <= time < now + HOUR:
-            more[int(time // HOUR)] -= dollars
-    upsert(connection, spending, rows)
-    add(connection, fleet_spending, more)
-    total = connection.scalar(_ALL, {"first": first}) or 0.0
-    return {name: max(0.0, round(total - sum(hours.values()), 6)) for name, hours in own.items()}
+
+def others_daily_dollars(
+    connection: Connection, sidecar: str, hourly: Mapping[int, float], now: float
+) -> float:
+    """Leaves out a sidecar's own runs, since one of version 1 adds those itself."""
+    stored = connection.scalars(_OWN, {"sidecar": sidecar, "since": start_of_day(now)})
+    own = sum(state.run.bill.known for state in map(decode_state, stored) if not state.is_posted)
+    return max(0.0, round(sum(hourly.values()) - own, 6))

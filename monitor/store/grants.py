@@ -3,7 +3,7 @@
 import sqlite3
 
 from monitor.core.durations import HOUR
-from monitor.core.fleet import Pool
+from monitor.core.fleet import Pool, is_granted
 
 
 class Grants:
@@ -28,13 +28,13 @@ class Grants:
         self._db = db
 
     def take(self, run: str, episode: int, pool: Pool, cap: int, now: float) -> bool:
-        """Asking again for one episode gets the same grant. Call it inside a transaction."""
+        """Asking again for one episode uses up no other grant. Call it inside a transaction."""
         # A time far ahead is from before the clock was set back.
         self._db.execute("DELETE FROM grants WHERE abs(time - ?) > ?", (now, HOUR))
         (others,) = self._db.execute(
             "SELECT count(*) FROM grants WHERE pool = ? AND (run, episode) != (?, ?)",
             (pool, run, episode),
         ).fetchone()
-        if others < cap:
+        if granted := is_granted(others, cap):
             self._db.execute("REPLACE INTO grants VALUES (?, ?, ?, ?)", (run, episode, pool, now))
-        return bool(others < cap)
+        return granted

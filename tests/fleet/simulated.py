@@ -1,10 +1,13 @@
 """A sidecar that is only its messages, and a collector that is only its database."""
 
 import contextlib
+from datetime import UTC, datetime
 
 import msgspec
 
-from monitor.core.fleet import GrantRequest, LookNews, PolicyInUse, RunNews, Sync
+from monitor.core.account.prices import Tariff, Tokens
+from monitor.core.account.responses import Holder, Response
+from monitor.core.fleet import VERSION, GrantRequest, LookNews, PolicyInUse, RunNews, Sync
 from monitor.core.signals.reading import Reading
 from monitor.fleet.database import Database
 from monitor.fleet.ingest import ingest
@@ -45,13 +48,24 @@ def look(run, number, score=0.1):
     return LookNews(run, number, score, msgspec.Raw(msgspec.json.encode(Reading(turn=number))))
 
 
+def a_response(id, *, cost=1.0, time=None, **holder):
+    """A turn of 1,000 tokens, whose model has no price but the agent's own figure."""
+    holder = Holder(**{"run": "a1", "session": "s", "format": "claude-code"} | holder)
+    when = datetime.now(UTC).timestamp() if time is None else time
+    return Response(id, when, holder, Tariff("home-made"), Tokens(900, output=100), cost, 1)
+
+
+def sent(responses):
+    return [msgspec.Raw(msgspec.json.encode(each)) for each in responses]
+
+
 def a_sync(**members):
-    return Sync(version=1, **{"policies": [POLICY]} | members)
+    return Sync(**{"version": VERSION, "policies": [POLICY]} | members)
 
 
 def a_request(**members):
     usual = {"policy": POLICY, "kills_per_hour": 2, "pool": "processes", "run": "a1", "episode": 1}
-    return GrantRequest(version=1, **usual | members)
+    return GrantRequest(version=VERSION, **usual | members)
 
 
 def headers(sidecar, token="the-token-of-the-sidecars"):

@@ -11,6 +11,7 @@ from sqlalchemy.exc import DatabaseError
 from monitor.core.errors import StoreError
 from monitor.core.text import one_line
 from monitor.fleet.database import Database, lock
+from monitor.fleet.migrations.summing_up import sum_up_runs
 
 
 def migrate(database: Database) -> None:
@@ -27,5 +28,7 @@ def migrate(database: Database) -> None:
                 )
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+            if found == "1":
+                sum_up_runs(connection)
     except DatabaseError as error:  # it is no database, another program's, or not ours to change
         raise StoreError(f"cannot set up {database.name}: {one_line(str(error.orig))}") from None
