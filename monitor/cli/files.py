@@ -1,6 +1,7 @@
 """Doing one task for each transcript that a command was given."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,6 +14,7 @@ from monitor.offline.parallel import Failure, map_files
 from monitor.tail.files import find
 
 T = TypeVar("T")
+Read = Callable[[Sequence[Path]], Iterator[T | Failure]]
 
 INTERRUPTED = 130
 
@@ -26,22 +28,27 @@ def with_ids_resolved(paths: Sequence[Path], state: Path | None = None) -> list[
 class Results(Generic[T]):
     """Gives the results in order. A file that cannot be read is kept apart, and ends nothing."""
 
-    def __init__(
-        self, task: Callable[[Path], T], files: list[Path], jobs: int | None, cluster: str | None
-    ) -> None:
-        self.files = files
+    def __init__(self, read: Read[T], files: Sequence[Path]) -> None:
+        self.files = list(files)
         self.failures: list[Failure] = []
         self.unread = len(files)
-        self._results = map_files(task, files, jobs=jobs, cluster=cluster)
+        self._read = read
 
     def __iter__(self) -> Iterator[tuple[Path, T]]:
-        results = with_progress(self._results, len(self.files))
-        for path, result in zip(self.files, results, strict=True):
-            if isinstance(result, Failure):
-                self._failed(result)
-            else:
-                yield path, result
-            self.unread -= 1
+        while self.unread:
+            files = self.files[-self.unread :]
+            results = with_progress(self._read(files), len(files))
+            for path, result in zip(files, results, strict=True):
+                self.unread -= 1
+                if isinstance(result, Failure):
+                    self._failed(result)
+                else:
+                    yield path, result
+
+    def add(self, files: Sequence[Path]) -> None:
+        """Has these files read after the others. It may be called between results."""
+        self.files += files
+        self.unread += len(files)
 
     @property
     def unfinished(self) -> str:
@@ -66,9 +73,10 @@ class EachFile(Results[T]):
         state: Path | None = None,
     ) -> None:
         named(format)
-        if not (files := find(with_ids_resolved(paths, state))):
+        self.named = with_ids_resolved(paths, state)
+        if not (files := find(self.named)):
             raise UnreadableError(f"no transcript was found in {', '.join(map(str, paths))}")
-        super().__init__(task, files, jobs, cluster)
+        super().__init__(partial(map_files, task, jobs=jobs, cluster=cluster), files)
 
     def _failed(self, failure: Failure) -> None:
         warn(f"{failure.path}: {failure.reason}")

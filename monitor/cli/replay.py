@@ -11,15 +11,15 @@ import typer
 from monitor.cli.files import INTERRUPTED, EachFile
 from monitor.cli.options import All, Cluster, FormatName, Jobs, Json, Paths, PolicyName, new_app
 from monitor.cli.output import counted, print_json, warn
-from monitor.cli.report_views.wording import spend
-from monitor.core.account.bill import in_dollars
+from monitor.core.account.bill import Bill, at_least, in_dollars
 from monitor.core.errors import UnreadableError
 from monitor.core.formats.registry import FORMATS
 from monitor.core.records import Decision
 from monitor.core.redact import redact_all
 from monitor.core.text import one_line
 from monitor.files.policies import load_policy
-from monitor.offline.replay import Replayed, replay_file
+from monitor.offline.replay import Replayed, acts_on_claims, replay_transcript, together
+from monitor.offline.sessions import UnnamedSubagents
 
 app = new_app()
 
@@ -40,21 +40,26 @@ def replay(
     json: Json = False,
 ) -> None:
     """Put finished transcripts through the sidecar's core, as if its policy were enforced."""
-    task = partial(replay_file, policy=load_policy(policy), format=format)
+    rules = load_policy(policy)
+    task = partial(replay_transcript, policy=rules, format=format, audit=acts_on_claims(rules))
     results = EachFile(task, paths, format, jobs, cluster)
-    kept: list[Replayed] = []
+    subagents = UnnamedSubagents(results.named, results.files)
+    is_one_file, files = len(results.files) == 1, []
     with suppress(KeyboardInterrupt):
-        for path, runs in results:
-            if not runs:
+        for path, file in results:
+            if not file.runs:
                 warn(f"{path}: holds no run")
-            elif json:
-                for run in runs:
-                    print_json(_as_json(run, signals))
-            else:
-                kept += runs
-    if kept:
-        print(f"{_totals(kept, len(results.failures))} {results.unfinished}".strip())
-        _print_runs(kept, signals, everything or signals or len(results.files) == 1)
+            files.append(file)
+            results.add(subagents.of(path, file.account))
+    runs, bill = together(files, rules)
+    if json:
+        for run in runs:
+            print_json(_as_json(run, signals))
+    elif runs:
+        is_all_read = not (results.failures or results.unread)
+        totals = _totals(runs, bill, len(results.failures), is_all_read=is_all_read)
+        print(f"{totals} {results.unfinished}".strip())
+        _print_runs(runs, signals, everything or signals or is_one_file)
     if results.unread:
         raise typer.Exit(INTERRUPTED)
     raise typer.Exit(UnreadableError.exit_code if results.failures else 0)
@@ -64,12 +69,13 @@ def _tier(run: Replayed) -> int:
     return max((decision.tier for decision in (*run.decisions, *run.caps)), default=0)
 
 
-def _totals(runs: list[Replayed], unreadable: int) -> str:
+def _totals(runs: list[Replayed], bill: Bill, unreadable: int, *, is_all_read: bool) -> str:
     unpriced = sum(run.trace.cost is None for run in runs)
-    cost = spend(sum(run.trace.bill.known for run in runs), unpriced)
+    is_torn = any(run.trace.unreadable_turn is not None for run in runs)
+    cost = at_least(bill.known, is_whole=is_all_read and not (unpriced or bill.unpriced or is_torn))
     cost += f" ({unpriced:,} without a price)" if unpriced else ""
     tiers = [_tier(run) for run in runs]
-    turns = counted(sum(run.trace.turns for run in runs), "turn")
+    turns = counted(bill.turns, "turn")
     return (
         f"{counted(len(runs), 'run')}, {turns}, cost {cost}: {tiers.count(3):,} would be stopped,"
         f" {tiers.count(2):,} escalated and {tiers.count(1):,} flagged."

@@ -1,5 +1,5 @@
 import os
-import time
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,8 +12,7 @@ from monitor.alerts.receivers.base import Receiver
 from monitor.alerts.receivers.settings import NOTIFY_VARIABLE
 from monitor.cli.collector import CollectorUrl
 from monitor.cli.encoding import prints_unicode
-from monitor.cli.files import INTERRUPTED, Results
-from monitor.cli.fleet_runs import read_records
+from monitor.cli.files import INTERRUPTED
 from monitor.cli.options import All, Cluster, FormatName, Jobs, Json, Markdown, PolicyName, new_app
 from monitor.cli.output import print_json, warn
 from monitor.cli.receiver_options import Alertmanager, Notify, ReceiversFile, Slack, Webhooks
@@ -22,14 +21,15 @@ from monitor.cli.report_views import markdown as markdown_view
 from monitor.cli.report_views import terminal
 from monitor.cli.report_views.alert import as_alert
 from monitor.cli.sending import NO_RECEIVER, send_once
-from monitor.core.durations import parse_duration
+from monitor.core.durations import parse_window
 from monitor.core.errors import UnreadableError, UsageError
 from monitor.core.formats.registry import named
 from monitor.files.policies import load_policy
+from monitor.offline.account import join
 from monitor.offline.report.commands import Commands
-from monitor.offline.report.records import Report
+from monitor.offline.report.index import Index
+from monitor.offline.report.records import By, Report
 from monitor.offline.report.summary import make_report
-from monitor.offline.report.transcripts import read_transcript
 
 app = new_app()
 
@@ -51,9 +51,15 @@ def report(
     since: Annotated[
         str | None,
         typer.Option(
-            metavar="TIME", help="Such as 12h, 7d or all. Default: 24h; with a path, all."
+            metavar="TIME",
+            help="Such as 12h, yesterday, 2026-03-02, 09:30 or all."
+            " Default: 24h; with a path or --until, all.",
         ),
     ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Like --since. A date is included whole.")
+    ] = None,
+    by: Annotated[By | None, typer.Option(help="List what each of these spent.")] = None,
     policy: PolicyName = "default",
     everything: All = False,
     format: FormatName = None,
@@ -90,13 +96,17 @@ def report(
         file=file,
     )
     rules = load_policy(policy)
-    task = partial(read_transcript, policy=rules, format=format)
-    start = _start(since or ("all" if paths else "24h"))
-    sources = Sources(state, start, partial(Results, task, jobs=jobs, cluster=cluster))
+    window = parse_window(since or ("all" if paths or until else "24h"), until, datetime.now())
+    sources = Sources(state, window, rules, Index(rules, format, jobs, cluster))
     if collector:
-        records, coverage = read_records(collector, list(map(str, paths or [])), start)
+        from monitor.cli.fleet_runs import read_records
+
+        records, responses, coverage = read_records(collector, list(map(str, paths or [])), *window)
+        account = join([], [], responses)
+        coverage = msgspec.structs.replace(coverage, until=window.until)
     else:
-        records, coverage = sources.records(paths or []), sources.coverage
+        records, account = sources.read(paths or [])
+        coverage = sources.coverage
     commands = Commands(
         policy=policy,
         policy_name=rules.name,
@@ -106,7 +116,9 @@ def report(
         in_full=everything,
         collector=collector,
     )
-    made = make_report(records, coverage, commands.next, everything=everything)
+    made = make_report(
+        records, account, coverage, rules.prices, commands.next, by=by, everything=everything
+    )
     try:
         if json:
             _print_json(made)
@@ -124,12 +136,6 @@ def report(
     if not is_delivered:
         raise typer.Exit(1)
     raise typer.Exit(UnreadableError.exit_code if made.totals.unreadable_files else 0)
-
-
-def _start(since: str) -> float | None:
-    if since.strip().lower() == "all":
-        return None
-    return max(1.0, time.time() - parse_duration(since, "--since"))
 
 
 def _receivers(context: typer.Context, send: bool, **options: Any) -> list[Receiver]:
@@ -160,6 +166,8 @@ def _deliver(made: Report, receivers: list[Receiver]) -> bool:
 
 
 def _print_json(made: Report) -> None:
-    for type, parts in (("totals", [made.totals]), ("run", made.items), ("gap", made.gaps)):
+    groups = made.groups[made.by] if made.by else []
+    rows = ("totals", [made.totals]), ("group", groups), ("run", made.items), ("gap", made.gaps)
+    for type, parts in rows:
         for part in parts:
             print_json({"version": JSON_VERSION, "type": type} | msgspec.structs.asdict(part))

@@ -1,35 +1,39 @@
 """Choosing what a report reads, and saying what it did not."""
 
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from monitor import network
 from monitor.cli.files import Results
 from monitor.cli.output import counted, pruned_in_words
 from monitor.cli.run_ids import existing_usual_folders, named_state, runs_named
+from monitor.core.account.responses import Response
+from monitor.core.durations import Window
 from monitor.core.errors import StoreError, UnreadableError
+from monitor.core.policy.schema import Policy
+from monitor.offline.account import Joined
+from monitor.offline.replay import modified
+from monitor.offline.report.index import Index
 from monitor.offline.report.records import Coverage, Gap, RunRecord
 from monitor.offline.report.state import grown_since, read_state
-from monitor.offline.report.transcripts import modified
+from monitor.offline.report.transcripts import Findings, about, combine, only
+from monitor.offline.sessions import UnnamedSubagents
 from monitor.store.sidecars import Address, running
 from monitor.store.store import NoStoreError, Store, state_folder
 from monitor.tail.files import find
-
-Read = Callable[[list[Path]], Results[tuple[list[RunRecord], list[Gap]]]]
 
 _BACKLOG = re.compile(r"^turnwatch_backlog_bytes (\S+)$", re.MULTILINE)
 
 
 class Sources:
-    def __init__(self, state: Path | None, since: float | None, read: Read) -> None:
+    def __init__(self, state: Path | None, window: Window, policy: Policy, index: Index) -> None:
         self.folder = state_folder(named_state(state))
         self.interrupted = False
         self._state_is_named = state is not None
-        self._since = since
-        self._read = read
+        self._window, self._since = window, window.since
+        self._policy = policy
+        self._index = index
         self._found_files = False
         self._earlier_files = 0
         self._gaps: list[Gap] = []
@@ -39,26 +43,29 @@ class Sources:
     def coverage(self) -> Coverage:
         return Coverage(
             since=self._since,
+            until=self._window.until,
             earlier_files=self._earlier_files,
             gaps=tuple(self._gaps),
             unfinished=tuple(self._unfinished),
         )
 
-    def records(self, paths: Sequence[Path]) -> list[RunRecord]:
-        watched = self._watched()
+    def read(self, paths: Sequence[Path]) -> tuple[list[RunRecord], Joined]:
+        watched, stored = self._watched()
         if paths:
-            return self._named(paths, watched)
+            return self._named(paths, watched, stored)
         read = [] if self._state_is_named else self._transcripts(existing_usual_folders())
         if not (self._state_is_named or watched or self._found_files):
             raise UnreadableError(
                 f"no transcript is in the agents' usual folders, and no run in {self.folder}:"
                 " name a file or a folder"
             )
-        replayed = {each.run.path for each in read}
+        replayed = {file.account.path for file in read}
         self._vouch_for([each for each in watched if each.run.path not in replayed])
-        return read + watched
+        return combine(read, watched, stored, self._policy, self._window)
 
-    def _named(self, paths: Sequence[Path], watched: list[RunRecord]) -> list[RunRecord]:
+    def _named(
+        self, paths: Sequence[Path], watched: list[RunRecord], stored: list[Response]
+    ) -> tuple[list[RunRecord], Joined]:
         """The state folder only adds to what is named. An id names one run, not its transcript."""
         by_id = runs_named(paths, self.folder)
         ids = {id for id, _ in by_id.values()}
@@ -66,52 +73,53 @@ class Sources:
         read = self._transcripts(files)
         if files and not self._found_files:
             raise UnreadableError(f"no transcript was found in {', '.join(map(str, files))}")
-        if unwatched := ids - {each.run.id for each in watched}:
-            homes = [home for id, home in by_id.values() if id in unwatched]
-            read += [each for each in self._transcripts(homes) if each.run.id in unwatched]
+        unwatched = ids - {each.run.id for each in watched}
+        unwatched -= {id for file in read for id in file.account.runs}
+        homes = [home for id, home in by_id.values() if id in unwatched]
+        read += [only(file, unwatched) for file in self._transcripts(homes)]
         self._vouch_for([each for each in watched if each.run.id in ids], whole_files=False)
-        ids |= {each.run.id for each in read}
-        # A sidecar may know a run by its stream or its fork, and then under another id.
-        starts = {(os.path.realpath(each.run.path), each.run.started) for each in read}
-        formats = {each.run.session: each.run.format for each in read if each.run.session}
-        return read + [
-            each
-            for each in watched
-            if each.run.id in ids
-            or formats.get(each.run.session or "", each.run.format) != each.run.format
-            or (each.run.started and (os.path.realpath(each.run.path), each.run.started) in starts)
-        ]
+        ids |= about(read, watched)
+        watched = [each for each in watched if each.run.id in ids]
+        stored = [each for each in stored if each.holder.run in ids]
+        return combine(read, watched, stored, self._policy, self._window)
 
-    def _transcripts(self, paths: Sequence[Path]) -> list[RunRecord]:
-        results, records = self._read(find(paths, self._is_earlier)), []
+    def _transcripts(self, paths: Sequence[Path]) -> list[Findings]:
+        results = Results(self._index.read, find(paths, self._is_earlier, self._index.recognises))
+        subagents, read = UnnamedSubagents(paths, results.files), []
         self._found_files |= bool(results.files or self._earlier_files)
         with suppress(KeyboardInterrupt):
-            for _, (runs, gaps) in results:
-                records += runs
-                self._gaps += gaps
+            for path, file in results:
+                read.append(file)
+                results.add(subagents.of(path, file.account))
+                if file.skipped_lines:
+                    lost = f"{counted(file.skipped_lines, 'line')} could not be read"
+                    self._gaps.append(Gap(str(path), lost))
         self._gaps += [Gap(str(each.path), each.reason, whole=True) for each in results.failures]
         if results.unread:
             self.interrupted = True
             self._unfinished.append(results.unfinished)
-        return records
+        return read
 
     def _is_earlier(self, path: Path) -> bool:
-        is_earlier = self._since is not None and (modified(path) or self._since) < self._since
+        """What was spent before the period still counts towards a cap, so then all is read."""
+        if self._since is None or self._policy.caps:
+            return False
+        is_earlier = (modified(path) or self._since) < self._since
         self._earlier_files += is_earlier
         return is_earlier
 
-    def _watched(self) -> list[RunRecord]:
+    def _watched(self) -> tuple[list[RunRecord], list[Response]]:
         try:
             with Store(self.folder, create=False) as store:
                 if (until := store.pruned.until()) and store.pruned.reaches(self._since or 0):
                     self._unfinished.append(f"Not whole: {pruned_in_words(until)}.")
-                return read_state(store, self._since)
+                return read_state(store, self._window)
         except StoreError as error:
             if self._state_is_named:
                 raise
             if not isinstance(error, NoStoreError):
                 self._gaps.append(Gap(str(self.folder), str(error), whole=True))
-            return []
+            return [], []
 
     def _vouch_for(self, watched: list[RunRecord], *, whole_files: bool = True) -> None:
         """Say what sidecars have not read, where the report has only their word."""
@@ -131,6 +139,8 @@ class Sources:
 
 
 def _catching_up(sidecar: Address) -> str | None:
+    from monitor import network  # slow to load
+
     try:
         with network.client(sidecar.url, direct=True, timeout=3) as http:
             metrics = http.get(f"{sidecar.url.rstrip('/')}/metrics").text

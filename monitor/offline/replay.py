@@ -1,27 +1,33 @@
 """Finished transcripts, through the same core as live ones."""
 
 import hashlib
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from monitor.core.events import Call, End, Prompt, Prose, Result, Session, Skipped
+from monitor.core.account.bill import Bill, bill_of, bills_by
+from monitor.core.account.meter import Provenance
+from monitor.core.account.responses import Holder, Response, merged
+from monitor.core.events import LOCAL, Call, End, Prompt, Prose, Result, Session, Skipped
 from monitor.core.findings import Closed, Look, Triggered
 from monitor.core.lifecycle.effects import Effect
 from monitor.core.lifecycle.episodes import continuing
-from monitor.core.lifecycle.state import State, Terms
+from monitor.core.lifecycle.state import State
 from monitor.core.lifecycle.step import step
 from monitor.core.pipeline import Pipeline
-from monitor.core.policy.coverage import NOT_ASKED
-from monitor.core.policy.schema import Caps, Match, Policy
+from monitor.core.policy.schema import Match, Policy
 from monitor.core.records import Breach, ClaimJudged, Decision, Stop
 from monitor.core.run import Run, Trace
-from monitor.core.text import digest
-from monitor.offline.caps import CapCheck
+from monitor.core.text import digest, storable
+from monitor.offline.account import FileAccount, join, own_ids
+from monitor.offline.caps import Moment, Timeline, judge_caps, terms_of
 from monitor.tail.files import read
 from monitor.tail.limits import check_claims
+from monitor.tail.stamps import stamp_of
 from monitor.tail.subagents import SubagentWork
 
 
@@ -33,9 +39,16 @@ class Replayed(Struct, frozen=True):
     skipped_lines: int  # of the whole transcript
     claims: list[ClaimJudged]  # those that are unsupported or contradicted
     breaches: list[Breach]
-    caps: list[Decision]  # where its session passed one, or one could not hold
-    last: float | None  # the time of its latest record, if that has one
-    content: str  # a digest of what it said and did, and when
+    last: float  # the time of its latest record, or else of its file
+    caps: list[Decision] = []  # where its session passed one, or one could not hold
+
+
+class ReplayedFile(Struct, frozen=True):
+    runs: list[Replayed]  # as this file alone shows them
+    account: FileAccount
+    moments: list[Moment]  # only under a policy with caps
+    skipped_lines: int
+    has_delegated: bool  # its audit then depends on its subagents' files
 
 
 class _Notes:
@@ -46,7 +59,6 @@ class _Notes:
         self.effects: list[Effect] = []
         self.claims: list[ClaimJudged] = []
         self.breaches: list[Breach] = []
-        self.caps: list[Decision] = []
         self._last: float | None = None
         self._content = hashlib.sha256()
 
@@ -61,8 +73,12 @@ class _Notes:
                 said = event.output
         self._content.update(said[:500].encode(errors="surrogatepass"))
 
-    def replayed(self, run: Run, skipped: int) -> Replayed:
-        where = (run.format, run.session, run.agent, run.number, run.started)
+    def content(self, run: Run) -> str:
+        """Gives a digest of what the run said and did."""
+        where = (run.format, run.session, run.agent, run.number)
+        return digest(*where, run.task, run.model, run.tokens, self._content.hexdigest())
+
+    def replayed(self, run: Run, skipped: int, written: float) -> Replayed:
         return Replayed(
             Trace(**asdict(run), looks=tuple(look.reading for look in self.looks)),
             [look.score for look in self.looks],
@@ -71,42 +87,47 @@ class _Notes:
             skipped,
             self.claims,
             self.breaches,
-            self.caps,
-            self._last,
-            digest(*where, run.task, run.model, run.tokens, self._content.hexdigest()),
+            self._last or written,
         )
 
 
 def replay_file(
     path: Path, policy: Policy, format: str | None = None, *, audit: bool = True
 ) -> list[Replayed]:
-    """Each run, as if it were live and under this policy, whatever the policy's [match] says."""
-    audit &= "contradicted_claim" in policy.tier1.rules + policy.tier2.rules
-    return replay_transcript(path, policy, format, audit=audit)[0]
+    """Gives each run as this file alone shows it, without regard to caps."""
+    return replay_transcript(path, policy, format, audit=audit and acts_on_claims(policy)).runs
+
+
+def acts_on_claims(policy: Policy) -> bool:
+    return "contradicted_claim" in policy.tier1.rules + policy.tier2.rules
 
 
 def replay_transcript(
     path: Path, policy: Policy, format: str | None, *, audit: bool
-) -> tuple[list[Replayed], int]:
-    """Also the number of skipped lines, which a transcript without a run can have too."""
+) -> ReplayedFile:
+    """Reads a file as if it were live and under this policy, whatever its [match] says."""
+    written = modified(path) or time.time()
     transcript = read(path, format)
-    terms = Terms(enforce=True, tier2=policy.tier2, tier3=policy.tier3, caps=policy.caps)
-    terms = replace(terms, unarmed=None if policy.arm_tier3 else NOT_ASKED)
+    terms = terms_of(policy)
     runs: list[Run] = []
     states: dict[str, State] = {}
     notes: defaultdict[str, _Notes] = defaultdict(_Notes)
-    caps = defaultdict[str, CapCheck](lambda: CapCheck(terms))  # by lane
-    has_caps = policy.caps != Caps()
+    latest: dict[tuple[str, Holder], Response] = {}
+    timeline = Timeline(written) if policy.caps else None
     skipped = claims = 0
     policies = [replace(policy, match=Match())]
     name = transcript.format.name
-    pipeline = Pipeline(str(path.absolute()), name, policies, audit=audit, chain=False)
+    source, home = Provenance(written=written, found=written), str(path.absolute())
+    pipeline = Pipeline(home, name, policies, audit=audit, chain=False, provenance=source)
     subagents = SubagentWork(path, name)
     for event in transcript.events:
         if audit:
             pipeline.witness(subagents.before(event))
-        for finding in pipeline.feed(event):
+        findings = pipeline.feed(event)
+        for finding in findings:
             match finding:
+                case Response():
+                    latest[finding.id, finding.holder] = finding
                 case Look():
                     notes[finding.run].looks.append(finding)
                 case Triggered(run=run):
@@ -126,13 +147,65 @@ def replay_transcript(
                     runs.append(finding.run)
                 case Skipped():
                     skipped += 1
-        if current := pipeline.run_of(event.at):
-            if isinstance(event, (Call, Prose, Result)):
-                notes[current.id].saw(event)
-            if has_caps:
-                notes[current.id].caps += caps[event.at.lane].after(current, event.at.time)
+        current = pipeline.run_of(event.at)
+        if current and isinstance(event, (Call, Prose, Result)):
+            notes[current.id].saw(event)
+        if timeline:
+            timeline.note(event.at.time, current, findings)
     runs = sorted([*runs, *pipeline.open_runs()], key=lambda run: run.number)
-    return [notes[run.id].replayed(replace(run, path=str(path)), skipped) for run in runs], skipped
+    undated = {run.id: notes[run.id].content(run) for run in runs if not run.started}
+    ids = _ids_by_content(latest.values(), undated)
+    responses: dict[str, Response] = {}
+    for each in reversed(latest.values()):  # of equals, the last to be merged holds it
+        id = ids.get(each.id, each.id)
+        responses[id] = merged(responses.get(id), replace(each, id=id))
+    return ReplayedFile(
+        [notes[run.id].replayed(replace(run, path=str(path)), skipped, written) for run in runs],
+        FileAccount.of(storable(home), source, runs, list(responses.values())),
+        timeline.with_ids(ids) if timeline else [],
+        skipped,
+        has_delegated=subagents.has_delegated,
+    )
+
+
+def _ids_by_content(responses: Iterable[Response], contents: dict[str, str]) -> dict[str, str]:
+    """Where records have neither ids nor times, only a run that is alike throughout is a copy."""
+    ids: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for each in responses:
+        if each.id.startswith(LOCAL) and (run := each.holder.run) in contents:
+            counts[run] += 1
+            ids[each.id] = LOCAL + digest(contents[run], counts[run])
+    return ids
+
+
+def together(files: Sequence[ReplayedFile], policy: Policy) -> tuple[list[Replayed], Bill]:
+    """Gives each run that is no mere copy, billed for the responses it holds, and the total."""
+    accounts = [file.account for file in files]
+    ids = own_ids(accounts)
+    joined = join(accounts, ids, itemised=bool(policy.caps))
+    runs = [
+        replace(run, trace=replace(run.trace, id=own[run.trace.id]))
+        for file, own in zip(files, ids, strict=True)
+        for run in file.runs
+    ]
+    timelines = zip((file.moments for file in files), ids, strict=True)
+    caps = judge_caps(policy, (run.trace for run in runs), timelines, joined.responses)
+    bills = bills_by(lambda each: each.holder.run, joined.responses, policy.prices)
+    listed = [
+        replace(run, trace=replace(run.trace, bill=bill, tokens=bill.tokens), caps=caps[id])
+        for run in runs
+        if (bill := bills.get(id := run.trace.id))
+    ]
+    return listed, bill_of(joined.responses, policy.prices)
+
+
+def modified(path: Path) -> float | None:
+    try:
+        stamp = stamp_of(path)
+    except OSError:
+        return None
+    return stamp.mtime_ns / 1e9 if stamp else None
 
 
 def run_ids(path: Path) -> set[str]:

@@ -4,7 +4,6 @@ import os
 import re
 import stat
 import sys
-import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from itertools import chain
@@ -21,6 +20,7 @@ from monitor.core.formats.detector import NotATranscriptError
 from monitor.core.formats.parsing import Transcoder
 from monitor.core.formats.registry import named
 from monitor.tail import layout, limits, session_index
+from monitor.tail.compression import DAMAGE, SUFFIXES, unpacked
 from monitor.tail.event_folder import EventFolder
 from monitor.tail.session_log import read_session
 from monitor.tail.session_store import is_session, is_store
@@ -35,11 +35,17 @@ class Transcript(Struct, frozen=True):
     events: Iterator[Event]
 
 
-def find(paths: Iterable[Path | str], skip: Callable[[Path], bool] | None = None) -> list[Path]:
+def find(
+    paths: Iterable[Path | str],
+    skip: Callable[[Path], bool] | None = None,
+    recognises: Callable[[Path, os.stat_result], bool] | None = None,
+) -> list[Path]:
     """Named files as they are, each once, and what in named folders is or was a transcript.
 
-    A file in a folder for which `skip` holds is not even opened.
+    A file in a folder for which `skip` holds is not even opened. `recognises` takes the place of
+    `would_be_transcript`.
     """
+    recognises = recognises or would_be_transcript
     found: dict[str, Path] = {}
     seen: set[tuple[int, int]] = set()
     for path in map(Path, paths):
@@ -54,7 +60,7 @@ def find(paths: Iterable[Path | str], skip: Callable[[Path], bool] | None = None
                     found.setdefault(os.path.realpath(each), each)
             elif skip and skip(Path(name)):
                 continue
-            elif isinstance(status, OSError) or _would_be_transcript(Path(name), status):
+            elif isinstance(status, OSError) or recognises(Path(name), status):
                 found.setdefault(os.path.realpath(name), Path(name))
     return list(found.values())
 
@@ -74,7 +80,7 @@ def read(path: Path | str, format: str | None = None) -> Transcript:
         if str(path) != _STDIN and path.is_dir():
             return _read_folder(path, wanted)
         return _read_stream(_chunks(path), Decoder(wanted, path.absolute().parts), _size(path))
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, *DAMAGE) as error:
         raise UnreadableError(_cause(error)) from None
 
 
@@ -89,7 +95,7 @@ def _transcripts_in(file: Path, skip: Callable[[Path], bool] | None) -> list[Pat
 
 def _size(path: Path) -> int:
     """About how much text it holds."""
-    return 0 if str(path) == _STDIN else path.stat().st_size * (10 if path.suffix == ".gz" else 1)
+    return 0 if str(path) == _STDIN else path.stat().st_size * (10 if path.suffix in SUFFIXES else 1)
 
 
 def _read_stream(chunks: Generator[bytes, None, None], decoder: Decoder, size: int) -> Transcript:
@@ -113,7 +119,7 @@ def _decode(chunks: Generator[bytes, None, None], decoder: Decoder) -> Iterator[
             for chunk in chunks:
                 yield from decoder.feed(chunk)
                 limits.check_lines(decoder)
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, *DAMAGE) as error:
             if not decoder.format:
                 raise
             yield from decoder.finish()
@@ -134,45 +140,23 @@ def _chunks(path: Path) -> Generator[bytes, None, None]:
     with ExitStack() as stack:
         stream = sys.stdin.buffer if str(path) == _STDIN else stack.enter_context(path.open("rb"))
         chunks = iter(lambda: stream.read(_CHUNK), b"")
-        first = next(chunks, b"")
-        whole = chain([first], chunks)
-        yield from _inflate(whole) if first.startswith(b"\x1f\x8b") else whole
-
-
-def _inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Unlike the gzip module, this gives all that comes before the damage, and needs no seeking."""
-    member = zlib.decompressobj(wbits=31)
-    packed = unpacked = 0
-    for data in chunks:
-        packed += len(data)
-        while data:
-            if member.eof:
-                if not (data := data.lstrip(b"\0")):
-                    break
-                member = zlib.decompressobj(wbits=31)
-            yield (piece := member.decompress(data, _CHUNK))
-            unpacked += len(piece)
-            limits.check_inflation(packed, unpacked)
-            data = member.unused_data if member.eof else member.unconsumed_tail
-    yield member.flush()
-    if not member.eof:
-        raise EOFError
+        yield from unpacked(next(chunks, b""), chunks)
 
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, OSError):
         text = error.strerror or str(error)
         return text[:1].lower() + text[1:]
-    return "its gzip data is " + ("cut short" if isinstance(error, EOFError) else "damaged")
+    return "its compressed data is " + ("cut short" if isinstance(error, EOFError) else "damaged")
 
 
 def _is_candidate(name: str) -> bool:
     if name.startswith("._"):  # macOS puts these beside files on other file systems
         return False
-    return layout.has_transcript_suffix(re.sub(r"(?i)(\.\d+)?(\.gz)?\Z", "", name))
+    return layout.has_transcript_suffix(re.sub(r"(?i)(\.\d+)?(\.gz|\.zst)?\Z", "", name))
 
 
-def _would_be_transcript(path: Path, status: os.stat_result) -> bool:
+def would_be_transcript(path: Path, status: os.stat_result) -> bool:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     if stat.S_ISDIR(status.st_mode) or ".traj" in suffixes:
         return True
@@ -198,6 +182,6 @@ def _would_be_transcript(path: Path, status: os.stat_result) -> bool:
         return by_line and bool(_SPEECH.search(head))  # a format that we do not know yet
     except UnreadableError:
         return by_line or (".log" not in suffixes and (hinted or b"\0" in head[:4]))
-    except (OSError, EOFError, zlib.error, MemoryError):
+    except (OSError, *DAMAGE, MemoryError):
         pass  # reading it will name the cause
     return True

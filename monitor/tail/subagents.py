@@ -35,7 +35,7 @@ def _among_later_rollouts(root: Path, session: str) -> Iterator[Path]:
         folders += [top / f"{first + timedelta(n):%Y/%m/%d}" for n in range(1, days + 1)]
     for folder in folders:
         yield from (
-            path for path in folder.glob("rollout-*.jsonl") if path.name[:27] >= root.name[:27]
+            path for path in folder.glob("rollout-*.jsonl*") if path.name[:27] >= root.name[:27]
         )
 
 
@@ -58,11 +58,17 @@ class SubagentFiles:
         self._session = session
         self._headers: dict[Path, Header] = {}
 
+    def candidates(self) -> list[Path]:
+        """Gives the files that may be its subagents', parents first, without opening any."""
+        with suppress(OSError, ValueError):
+            paths = self._candidates(self._root, self._session) if self._candidates else ()
+            return list(paths) if is_session(self._root) else sorted(paths)
+        return []
+
     def find(self) -> list[Path]:
         found, sessions = [], {self._session}
         with suppress(OSError, ValueError):
-            paths = self._candidates(self._root, self._session) if self._candidates else ()
-            for path in paths if is_session(self._root) else sorted(paths):  # parents first
+            for path in self.candidates():
                 header = self._headers.get(path) or self._headers.setdefault(path, Header(path))
                 header.read_on()
                 if path != self._root and (header.parent or header.session) in sessions:
@@ -108,6 +114,10 @@ class SubagentWork:
         self._subagents: dict[Path, _Subagent] = {}
         self._has_delegated = False
         self._is_current = False
+
+    @property
+    def has_delegated(self) -> bool:
+        return self._has_delegated
 
     def look_again(self) -> None:
         """The files may have grown."""

@@ -14,6 +14,11 @@ def lines(report: Report) -> Iterator[str]:
     if report.gaps:
         yield f"\n**{wording.gaps_heading(report)}**\n"
         yield from (f"- {md.escape(wording.gap(gap))}" for gap in report.gaps)
+    for table in wording.tables(report):
+        yield f"\n| {' | '.join(table.heading)} |\n|---|--:|--:|--:|"
+        yield from (f"| {' | '.join(map(md.escape, row))} |" for row in table.rows)
+        if table.rest:
+            yield f"\n{table.rest}"
     yield f"\n**{wording.verdict(report)}**"
     for item in report.items:
         yield f"\n### {wording.label(item)}: {md.escape(wording.task(item))}\n"

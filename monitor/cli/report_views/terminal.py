@@ -20,6 +20,7 @@ def lines(report: Report, everything: bool) -> Iterator[str]:
         yield from (f"  {wording.gap(gap)}" for gap in gaps)
         if rest := len(report.gaps) - len(gaps):
             yield f"  and {rest:,} more, which --all lists"
+    yield from _tables(wording.tables(report, everything))
     yield ""
     yield painted(wording.verdict(report), "bold")
     items = report.items if everything else report.items[:RUNS_SHOWN]
@@ -28,6 +29,20 @@ def lines(report: Report, everything: bool) -> Iterator[str]:
     if unlisted := Counter(map(wording.label, report.items[len(items) :])):
         kinds = ", ".join(f"{label.lower()}: {count:,}" for label, count in unlisted.items())
         yield f"\nAnd {unlisted.total():,} more ({kinds}), which --all lists."
+
+
+def _tables(tables: list[wording.Table]) -> Iterator[str]:
+    rows = [row for table in tables for row in (table.heading, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    def aligned(row: tuple[str, ...]) -> str:
+        return "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+
+    for table in tables:
+        yield "\n" + painted(aligned(table.heading), "bold")
+        yield from map(aligned, table.rows)
+        if table.rest:
+            yield painted(table.rest, "dim")
 
 
 def _item(item: Item, everything: bool) -> Iterator[str]:

@@ -2,11 +2,22 @@
 
 from datetime import datetime
 from pathlib import PurePath
+from typing import NamedTuple
 
 from monitor.cli.output import counted
-from monitor.core.account.bill import in_dollars
+from monitor.core.account.bill import at_least, in_dollars
 from monitor.core.text import one_line
-from monitor.offline.report.records import Concern, Gap, Item, Kind, Report, Savings, Totals
+from monitor.offline.report.records import (
+    By,
+    Concern,
+    Gap,
+    Group,
+    Item,
+    Kind,
+    Report,
+    Savings,
+    Totals,
+)
 
 LABELS: dict[Kind, str] = {
     "not_stopped": "Not stopped",
@@ -18,21 +29,64 @@ LABELS: dict[Kind, str] = {
     "unsupported": "Unsupported claim",
 }
 _MODELS_NAMED = 4
+_LARGEST = 3  # projects and models, unless all are asked for
+
+
+class Table(NamedTuple):
+    heading: tuple[str, ...]
+    rows: list[tuple[str, ...]]  # a name, then figures
+    rest: str  # says what is not among the rows
 
 
 def headline(totals: Totals) -> list[str]:
-    since = f" since {moment(totals.since)}" if totals.since else ""
-    runs = f"Runs: {totals.runs:,}{since}, with {counted(totals.turns, 'turn')}."
+    runs = f"Runs: {totals.runs:,}, with {counted(totals.turns, 'turn')}"
+    runs += f" and {in_short(totals.tokens)} tokens." if totals.tokens else "."
     runs += f" Subagents made {totals.subagent_runs:,} of them." if totals.subagent_runs else ""
     stops = f"Stopped: {totals.stopped:,}; {totals.would_stop:,} would have been"
     stops += f"; {totals.not_stopped:,} could not be." if totals.not_stopped else "."
-    return [_spend(totals), runs, stops, *_saved(totals.savings), *totals.unfinished]
+    return [
+        _spend(totals),
+        _period(totals),
+        runs,
+        stops,
+        *_saved(totals.savings),
+        *totals.unfinished,
+    ]
 
 
-def spend(known: float, unpriced_runs: int) -> str:
-    if not unpriced_runs:
-        return in_dollars(known)
-    return f"at least {in_dollars(known)}" if known else "unknown"
+def spend(part: Totals | Group | Item) -> str:
+    return at_least(part.dollars, is_whole=not part.at_least)
+
+
+def in_short(count: int) -> str:
+    for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if count >= size * 0.99995:
+            return f"{count / size:,.1f}{unit}"
+    return str(count)
+
+
+def tables(report: Report, everything: bool = False) -> list[Table]:
+    """Gives all the groups that were asked for, or else the largest projects and models."""
+    shown: tuple[By, ...] = (report.by,) if report.by else ("project", "model")
+    limit = None if report.by or everything else _LARGEST
+    return [_table(by, report.groups[by], limit) for by in shown if report.groups[by]]
+
+
+def _table(by: By, groups: list[Group], limit: int | None) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (_name(each), spend(each), in_short(each.tokens), f"{each.runs:,}")
+        for each in groups[:limit]
+    ]
+    more = len(groups) - len(rows)
+    rest = f"And {more:,} more, which `--by {by}` lists." if more else ""
+    return Table((by.capitalize(), "Spend", "Tokens", "Runs"), rows, rest)
+
+
+def _name(group: Group) -> str:
+    if group.by != "session":
+        return one_line(group.name, 60) or "(not recorded)"
+    name = PurePath(group.name).name if "/" in group.name else group.name
+    return f"{one_line(name, 36)} {one_line(group.title, 50)}".strip()
 
 
 def verdict(report: Report) -> str:
@@ -54,8 +108,10 @@ def task(item: Item, limit: int = 200) -> str:
 
 def facts(item: Item) -> str:
     project = one_line(PurePath(item.folder or "").name, 40)
-    cost = "cost unknown" if item.cost is None else in_dollars(item.cost)
-    parts = (item.run[:8], project, counted(item.turns, "turn"), cost, moment(item.last))
+    cost = "cost unknown" if item.at_least and not item.dollars else spend(item)
+    tokens = f"{in_short(item.tokens)} tokens" if item.tokens else ""
+    model, turns = one_line(item.model, 40), counted(item.turns, "turn")
+    parts = (item.run[:8], project, model, turns, tokens, cost, moment(item.last))
     return ", ".join(filter(None, parts))
 
 
@@ -86,6 +142,8 @@ def left_out(totals: Totals) -> list[str]:
     earlier = ((totals.earlier_runs, "earlier run"), (totals.earlier_files, "older file"))
     parts = " and ".join(counted(count, noun) for count, noun in earlier if count)
     lines = [f"Left out: {parts}. `--since all` includes them."] if parts else []
+    if totals.later_runs:
+        lines.append(f"Left out: {counted(totals.later_runs, 'later run')}.")
     if totals.copies:
         lines.append(f"Counted once: {counted(totals.copies, 'run')} that another file repeats.")
     return lines
@@ -96,6 +154,15 @@ def moment(time: float) -> str:
         return datetime.fromtimestamp(time).strftime("%Y-%m-%d %H:%M")
     except (OverflowError, OSError, ValueError):  # the agent writes the times
         return "an unknown time"
+
+
+def _period(totals: Totals) -> str:
+    if totals.since:
+        end = moment(totals.until) if totals.until else "now"
+        return f"Period: {moment(totals.since)} to {end}."
+    limit = f"up to {moment(totals.until)}" if totals.until else "all time"
+    days = " to ".join(dict.fromkeys(filter(None, (totals.first_day, totals.last_day))))
+    return f"Period: {limit} ({days})." if days else f"Period: {limit}."
 
 
 def _saved(savings: Savings | None) -> list[str]:
@@ -115,7 +182,7 @@ def _saved(savings: Savings | None) -> list[str]:
 
 
 def _spend(totals: Totals) -> str:
-    text = f"Spend: {spend(totals.dollars, totals.unpriced_runs)}."
+    text = f"Spend: {spend(totals)}."
     if not totals.unpriced_runs:
         return text
     causes = [one_line(model, 60) or "an unrecorded model" for model in totals.unpriced_models]

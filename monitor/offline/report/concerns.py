@@ -9,6 +9,8 @@ from monitor.offline.report.records import Concern, Kind
 
 Entry = Mapping[str, Any]
 
+NO_DETAILS = "; the ledger has no details"
+
 # The claim or the breach has an entry of its own, whether or not a tier acts on it.
 _SAID_ELSEWHERE = ("contradicted_claim", "scope")
 _AFTERWARDS = "; afterwards "

@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from monitor.core.durations import Window
 from monitor.core.run import Run
 
 Kind = Literal[
@@ -16,6 +17,7 @@ Kind = Literal[
     "unsupported",
 ]
 WORST_FIRST: tuple[Kind, ...] = get_args(Kind)
+By = Literal["project", "model", "day", "session"]
 
 
 class Concern(Struct, frozen=True):
@@ -44,11 +46,12 @@ class Savings(Struct, frozen=True, kw_only=True):
 
 
 class RunRecord(Struct, frozen=True):
+    """What is known of a run, apart from its cost, which is that of the responses it holds."""
+
     run: Run
     last: float  # when its latest record was written
     concerns: tuple[Concern, ...]
     watched: bool = False  # it comes from a sidecar
-    content: str = ""  # the same in every copy of its transcript, where known
     stopped_by_policy: bool = False
     overrun: Overrun | None = None
 
@@ -65,19 +68,29 @@ class Coverage(Struct, frozen=True, kw_only=True):
     """What was read, and what was not."""
 
     since: float | None = None
+    until: float | None = None
     earlier_runs: int = 0  # not fetched
     earlier_files: int = 0  # not opened
     gaps: tuple[Gap, ...] = ()
     unfinished: tuple[str, ...] = ()  # why the totals may be too low
 
+    @property
+    def window(self) -> Window:
+        return Window(self.since, self.until)
+
 
 class Totals(Struct, frozen=True, kw_only=True):
     since: float | None
+    until: float | None
+    first_day: str | None  # of those with a response, in local time
+    last_day: str | None
     runs: int
     subagent_runs: int
     turns: int
+    tokens: int
     cost: float | None  # None unless every run has one
     dollars: float  # those that are known
+    at_least: bool  # something is left out of them
     unpriced_runs: int
     unpriced_models: list[str]
     runs_without_tokens: int  # among the unpriced
@@ -87,10 +100,22 @@ class Totals(Struct, frozen=True, kw_only=True):
     need_a_look: int
     copies: int
     earlier_runs: int
+    later_runs: int
     earlier_files: int
     unreadable_files: int
     unfinished: tuple[str, ...]
     savings: Savings | None  # None where no policy stopped a run
+
+
+class Group(Struct, frozen=True, kw_only=True):
+    by: By
+    name: str  # "" where none is recorded
+    title: str  # of a session
+    runs: int
+    turns: int
+    tokens: int
+    dollars: float
+    at_least: bool
 
 
 class Item(Struct, frozen=True, kw_only=True):
@@ -99,8 +124,12 @@ class Item(Struct, frozen=True, kw_only=True):
     task: str
     folder: str | None
     last: float
-    turns: int
+    model: str
+    turns: int  # like the tokens and the dollars, only those in the report's period
+    tokens: int
     cost: float | None
+    dollars: float
+    at_least: bool
     concerns: list[Concern]  # worst first
     next: str | None  # a shell command
 
@@ -109,3 +138,5 @@ class Report(Struct, frozen=True):
     totals: Totals
     items: list[Item]  # worst first
     gaps: list[Gap]
+    groups: dict[By, list[Group]]  # days in order, and the others largest first
+    by: By | None  # the groups that were asked for

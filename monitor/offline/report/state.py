@@ -6,13 +6,15 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from monitor.core.account.responses import Response
+from monitor.core.durations import Window
 from monitor.core.errors import StoreError
 from monitor.core.lifecycle.state import State
 from monitor.core.signals.reading import Reading
-from monitor.offline.report.concerns import Entry, concern, concerns_in
+from monitor.offline.replay import modified
+from monitor.offline.report.concerns import NO_DETAILS, Entry, concern, concerns_in
 from monitor.offline.report.records import Concern, Kind, RunRecord
 from monitor.offline.report.savings import crossing_turn, overrun
-from monitor.offline.report.transcripts import modified
 from monitor.store.store import Store
 
 _OWNERS = ("watch", "run")
@@ -50,32 +52,31 @@ def _without_entries(state: State) -> tuple[Concern, ...]:
         (state.crossed, "escalated", "it wandered past Tier 3"),
     ]
     return tuple(
-        concern(kind, f"{reason}; the ledger has no details", live=True)
-        for holds, kind, reason in known
-        if holds and run.bill.turns == run.turns
+        concern(kind, reason + NO_DETAILS, live=True) for holds, kind, reason in known if holds
     )
 
 
-def read_state(store: Store, since: float | None) -> list[RunRecord]:
-    """Earlier runs are there to be counted, so their entries are not read."""
-    now = time.time()
-    return [
-        record_of(state, _entries(store, state.run.id), _looks(store, state, owner), now)
-        if _is_since(state, since)
-        else record_of(state, ())
-        for owner in _OWNERS
-        for state in store.runs.since(0, owner)
-    ]
+def read_state(store: Store, window: Window) -> tuple[list[RunRecord], list[Response]]:
+    """Earlier runs are there to be counted, so their entries and responses are not read."""
+    now, since = time.time(), window.since or 0
+    store.derive_totals()
+    with store.snapshot():
+        states = [(owner, state) for owner in _OWNERS for state in store.runs.since(0, owner)]
+        wanted = store.account.runs_between(since, window.until or math.inf)
+        wanted |= {s.run.id for _, s in states if max(s.updated, s.stopped_at or 0) >= since}
+        records = [
+            record_of(state, _entries(store, state.run.id), _looks(store, state, owner), now)
+            if state.run.id in wanted
+            else record_of(state, ())
+            for owner, state in states
+        ]
+        return records, store.account.of_runs(wanted)
 
 
 def grown_since(records: Sequence[RunRecord]) -> list[str]:
     """The transcripts that were written to after a sidecar last read them."""
     read_until = {each.run.path: each.last for each in sorted(records, key=lambda each: each.last)}
     return [path for path, last in read_until.items() if (modified(Path(path)) or 0) > last + 1]
-
-
-def _is_since(state: State, since: float | None) -> bool:
-    return since is None or max(state.updated, state.stopped_at or 0) >= since
 
 
 def _looks(store: Store, state: State, owner: str) -> Iterator[Reading]:

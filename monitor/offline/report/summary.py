@@ -1,13 +1,16 @@
-"""From the list of runs to the report. Pure."""
+"""From runs and their responses to the report. Pure."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from monitor.core.account.prices import Prices
 from monitor.core.redact import redact
+from monitor.core.text import one_line
+from monitor.offline.account import Joined
 from monitor.offline.report.concerns import gist
-from monitor.offline.report.copies import each_once
 from monitor.offline.report.records import (
     WORST_FIRST,
+    By,
     Concern,
     Coverage,
     Gap,
@@ -16,51 +19,76 @@ from monitor.offline.report.records import (
     RunRecord,
     Totals,
 )
+from monitor.offline.report.runs import each_once
 from monitor.offline.report.savings import estimate
+from monitor.offline.report.spending import Amount, Spending
 
 NextCommand = Callable[[RunRecord, Concern | None], str | None]
 
 
 def make_report(
-    records: Sequence[RunRecord], coverage: Coverage, next_command: NextCommand, *, everything: bool
+    records: Sequence[RunRecord],
+    account: Joined,
+    coverage: Coverage,
+    prices: Prices,
+    next_command: NextCommand,
+    *,
+    by: By | None = None,
+    everything: bool = False,
 ) -> Report:
     """With `everything`, runs that need no look are listed too."""
-    distinct = each_once(records)
-    recent = [each for each in distinct if coverage.since is None or each.last >= coverage.since]
-    items = sorted((_item(each, next_command) for each in recent), key=_rank)
+    window = coverage.window
+    distinct, copies = each_once(records, account, window)
+    spending = Spending(
+        (each for each in account.responses if window.holds(each.time)),
+        prices,
+        [each.run for each in distinct],
+        is_all_read=not (coverage.unfinished or any(gap.whole for gap in coverage.gaps)),
+    )
+    spent = spending.by_run
+    recent = [each for each in distinct if each.run.id in spent or window.holds(each.last)]
+    earlier = sum(each.run.id not in spent and each.last < (window.since or 0) for each in distinct)
+    listed = (each for each in recent if each.concerns or everything)
+    items = [_item(each, spent.get(each.run.id) or Amount(), next_command) for each in listed]
     worst = Counter(item.concerns[0].kind for item in items if item.concerns)
-    runs = [each.run for each in recent]
-    unpriced = [run for run in runs if run.cost is None]
-    # An earlier release counted tokens, but not by model.
-    models = [run.bill.unpriced or ([""] if run.tokens else []) for run in unpriced]
-    dollars = round(sum(run.bill.known for run in runs), 6)
+    unpriced = [each for run, each in spent.items() if run and not each.is_priced]
+    shown: Iterable[By] = {"day", by} if by else ("day", "project", "model")
+    groups = {each: spending.groups(each) for each in shown}
+    days, total = [each.name for each in groups["day"] if each.name], spending.total
     totals = Totals(
-        since=coverage.since,
-        runs=len(runs),
-        subagent_runs=sum(run.subagent for run in runs),
-        turns=sum(run.turns for run in runs),
-        cost=None if unpriced else dollars,
-        dollars=dollars,
+        since=window.since,
+        until=window.until,
+        first_day=min(days, default=None),
+        last_day=max(days, default=None),
+        runs=len(recent),
+        subagent_runs=sum(each.run.subagent for each in recent),
+        turns=total.turns,
+        tokens=total.tokens,
+        cost=total.cost,
+        dollars=round(total.dollars, 6),
+        at_least=spending.is_lower_bound(total),
         unpriced_runs=len(unpriced),
-        unpriced_models=sorted({model for names in models for model in names}),
-        runs_without_tokens=sum(not names for names in models),
+        unpriced_models=sorted(total.unpriced),
+        runs_without_tokens=sum(not each.unpriced for each in unpriced),
         stopped=worst["stopped"],
         not_stopped=worst["not_stopped"],
         would_stop=worst["would_stop"],
         need_a_look=worst.total(),
-        copies=max(0, sum(not each.watched for each in records) - len(distinct)),
-        earlier_runs=len(distinct) - len(recent) + coverage.earlier_runs,
+        copies=copies,
+        earlier_runs=earlier + coverage.earlier_runs,
+        later_runs=len(distinct) - len(recent) - earlier,
         earlier_files=coverage.earlier_files,
         unreadable_files=sum(gap.whole for gap in coverage.gaps),
         unfinished=coverage.unfinished,
         savings=estimate(recent),
     )
-    listed = [item for item in items if item.concerns or everything]
+    runs = (each.run for each in recent)
     lacking = dict.fromkeys(Gap(run.path, run.missing.rstrip(".")) for run in runs if run.missing)
-    return Report(totals, listed, sorted((*coverage.gaps, *lacking), key=lambda gap: not gap.whole))
+    gaps = sorted((*coverage.gaps, *lacking), key=lambda gap: not gap.whole)
+    return Report(totals, sorted(items, key=_rank), gaps, groups, by)
 
 
-def _item(record: RunRecord, next_command: NextCommand) -> Item:
+def _item(record: RunRecord, spent: Amount, next_command: NextCommand) -> Item:
     run, concerns = record.run, _standing(record.concerns)
     return Item(
         run=run.id,
@@ -68,8 +96,12 @@ def _item(record: RunRecord, next_command: NextCommand) -> Item:
         task=run.task,
         folder=run.cwd and redact(run.cwd),
         last=record.last,
-        turns=run.turns,
-        cost=run.cost,
+        model=one_line(run.model),
+        turns=spent.turns,
+        tokens=spent.tokens,
+        cost=spent.cost,
+        dollars=round(spent.dollars, 6),
+        at_least=not spent.is_whole,
         concerns=concerns,
         next=next_command(record, concerns[0] if concerns else None),
     )
@@ -86,4 +118,4 @@ def _standing(concerns: Sequence[Concern]) -> list[Concern]:
 
 def _rank(item: Item) -> tuple[int, float, int]:
     worst = WORST_FIRST.index(item.concerns[0].kind) if item.concerns else len(WORST_FIRST)
-    return worst, -(item.cost or 0), -item.turns
+    return worst, -item.dollars, -item.turns

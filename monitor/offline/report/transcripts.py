@@ -1,39 +1,98 @@
-"""A source: one transcript, through the replay core."""
+"""A source: transcripts, through the replay core."""
 
-import time
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
+from monitor.core.account.responses import Response
+from monitor.core.durations import Window
 from monitor.core.policy.schema import Policy
 from monitor.core.records import Record, Stop
+from monitor.core.redact import redact
 from monitor.core.run import Run
+from monitor.offline.account import FileAccount, Joined, join, own_ids
+from monitor.offline.caps import Moment, judge_caps
 from monitor.offline.replay import Replayed, replay_transcript
 from monitor.offline.report.concerns import concerns_in
-from monitor.offline.report.records import Gap, RunRecord
-from monitor.tail.stamps import stamp_of
+from monitor.offline.report.records import Concern, RunRecord
+
+_FREE_TEXT = ("cwd", "service", "model", "provider", "outside")  # the task is redacted already
 
 
-def read_transcript(
-    path: Path, policy: Policy, format: str | None
-) -> tuple[list[RunRecord], list[Gap]]:
-    runs, skipped = replay_transcript(path, policy, format, audit=True)
-    written = modified(path) or time.time()
-    lost = f"{skipped:,} {'line' if skipped == 1 else 'lines'} could not be read"
-    return [_record(run, written) for run in runs], [Gap(str(path), lost)] if skipped else []
+class Findings(Struct, frozen=True, array_like=True):
+    """All that a report needs of one file. Its text is redacted."""
+
+    records: list[RunRecord]
+    account: FileAccount
+    moments: list[Moment]
+    skipped_lines: int
+    has_delegated: bool
 
 
-def modified(path: Path) -> float | None:
-    try:
-        stamp = stamp_of(path)
-    except OSError:
-        return None
-    return stamp.mtime_ns / 1e9 if stamp else None
+def read_transcript(path: Path, policy: Policy, format: str | None) -> Findings:
+    file = replay_transcript(path, policy, format, audit=True)
+    records = list(map(_record, file.runs))
+    return Findings(records, file.account, file.moments, file.skipped_lines, file.has_delegated)
 
 
-def _record(replayed: Replayed, written: float) -> RunRecord:
+def combine(
+    files: Sequence[Findings],
+    watched: Sequence[RunRecord],
+    stored: Collection[Response],
+    policy: Policy,
+    window: Window,
+) -> tuple[list[RunRecord], Joined]:
+    """Gives the runs of files and of sidecars, with caps judged, and their responses."""
+    accounts = [file.account for file in files]
+    ids = own_ids(accounts, {each.run.id for each in watched})
+    joined = join(accounts, ids, stored, window, itemised=bool(policy.caps))
+    records = [
+        each if (id := own[each.run.id]) == each.run.id else _with_id(each, id)
+        for file, own in zip(files, ids, strict=True)
+        for each in file.records
+    ]
+    timelines = zip((file.moments for file in files), ids, strict=True)
+    caps = judge_caps(policy, (each.run for each in records), timelines, joined.responses)
+    records = [
+        replace(each, concerns=each.concerns + _concerns(caps[each.run.id]))
+        if each.run.id in caps
+        else each
+        for each in records
+    ]
+    return [*records, *watched], joined
+
+
+def about(files: Sequence[Findings], watched: Sequence[RunRecord]) -> set[str]:
+    """Gives the ids by which a sidecar knows these files' runs, also in the agent's stream."""
+    ids = own_ids([file.account for file in files], {each.run.id for each in watched})
+    formats = {session: format for file in files for format, session in file.account.sessions}
+    return {id for own in ids for id in own.values()} | {
+        each.run.id
+        for each in watched
+        if formats.get(each.run.session or "", each.run.format) != each.run.format
+    }
+
+
+def only(file: Findings, runs: Collection[str]) -> Findings:
+    """Leaves out the other runs of a file."""
+    account = file.account
+    account = replace(
+        account,
+        sums=[each for each in account.sums if each.holder.run in runs],
+        content=[each for each in account.responses() if each.holder.run in runs],
+    )
+    return replace(file, records=[r for r in file.records if r.run.id in runs], account=account)
+
+
+def _with_id(record: RunRecord, id: str) -> RunRecord:
+    return replace(record, run=replace(record.run, id=id))
+
+
+def _record(replayed: Replayed) -> RunRecord:
     trace = replayed.trace
-    found: list[Record] = [*replayed.decisions, *replayed.caps, *replayed.breaches]
+    found: list[Record] = [*replayed.decisions, *replayed.breaches]
     if replayed.held:
         found.append(
             Stop(
@@ -44,11 +103,11 @@ def _record(replayed: Replayed, written: float) -> RunRecord:
                 reason=replayed.held,
             )
         )
-    entries = (each.members() | {"kind": each.kind} for each in (*found, *replayed.claims))
     fields = asdict(trace)
-    return RunRecord(
-        Run(**{name: fields[name] for name in Run.__struct_fields__}),
-        replayed.last or written,
-        concerns_in(entries, live=False),
-        content=replayed.content,
-    )
+    fields |= {name: redact(fields[name]) for name in _FREE_TEXT if fields[name]}
+    run = Run(**{name: fields[name] for name in Run.__struct_fields__})
+    return RunRecord(run, replayed.last, _concerns([*found, *replayed.claims]))
+
+
+def _concerns(found: Iterable[Record]) -> tuple[Concern, ...]:
+    return concerns_in((each.members() | {"kind": each.kind} for each in found), live=False)
