@@ -1,7 +1,7 @@
 """Forgetting what is old. The ledgers' heads stay, and so do all sums but the page's.
 
-A run's responses leave the page's totals with it. Those of the last day stay stored, since the daily
-cap must know them if another sidecar reports them again.
+A run's responses leave the page's totals with it. Those of the last day stay stored, so that the
+daily cap does not count them twice if another sidecar reports them.
 """
 
 from collections.abc import Callable, Sequence

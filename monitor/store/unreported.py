@@ -55,6 +55,7 @@ class Unreported:
         return self._db.execute(query, (collector,)).fetchone() is not None
 
     def forget_collectors(self) -> int:
+        self._db.execute("DELETE FROM fleet_spending")
         return self._db.execute("DELETE FROM reported").rowcount
 
     def confirm(self, collector: str, marks: Marks) -> None:

@@ -7,6 +7,7 @@ import msgspec
 
 from monitor.core.account.prices import Tariff, Tokens
 from monitor.core.account.responses import Holder, Response
+from monitor.core.events import LOCAL
 from monitor.core.fleet import VERSION, GrantRequest, LookNews, PolicyInUse, RunNews, Sync
 from monitor.core.signals.reading import Reading
 from monitor.fleet.database import Database
@@ -57,6 +58,16 @@ def a_response(id, *, cost=1.0, time=None, **holder):
 
 def sent(responses):
     return [msgspec.Raw(msgspec.json.encode(each)) for each in responses]
+
+
+def with_turns(*states, revision=1):
+    """The members of a Sync: these runs, with a response of a dollar for each of their turns."""
+    turns = [
+        a_response(f"{LOCAL}{each.run.id} {n}", run=each.run.id, session=each.session)
+        for each in states
+        for n in range(each.run.turns)
+    ]
+    return {"runs": [news(each, revision) for each in states], "responses": sent(turns)}
 
 
 def a_sync(**members):

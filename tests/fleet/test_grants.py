@@ -1,8 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from monitor.core.fleet import PolicyInUse
 from monitor.fleet.grants import grant
 from monitor.fleet.schema import disarms, grants
+from monitor.store.store import Store
 from tests.fleet.simulated import Stored, a_request
 
 
@@ -10,13 +13,26 @@ def refusal(stored, sidecar="one", **members):
     return stored.do(grant, sidecar, a_request(**members)).refusal
 
 
-def test_the_cap_is_for_each_policy_and_pool_and_asking_again_uses_none(stored):
+def test_the_cap_is_for_each_pool_and_asking_again_uses_none(stored):
     assert [refusal(stored, sidecar) for sidecar in "aaba"] == [None] * 4
     assert "used up" in refusal(stored, "c")
     assert "used up" in refusal(stored, "a", episode=2)
     assert refusal(stored, "c", pool="tasks") is None
-    assert refusal(stored, "c", policy=PolicyInUse(name="other\0")) is None
     assert "used up" in refusal(stored, policy=PolicyInUse(name="none"), kills_per_hour=0)
+
+
+@pytest.mark.parametrize(
+    ("caps", "granted"),
+    [((1, 1), [True, False]), ((1, 2, 2), [True, True, False]), ((2, 1, 2), [True, False, True])],
+)
+def test_several_policies_get_the_same_stops_alone_and_in_a_fleet(stored, state, caps, granted):
+    with Store(state) as store, store.transaction():
+        alone = [store.grants.take(f"a{n}", 1, "processes", cap, 0) for n, cap in enumerate(caps)]
+    in_a_fleet = [
+        not refusal(stored, run=f"a{n}", policy=PolicyInUse(name=f"{n}\0"), kills_per_hour=cap)
+        for n, cap in enumerate(caps)
+    ]
+    assert alone == in_a_fleet == granted
 
 
 def test_the_hour_rolls(stored):
@@ -31,6 +47,7 @@ def test_the_hour_rolls(stored):
 def test_two_replicas_grant_exactly_the_cap(stored, database):
     with Stored.at(database) as other, ThreadPoolExecutor(8) as threads:
         for name in "abcde":
+            stored.execute(grants.delete())
             asked = {"policy": PolicyInUse(name=name), "kills_per_hour": 5}
             futures = [
                 threads.submit(refusal, (stored, other)[n % 2], str(n), **asked) for n in range(16)

@@ -1,11 +1,9 @@
 import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pytest
 
-from monitor.core.account.bill import Bill
 from monitor.core.errors import StoreError
 from monitor.core.fleet import LookNews, PolicyInUse, RunNews
 from monitor.core.fleet_api import Reported
@@ -17,7 +15,7 @@ from monitor.fleet.ingest import ingest
 from monitor.fleet.retention import prune
 from monitor.fleet.standing import standing
 from tests.fleet.conftest import JOINING
-from tests.fleet.simulated import Chain, Stored, a_request, a_sync, headers, look, news
+from tests.fleet.simulated import Chain, Stored, a_request, a_sync, headers, look, news, with_turns
 from tests.live import eventually
 from tests.web.states import a_run
 
@@ -27,22 +25,22 @@ def totals(stored):
 
 
 def test_a_sync_that_comes_again_or_late_changes_nothing(stored):
-    chain, hour = Chain().add(run="a1"), int(time.time() // 3600)
-    first = {"runs": [news(a_run(turns=1), 1)], "looks": [look("a1", 1)], **chain.after()}
-    second = {"runs": [news(a_run(turns=2), 2)], **chain.add(run="a1").after(1)}
-    for members, dollars in ((first, 1), (first, 1), (second, 3), (second, 3), (first, 1)):
-        stored.sync(**members, hourly_dollars={hour: dollars})
+    chain = Chain().add(run="a1")
+    first = {**with_turns(a_run(turns=1)), "looks": [look("a1", 1)], **chain.after()}
+    second = {**with_turns(a_run(turns=2), revision=2), **chain.add(run="a1").after(1)}
+    for members in (first, first, second, second, first):
+        stored.sync(**members)
     assert (totals(stored).runs, totals(stored).turns) == (1, 2)
     assert (len(stored.rows(schema.entries)), len(stored.rows(schema.looks))) == (2, 1)
-    assert stored.sync("two").others_daily_dollars == 3
+    assert sum(stored.sync("two").hourly_dollars.values()) == 2
 
 
 def test_replicas_that_get_the_same_syncs_at_once_store_them_once(stored, database):
     with Stored.at(database) as other, ThreadPoolExecutor(4) as threads:
         chain = Chain()
         for turn in range(1, 6):
-            runs = [news(a_run(id=f"{n:x}", turns=turn), turn) for n in range(turn)]
-            sync = a_sync(runs=runs, **chain.add().after(turn - 1))
+            runs = [a_run(id=f"{n:x}", turns=turn) for n in range(turn)]
+            sync = a_sync(**with_turns(*runs, revision=turn), **chain.add().after(turn - 1))
             work = zip([stored, other] * 2, ("abc", "cba", "db", "ad"), strict=True)
             for future in [
                 threads.submit(db.do, ingest, dict.fromkeys(names, sync)) for db, names in work
@@ -53,21 +51,13 @@ def test_replicas_that_get_the_same_syncs_at_once_store_them_once(stored, databa
 
 
 def test_a_sidecar_cannot_write_anothers_run(stored):
-    stored.sync("one", runs=[news(a_run(turns=1))])
+    stored.sync("one", **with_turns(a_run(turns=1)))
     for revision in (7, 8):
-        stored.sync("two", runs=[news(a_run(turns=revision), revision)])
+        stored.sync("two", **with_turns(a_run(turns=revision), revision=revision))
     rows = {row.sidecar: row for row in stored.rows(schema.runs)}
     assert (rows["one"].id, rows["one"].revision, rows["two"].revision) == ("a1", 1, 8)
     assert stored.do(listing.named, rows["two"].id).local_id == "a1"
     assert totals(stored).turns == 9
-
-
-def test_others_spending_is_that_of_the_last_day(stored):
-    hour = int(time.time() // 3600)
-    figures = {hour - 24: 100, hour - 20: 2, hour: 1, hour + 9: 100}
-    assert stored.sync("one", hourly_dollars=figures).others_daily_dollars == 0
-    assert stored.sync("two", hourly_dollars={hour: 5}).others_daily_dollars == 3
-    assert stored.sync("one").others_daily_dollars == 5
 
 
 def test_bad_items_are_cleaned_or_left_out_and_the_rest_is_stored(stored):
@@ -113,18 +103,19 @@ async def test_syncs_share_a_transaction_and_one_that_fails_fails_alone(stored, 
 
 
 async def test_old_runs_are_pruned_and_the_totals_follow(stored):
-    old = [news(a_run(id=f"{n:x}", crossed=True, bill=Bill(settled=0.1))) for n in range(250)]
-    stored.sync(runs=old, looks=[look("1", 1)], **Chain().add(run="1").after())
+    old = [a_run(id=f"{n:x}", crossed=True, turns=1) for n in range(250)]
+    stored.sync(**with_turns(*old), looks=[look("1", 1)], **Chain().add(run="1").after())
     for table in (schema.runs, schema.looks, schema.entries):
         stored.execute(table.update().values(received=table.c.received - 2000))
     stored.sync(
-        "two", runs=[news(a_run(id="abc"))], looks=[look("abc", 1)], **Chain().add().after()
+        "two", **with_turns(a_run(id="abc")), looks=[look("abc", 1)], **Chain().add().after()
     )
     await prune(stored, keep=1000)
     for table in (schema.runs, schema.looks, schema.entries):
         assert [row.sidecar for row in stored.rows(table)] == ["two"]
     left = totals(stored)
-    assert (left.runs, left.turns, left.wandered, left.cost) == (1, 9, 0, None)
+    assert (left.runs, left.turns, left.cost) == (1, 9, 9)
+    assert (left.wandered, left.wandered_cost) == (0, None)
     assert stored.sync().ledger_seq == 1
     assert stored.do(standing)["pruned_until"] == a_run().updated
     assert stored.do(exports.records, exports.Asked()).pruned_until == a_run().updated
@@ -145,19 +136,10 @@ async def test_a_run_that_is_kept_is_kept_whole(stored):
         )
 
 
-def test_a_run_that_two_state_folders_have_read_counts_once(stored):
-    hour = int(time.time() // 3600)
-
-    def tell(sidecar, dollars):
-        fields = {"session": "s", "started": 5.0, "updated": hour * 3600, "turns": dollars}
-        state = a_run(**fields, bill=Bill(settled=dollars), calibration="g")
-        return stored.sync(sidecar, runs=[news(state, dollars)], hourly_dollars={hour: dollars})
-
-    tell("lost", 20)
-    for dollars in (8, 20, 23):
-        assert dollars + tell("new", dollars).others_daily_dollars == max(20, dollars)
-    assert stored.sync("another").others_daily_dollars == 23
-    assert (totals(stored).cost, totals(stored).turns) == (23, 23)
+def test_a_run_that_two_state_folders_have_read_is_tested_once(stored):
+    for sidecar, revision in (("lost", 1), ("new", 1), ("new", 2)):
+        state = a_run(session="s", started=5.0, calibration="g")
+        stored.sync(sidecar, runs=[news(state, revision)])
     assert sorted(row.guarantee for row in stored.rows(schema.runs)) == ["", "g"]
     assert len(stored.do(exports.signals, exports.Asked()).items) == 1
 
@@ -195,7 +177,7 @@ def test_each_token_opens_its_own_routes_and_bad_bodies_are_refused(collect):
         assert status(path, body, host="collector.example") == 200
         assert status(path, body, authorization=f"Bearer {collector.token}") == 401
         assert status(path, body, **{"turnwatch-sidecar": "short"}) == 400
-        for bad in (b"", b"\xff", b'{"version": 2}', b'{"x":' + b"[" * 100_000):
+        for bad in (b"", b"\xff", b'{"version": 3}', b'{"x":' + b"[" * 100_000):
             assert status(path, bad) == 400
     assert status("/fleet/sync", b" " * (16 * 2**20 + 1)) == 413
     assert status("/api/runs/a1/stop", b"") == 401

@@ -16,15 +16,18 @@ from monitor.store.runs import UnknownRunError
 from monitor.store.store import Store
 from monitor.web.overview import row
 from tests import browser as browsers
-from tests.fleet.simulated import Chain, a_sync, headers, look, news
+from tests.fleet.simulated import Chain, a_response, a_sync, headers, look, news, sent
 from tests.live import eventually
-from tests.web import states
 from tests.web.pages import shows, text
 from tests.web.states import a_run, many_runs
 
 
 def ids(page):
     return [each.state.run.id for each in page.runs]
+
+
+def bills(page):
+    return [each.state.run.bill for each in page.runs]
 
 
 def test_lists_and_totals_are_those_of_a_sidecar_with_the_same_runs(stored, tmp_path):
@@ -37,10 +40,18 @@ def test_lists_and_totals_are_those_of_a_sidecar_with_the_same_runs(stored, tmp_
         a_run(id="b5", updated=now - 1, phase="stopped"),
         a_run(id="b6", updated=now - 5000),
     ]
-    states.stored(tmp_path / "state", *runs)
+    responses = [
+        a_response(id, run=id, session=id, cost=0.5 if n % 5 else None)
+        for n, id in enumerate(state.run.id for state in runs)
+    ]
     stored.sync(runs=[news(a_run(id=state.run.id, crossed=True)) for state in runs])
+    stored.sync(responses=sent(responses))
     stored.sync(runs=[news(state, 2) for state in runs])
     with Store(tmp_path / "state") as store:
+        with store.transaction():
+            store.account.add(responses)
+            for state in runs:
+                store.runs.put("watch", state)
         assert stored.do(listing.page_totals) == store.runs.listing.totals(None, now)
         for only in (None, "active", *MARKS):
             for search in ("", "PARCEL weigh", "%", "l_1"):
@@ -48,6 +59,7 @@ def test_lists_and_totals_are_those_of_a_sidecar_with_the_same_runs(stored, tmp_
                     query = Query(only=only, search=search, offset=offset, limit=limit)
                     ours, theirs = stored.do(listing.page, query), store.runs.page(query, None, now)
                     assert (ids(ours), ours.total) == (ids(theirs), theirs.total), query
+                    assert bills(ours) == bills(theirs)
 
 
 def test_a_bounded_search_says_so_and_still_finds_names(stored, monkeypatch):

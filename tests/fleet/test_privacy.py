@@ -9,14 +9,20 @@ import psycopg
 import pytest
 
 from monitor.core import records
+from monitor.core.account.prices import Tariff
+from monitor.core.account.responses import Holder, Response
 from monitor.core.lifecycle.state import State
 from monitor.core.run import Run
+from monitor.fleet import schema
+from monitor.sidecar.uplink.news import gather
 from monitor.sidecar.uplink.sharing import WITHHELD, entry_without_text, state_without_text
 from monitor.store.runs import decode_state, encode_state
+from monitor.store.store import Store
+from monitor.store.unreported import Marks
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.fleet.test_fleet import dump, on_sqlite
-from tests.live import Server, entries
-from tests.transcripts import Own, Say, Shell, append, jsonl, looping
+from tests.live import Server, entries, eventually
+from tests.transcripts import Claude, Own, Say, Shell, append, jsonl, looping
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +66,31 @@ def test_text_is_sent_only_if_shared(collect, turnwatch, tmp_path, state, databa
     assert "quokka" in str(entries(state, "decision") + entries(state, "claim"))
     assert len(collector.runs()) == 1
     assert ("quokka" in dump(database)) == shared
+
+
+@on_sqlite
+def test_a_response_quotes_nothing_of_its_transcript(collect, pod, stored):
+    collector = collect()
+    sidecar, steps = pod(collector.url), (Shell("ls", 0, "quokka"), Say("A quokka."))
+    transcripts = Own(model="depot")(*steps), Claude(slug="quokka", gitBranch="quokka")(*steps)
+    for number, text in enumerate(transcripts):
+        text = text.replace("Fix ", "Feed the quokka, and fix ").replace("msg_", "quokka_")
+        append(sidecar.folder / f"{number}.jsonl", text)
+    eventually(lambda: len(stored.rows(schema.responses)) == 4)
+    with Store(sidecar.state, create=False) as store:
+        sent = gather(store, Marks(), with_entries=False, sharing=()).members["responses"]
+    assert (len(sent), b"quokka" in b"".join(sent)) == (4, False)
+
+
+def test_each_text_of_a_response_is_a_name():
+    """A response is sent whole, so a new member with text must be looked at first."""
+    texts = {
+        field.name
+        for shape in (Response, Holder, Tariff)
+        for field in msgspec.structs.fields(shape)
+        if re.search(r"\bstr\b", str(field.type))
+    }
+    assert texts == {"id", "run", "session", "format", "parent", "model", "provider", "options"}
 
 
 def test_text_in_a_member_or_a_kind_that_is_not_listed_stays_at_home():

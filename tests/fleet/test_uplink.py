@@ -66,7 +66,7 @@ def test_a_sidecar_hurries_only_while_the_collector_takes_its_entries(state, tak
 
     async def report_twice():
         for _ in range(2):
-            await reporter.report(a_sync(), with_history=False)
+            await reporter.report(a_sync())
 
     reporter = Reporter(
         SimpleNamespace(name="collector", ask=ask),
@@ -81,16 +81,39 @@ def test_a_sidecar_hurries_only_while_the_collector_takes_its_entries(state, tak
     assert reporter.is_behind == bool(takes)
 
 
+def test_the_fleets_spending_is_stored_only_when_it_changes(state):
+    figures, writes = [{1: 2.0}, {1: 2.0}, {1: 2.0}, {1: 3.0}], []
+
+    async def ask(*_):
+        return Synced(ledger_seq=0, hourly_dollars=figures.pop(0))
+
+    async def read(query):
+        return query(store)
+
+    reporter = Reporter(
+        SimpleNamespace(name="collector", ask=ask),
+        SimpleNamespace(read=read),
+        SimpleNamespace(catch_up=lambda: asyncio.sleep(0), write=writes.append),
+        SimpleNamespace(in_use=list, current=[]),
+    )
+    with Store(state) as store:
+        while figures:
+            asyncio.run(reporter.report(a_sync()))
+        for write in writes:
+            write(store)
+        assert (len(writes), store.unreported.spending("collector").since(0)) == (2, 3)
+
+
 @on_sqlite
 def test_spending_that_is_read_late_reaches_the_fleet(collect, pod, stored, tmp_path):
     sidecar = pod(collect().url)
     append(sidecar.folder / "first.jsonl", Own()({"type": "turn", "usage": {"cost": 1}}))
-    eventually(lambda: stored.sync().others_daily_dollars == 1)
+    eventually(lambda: sum(stored.sync().hourly_dollars.values()) == 1)
     then = time.time() - 7200
     records = [{"turnwatch": 1}, {"type": "turn", "time": then, "usage": {"cost": 10}}]
     os.utime(late := append(tmp_path / "late.jsonl", jsonl(records)), (then, then))
     late.rename(sidecar.folder / late.name)
-    eventually(lambda: stored.sync().others_daily_dollars == 11)
+    eventually(lambda: stored.sync().hourly_dollars.get(then // 3600) == 10)
 
 
 @on_sqlite

@@ -1,6 +1,7 @@
 """Asking the collector."""
 
 import os
+import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,7 @@ import anyio
 import msgspec
 
 from monitor.core.errors import TurnwatchError, UsageError
-from monitor.core.fleet import SECRET_HEADER, SYNC_PATH
+from monitor.core.fleet import SECRET_HEADER, SYNC_PATH, VERSION
 from monitor.core.text import digest, one_line
 from monitor.store.store import clear_file_errors
 
@@ -25,14 +26,29 @@ class NoAnswerError(TurnwatchError):
     pass
 
 
-class WrongTokenError(NoAnswerError):
+class RejectedError(NoAnswerError):
+    """Unlike an outage, this lasts until a person does as `advice` says."""
+
+    advice: str
+
+
+class WrongTokenError(RejectedError):
+    advice = "Start the sidecar again with the right token."
+
     def __init__(self) -> None:
         super().__init__(f"it refuses the token in {TOKEN_VARIABLE}")
 
 
+class OldCollectorError(RejectedError):
+    advice = "Upgrade the collector."
+
+    def __init__(self) -> None:
+        super().__init__("it is of an earlier release, and cannot read this sidecar's reports")
+
+
 class Client:
     def __init__(self, url: str, folder: Path) -> None:
-        """Raises UsageError if the collector refuses the token, but not if it is out of reach."""
+        """Raises UsageError if the collector rejects this sidecar, but not in an outage."""
         import httpx  # a sidecar without a collector or receivers does without it
 
         from monitor import network
@@ -61,6 +77,11 @@ class Client:
                     f"the collector refuses the token in {TOKEN_VARIABLE}: "
                     "give the one that it has for sidecars, which is not the operator's"
                 )
+            if _is_too_old(reply.status_code, reply.content):
+                raise UsageError(
+                    "the collector is of an earlier release, and cannot read this sidecar's "
+                    "reports: upgrade the collector first"
+                )
 
     async def ask(self, path: str, question: object, answer: type[T], seconds: float) -> T:
         """Raises NoAnswerError, which says why."""
@@ -75,12 +96,20 @@ class Client:
             raise NoAnswerError("it cannot be reached") from None
         if reply.status_code == 401:
             raise WrongTokenError
+        if _is_too_old(reply.status_code, reply.content):
+            raise OldCollectorError
         with suppress(msgspec.DecodeError, ValueError, KeyError, TypeError):
             if reply.status_code == 200:
                 return msgspec.json.decode(reply.content, type=answer)
             why = one_line(str(reply.json()["error"]))
             raise NoAnswerError(f"it answers {reply.status_code}: {why}")
         raise NoAnswerError(f"it answers {reply.status_code}, and not as a collector")
+
+
+def _is_too_old(status: int, body: bytes) -> bool:
+    """A collector names its own version when it refuses a body."""
+    named = status == 400 and re.search(rb"the body is no \w+ of version (\d{1,9}):", body)
+    return bool(named and int(named[1]) < VERSION)
 
 
 def kept_secret(path: Path) -> str:

@@ -30,6 +30,7 @@ class Reporter:
         self._policies = policies
         self._marks: Marks | None = None  # until the collector has said where its ledger ends
         self._ledger_is_refused = False
+        self._hourly_dollars: dict[int, float] | None = None  # as the state folder has them
 
     async def report(self, standing: fleet.Sync) -> fleet.Synced:
         """Adds the news to `standing`, and sends it. Raises NoAnswerError."""
@@ -44,8 +45,10 @@ class Reporter:
         )
         reply = await self._client.ask(fleet.SYNC_PATH, sync, fleet.Synced, TIMEOUT_SECONDS)
         reached = news.marks._replace(entry=reply.ledger_seq)
-        spending = FleetSpending(asked_at, reply.hourly_dollars)
-        self._journal.write(lambda store: store.unreported.note_spending(name, spending))
+        if sync.responses or reply.hourly_dollars != self._hourly_dollars:
+            self._hourly_dollars = reply.hourly_dollars
+            spending = FleetSpending(asked_at, reply.hourly_dollars)
+            self._journal.write(lambda store: store.unreported.note_spending(name, spending))
         # A collector takes no entry of a later format, however often it is sent.
         self.is_behind = self._marks is None or (not news.is_all and reached != marks)
         if reply.ledger_seq < marks.entry:  # its database was restored, or is a new one

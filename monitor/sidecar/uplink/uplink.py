@@ -14,7 +14,7 @@ from monitor.sidecar.budget import Budget
 from monitor.sidecar.metrics import Metrics
 from monitor.sidecar.notices import identity
 from monitor.sidecar.recorder import Recorder
-from monitor.sidecar.uplink.client import NoAnswerError, WrongTokenError
+from monitor.sidecar.uplink.client import NoAnswerError, RejectedError
 from monitor.sidecar.uplink.orders import FleetOrders
 from monitor.sidecar.uplink.reporter import Reporter
 
@@ -42,7 +42,7 @@ class Uplink:
         self._metrics = metrics
         self._health = health
         self._fault: str | None = None  # why the last report got no answer
-        self._is_refused = False  # since its last answer, the collector has refused the token
+        self._is_refused = False  # since its last answer, the collector has rejected this sidecar
         self._answers: list[fleet.OrderAnswer] = []
         self._urgent = anyio.Event()
         self._tried = anyio.Event()
@@ -89,9 +89,9 @@ class Uplink:
             self._metrics.errors.labels("collector").inc()
             if str(error) != self._fault:
                 log.error("no answer from the collector, so no policy stops a run", cause=error)
-            if isinstance(error, WrongTokenError) and not self._is_refused:
+            if isinstance(error, RejectedError) and not self._is_refused:
                 self._is_refused = True
-                self._recorder.alert(_refusal(str(error)))
+                self._recorder.alert(_refusal(str(error), error.advice))
             self._fault = str(error)
             return None
         self._is_refused = False
@@ -110,12 +110,9 @@ class Uplink:
             self._hurry()
 
 
-def _refusal(reason: str) -> Alert:
+def _refusal(reason: str, advice: str) -> Alert:
     """Unlike an outage, this does not pass by itself, so a person is told."""
-    summary = (
-        f"No policy stops a run, since that needs the collector, and {reason}. "
-        "Start the sidecar again with the right token."
-    )
+    summary = f"No policy stops a run, since that needs the collector, and {reason}. {advice}"
     data = identity() | {"rule": "collector_refused", "reason": reason}
     id = secrets.token_hex(12)
     return Alert(id, "collector.refused", time.time(), 2, "collector", summary, data)
