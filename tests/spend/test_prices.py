@@ -9,9 +9,12 @@ import pytest
 from genai_prices.data import providers
 from msgspec.structs import replace
 
-from monitor.core.account.bill import MAX_MODELS, Bill
-from monitor.core.events import Origin, Usage
+from monitor.core.account.bill import MAX_MODELS, bill_of
+from monitor.core.account.meter import Meter, Provenance
+from monitor.core.account.responses import once
+from monitor.core.events import Origin, Turn, Usage
 from monitor.core.policy.schema import Price
+from monitor.core.run import Run
 
 NOW = datetime(2026, 9, 1, 12, tzinfo=UTC)
 AT = Origin(1, NOW.timestamp())
@@ -20,11 +23,22 @@ SONNET = "claude-sonnet-4-5"
 SONNET_COST = (100 * 3 + 600 * 0.3 + 200 * 3.75 + 100 * 6 + 100 * 15) / 1e6
 
 
-def cost(model, *usages, prices=None):
-    bill = Bill()
+def bill(model, *usages, prices=None):
+    """Each usage that has input is a turn's first."""
+    meter, responses = Meter(Provenance(), prices or {}), []
+    run = Run(id="run", number=1, path="run.jsonl", format="turnwatch", model=model)
     for usage in usages:
-        bill = bill.plus(usage, model, prices or {})
-    return bill.cost
+        if usage.input_tokens:
+            run = replace(run, turns=run.turns + 1)
+            responses += meter.feed(Turn(usage.at), run)
+        responses += meter.feed(usage, run)
+    whole = bill_of(once(responses), {})
+    assert whole.known == pytest.approx(meter.bill.known)
+    return whole
+
+
+def cost(model, *usages, prices=None):
+    return bill(model, *usages, prices=prices).cost
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai", "google", "deepseek"])
@@ -124,11 +138,39 @@ def test_an_exact_name_in_the_policy_beats_a_pattern():
 
 
 def test_a_bill_stays_small_however_many_models_are_named():
-    bill = Bill()
-    for n in range(100):
-        bill = bill.plus(USAGE, f"scripted-{n}", {})
-    assert len(bill.usage) == len(bill.unpriced) == MAX_MODELS + 1
-    assert sum(tokens.output for tokens in bill.usage.values()) == 100 * USAGE.output_tokens
+    many = bill("", *(replace(USAGE, model=f"scripted-{n}") for n in range(100)))
+    assert len(many.usage) == len(many.unpriced) == MAX_MODELS + 1
+    assert sum(tokens.output for tokens in many.usage.values()) == 100 * USAGE.output_tokens
+
+
+@pytest.mark.parametrize(
+    ("model", "option", "factor"),
+    [
+        ("gpt-5.5", "service_tier=priority", 2.5),
+        ("gpt-5.5", "service_tier=flex", 0.5),
+        ("gpt-5.4", "service_tier=fast", 2),
+        ("claude-opus-4-6", "speed=fast", 6),
+        ("claude-opus-4-8", "speed=fast", 2),
+        (SONNET, "service_tier=batch", 0.5),
+        (SONNET, "inference_geo=us", 1.1),
+    ],
+)
+def test_an_option_has_its_price_even_before_the_table_noted_it(model, option, factor):
+    usage = Usage(AT, 100_000, 1000, 60_000)
+    changed = replace(usage, options=(option,))
+    assert cost(model, changed) == pytest.approx(factor * cost(model, usage))
+
+
+def test_an_option_without_a_price_makes_a_lower_bound():
+    unsure = bill(SONNET, replace(USAGE, options=("speed=fast",)))
+    assert unsure.known == pytest.approx(SONNET_COST)
+    assert unsure.unpriced == (f"{SONNET} with speed=fast",)
+
+
+@pytest.mark.parametrize("provider", ["openai", "github-copilot", "our-proxy", "gcp.vertex_ai"])
+def test_a_provider_that_does_not_list_a_model_has_its_makers_price(provider):
+    usage = Usage(AT, 100_000, 0, provider=provider)
+    assert cost("claude-opus-4-1", usage) == 1.5
 
 
 SPY = """

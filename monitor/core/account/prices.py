@@ -1,8 +1,9 @@
 """What a model's tokens cost: by the policy, or else by the genai-prices table."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,13 +13,31 @@ from monitor.core.policy.coverage import is_model, normalise_model
 from monitor.core.policy.schema import Price
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelPrice
+    from genai_prices.types import ModelInfo
 
 Prices = Mapping[str, Price]  # a policy's, by a model's name or a pattern
+_Tiers = tuple[tuple[int, Price], ...]  # each with the least input that it is for, highest first
 _Count = Annotated[int, Meta(ge=0, lt=2**53)]
 
 SLOT_SECONDS = 900  # no price changes within one, and no time zone's day begins within one
 _SELF_HOSTED = "ollama ollama_chat vllm hosted_vllm lm_studio lmstudio llamafile llama.cpp".split()
+_LOCAL_SERVER = re.compile(r"ollama|vllm|lm.?studio|llama.?(?:cpp|file)|sglang|^(?:oss|mlx)$")
+# The table's names for the providers that OpenTelemetry and the agents spell otherwise.
+_PROVIDERS = {
+    "azure.ai.openai": "azure",
+    "azure.ai.inference": "azure",
+    "az.ai.openai": "azure",
+    "fireworks-ai": "fireworks",
+    "fireworks_ai": "fireworks",
+    "togetherai": "together",
+    "x_ai": "x-ai",
+}
+_OPTIONS = {"service_tier=batch": "processing=batch"}  # the table's names, likewise
+# The factors for options that the table lacks, each with how the ids of its models begin.
+_SURCHARGES = {
+    "inference_geo=us": (1.1, ("claude-",)),
+    "speed=fast": (6.0, ("claude-opus-4-6", "claude-opus-4-7")),
+}
 
 # The table's name for each of a Price's fields.
 _RATES = {
@@ -96,33 +115,48 @@ def _is_pattern(name: str) -> bool:
 
 def listed_price(tariff: Tariff, time: float) -> tuple[Price | None, str]:
     """Gives the table's price at that time, and an option whose surcharge it lacks, if any."""
-    tiers = _tiers(tariff.model, int(time // SLOT_SECONDS))
-    price = next((price for start, price in tiers if tariff.context >= start), None)
-    return price, next(iter(tariff.options), "") if price else ""
+    tiers, doubt = _tiers(tariff.model, tariff.provider, tariff.options, int(time // SLOT_SECONDS))
+    return next((price for start, price in tiers if tariff.context >= start), None), doubt
 
 
 def long_context(tariff: Tariff, time: float, sent: int) -> int:
     """Gives the input from which the price for a request of this length applies."""
-    tiers = _tiers(tariff.model, int(time // SLOT_SECONDS))
+    tiers, _ = _tiers(tariff.model, tariff.provider, tariff.options, int(time // SLOT_SECONDS))
     return next((start for start, _ in tiers if sent >= start), 0)
 
 
 @lru_cache(maxsize=65_536)
-def _tiers(model: str, slot: int) -> list[tuple[int, Price]]:
-    """Each price with the least input to which it applies, highest first."""
-    if (listed := _listed(model, slot)) is None:
-        return []
-    rates = {ours: getattr(listed, theirs) for ours, theirs in _RATES.items()}
+def _tiers(model: str, provider: str, options: tuple[str, ...], slot: int) -> tuple[_Tiers, str]:
+    """Gives the prices for a model, and the first of the options that has no known price."""
+    if (found := _listed(model, provider)) is None:
+        return (), ""
+    listed, loaded = found
+    moment = datetime.fromtimestamp(slot * SLOT_SECONDS or loaded, UTC)
+    context, factor, doubt = {}, 1.0, ""
+    for option in options:
+        name, _, value = _OPTIONS.get(option, option).partition("=")
+        variants = [each for each in listed.price_variants or () if each.when == {name: value}]
+        surcharge, models = _SURCHARGES.get(option, (1, ()))
+        if variants:
+            context[name] = value
+            # The table dates an option from when its price was first noted, and has none earlier.
+            noted = min(getattr(each.constraint, "start_date", date.min) for each in variants)
+            moment = max(moment, datetime(noted.year, noted.month, noted.day, tzinfo=UTC))
+        elif listed.id.startswith(models):
+            factor *= surcharge
+        else:
+            doubt = doubt or option
+    prices = listed.get_prices(moment, context)
+    rates = {ours: getattr(prices, theirs) for ours, theirs in _RATES.items()}
     if rates["input"] is None or rates["output"] is None:
-        return []
+        return (), ""
+    rates = {name: rate for name, rate in rates.items() if rate is not None}
     starts = {tier.start + 1 for rate in rates.values() for tier in getattr(rate, "tiers", ())}
-    return [
-        (
-            start,
-            Price(**{name: _at(rate, start) for name, rate in rates.items() if rate is not None}),
-        )
+    tiers = (
+        (start, Price(**{name: factor * _at(rate, start) for name, rate in rates.items()}))
         for start in sorted({0, *starts}, reverse=True)
-    ]
+    )
+    return tuple(tiers), doubt
 
 
 def _at(rate: Any, context: int) -> float:
@@ -130,25 +164,28 @@ def _at(rate: Any, context: int) -> float:
     return float(reached[-1] if reached else getattr(rate, "base", rate))
 
 
-def _listed(model: str, slot: int) -> "ModelPrice | None":
-    for provider, name in _spellings(model):
-        import genai_prices  # slow to load, and many commands need no price
+@lru_cache(maxsize=1024)
+def _listed(model: str, provider: str) -> "tuple[ModelInfo, float] | None":
+    """Finds a model in the table. The time is the table's own, for a response that has none."""
+    for host, name in _spellings(model, provider.lower()):
+        from genai_prices.data_snapshot import get_snapshot  # slow to load, and not always needed
 
-        moment = datetime.fromtimestamp(slot * SLOT_SECONDS, UTC) if slot else None
+        table = get_snapshot()
         with suppress(LookupError):
-            return genai_prices.calc_price(
-                genai_prices.Usage(), name, provider_id=provider, genai_request_timestamp=moment
-            ).model_price
+            return table.find_provider_model(name, None, host, None)[1], table.timestamp.timestamp()
     return None
 
 
-def _spellings(model: str) -> Iterator[tuple[str | None, str]]:
+def _spellings(model: str, provider: str) -> Iterator[tuple[str | None, str]]:
     """The providers and names under which the table may list a model, most exact first."""
     if not (model := model[:200].strip().lower()):
         return
     gateway, slash, rest = model.partition("/")
-    if gateway in _SELF_HOSTED:
+    if gateway in _SELF_HOSTED or _LOCAL_SERVER.search(provider):
         return
+    if host := _PROVIDERS.get(provider, provider):
+        yield host, model
+        yield host, model.rpartition("/")[2]
     if slash:
         yield gateway, rest
         yield None, model.rpartition("/")[2]
