@@ -52,7 +52,7 @@ def merged(known: Response | None, new: Response) -> Response:
     costs = [each.cost for each in (known, new) if each.cost is not None]
     return Response(
         new.id,
-        min(known.time, new.time),
+        min(known, new, key=lambda each: (each.holder.precedence, each.time)).time,
         first.holder,
         replace(tariff, declared=new.tariff.declared or known.tariff.declared),
         Tokens(*map(max, astuple(known.tokens), astuple(new.tokens))),
