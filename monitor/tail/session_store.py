@@ -27,7 +27,9 @@ Version = tuple[tuple[int, int, int] | None, ...]
 
 
 def is_store(path: Path | str) -> bool:
-    return bool(_NAME.fullmatch(os.path.basename(path))) and not os.path.isdir(path)
+    name, chosen = os.path.basename(path), os.environ.get("OPENCODE_DB")
+    is_named_so = _NAME.fullmatch(name) or (chosen and name == os.path.basename(chosen))
+    return bool(is_named_so) and not os.path.isdir(path)
 
 
 def is_session(path: Path | str) -> bool:

@@ -37,12 +37,12 @@ Folders = dict[str, tuple[str, int]]  # by real path: the path as the user gave 
 
 
 def usual_folders() -> list[Path]:
-    folders = []
-    for format in FORMATS.values():
-        for folder in format.folders:
-            start, _, rest = folder.partition("/")
-            if base := os.environ.get(start[1:]) if start.startswith("$") else start:
-                folders.append(Path(base, rest).expanduser())
+    folders: list[Path] = []
+    for folder in (each for format in FORMATS.values() for each in format.folders):
+        parts = [os.environ.get(p[1:], "") if p[0] == "$" else p for p in folder.split("/")]
+        if all(parts):
+            path = Path(*parts).expanduser()
+            folders += sorted(path.parent.glob(path.name)) if "*" in folder else [path]
     return list(dict.fromkeys(folders))
 
 

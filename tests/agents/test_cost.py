@@ -3,16 +3,18 @@
 import dataclasses
 import json
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
-from monitor.store.spending import Spending
 
-from monitor.core.account.bill import Tokens
+from monitor.core.account.bill import bill_of
+from monitor.core.account.prices import Tokens
+from monitor.store.account import StoredAccount
 from monitor.store.store import FILE_NAME
 from tests.agents.script import Delegate, Hold, Say, Shell
 from tests.agents.test_reading import ENFORCE, files, only, runs_in
+from tests.formats.billing import responses_of
+from tests.transcripts import objects
 
 pytestmark = pytest.mark.agents
 
@@ -105,9 +107,10 @@ def test_a_session_that_is_both_printed_and_saved_counts_once(rig, tmp_path):
     assert rig.headless(script, *rig.driver.stream, run=["--policy", policy]).wait() == 0
     (session,) = {run["session"] for run in rig.runs()}
     with closing(sqlite3.connect(rig.state / FILE_NAME)) as db:
-        used, today = Spending(db).of_session(session), Spending(db).daily_dollars
+        account = StoredAccount(db)
+        used = bill_of(account.sums_of_session(session), {})
         assert used.tokens == 4 * 40_700
-        assert today(time.time(), with_posted=False) == pytest.approx(used.dollars)
+        assert bill_of(account.sums_since(0, with_posted=False), {}).tokens == used.tokens
 
 
 @only("claude")
@@ -122,5 +125,40 @@ def test_the_daily_total_counts_earlier_prompts_once(rig, tmp_path, more):
     assert rig.resume(first["session"], script, "--model", MODEL, *more).wait() == 0
     rig.until(lambda: [run for run in rig.runs() if run["ended"] and run["turns"] == 2])
     with closing(sqlite3.connect(rig.state / FILE_NAME)) as db:
-        today = Spending(db).daily_dollars(time.time(), with_posted=False)
+        today = bill_of(StoredAccount(db).sums_since(0, with_posted=False), {}).known
     assert today == pytest.approx(first["cost"] * 5 / 3)
+
+
+def recorded(path):
+    return objects(path.read_text())
+
+
+@only("claude")
+def test_a_fork_after_a_compaction_gives_the_copied_turns_their_ids(rig):
+    rest = rig.script(*work(2), Say("Done."))
+    summary = Say(f"<summary>{rest.prompt}</summary>")
+    first = rig.script(*work(3), Shell("echo full", input_tokens=190_000), summary)
+    assert rig.headless(first, "--autocompact", "100000").wait() == 0
+    (original,) = files(rig)
+    assert "compact_boundary" in original.read_text()
+    assert rig.resume(original.stem, rig.script(Say("Again.")), "--fork-session").wait() == 0
+    (fork,) = set(files(rig)) - {original}
+
+    before, copy = (responses_of("claude-code", recorded(path)) for path in (original, fork))
+    both = responses_of("claude-code", recorded(fork), recorded(original))
+    assert len(copy) > 3
+    assert [each.holder.session for each in both].count(fork.stem) == 1
+    assert len(both) == len(before) + 1
+    assert bill_of(both, {}).tokens == bill_of(before, {}).tokens + 1050
+
+
+@only("codex")
+def test_codexs_compaction_and_service_tier_are_read(rig):
+    script = rig.script(*work(1), Shell("echo full", input_tokens=900_000), *work(1), Say("Done."))
+    assert rig.headless(script, "-c", 'service_tier="priority"').wait() == 0
+    (records,) = map(recorded, files(rig))
+    assert "compacted" in [each["type"] for each in records]
+    told = [each["payload"]["usage"] for each in records if each["type"] == "token_usage_record"]
+    responses = responses_of("codex", records)
+    assert bill_of(responses, {}).tokens == sum(each["total_tokens"] for each in told)
+    assert {each.tariff.options for each in responses} == {("service_tier=priority",)}

@@ -277,7 +277,7 @@ def test_a_response_without_tokens_is_not_free(saved):
     (run,) = traces(saved(chats({}, left_out)))
     assert (run.cost, run.bill.known > 0) == (None, True)
     (cap,) = standing(Caps(cost=5), Used(unpriced=run.bill.unpriced))
-    assert cap.reason.endswith("cannot hold: some turns have recorded no tokens")
+    assert "cannot hold: some turns have recorded no tokens" in cap.reason
     for free in (dict.fromkeys(left_out, 0), left_out | {"error.type": "429"}):
         assert traces(saved(chats({}, free)))[0].cost == run.bill.known
 

@@ -73,7 +73,7 @@ def test_a_claude_background_job_is_settled_once_and_starts_no_run(results, runs
 def test_claude_lines_of_one_message_are_one_turn_whose_tokens_count_once(runs):
     records = objects(Claude()(Shell("a"), Shell("b"), Shell("c")))
     for record in records[1::2]:
-        record["message"]["id"] = "msg_one"
+        record["message"]["id"], record["requestId"] = "msg_one", "req_one"
     assert runs(jsonl(records)) == [(1, False, 1000)]
 
 

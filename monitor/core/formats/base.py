@@ -47,7 +47,8 @@ class Format(Struct, frozen=True, kw_only=True):
     is_bookkeeping: Callable[[Record], bool] | None = None
     # The session that started a subagent, from the parts of its file's path, if only they tell.
     parent_in_path: Callable[[Sequence[str]], str | None] | None = None
-    folders: tuple[str, ...] = ()  # where the agent usually writes: "~/…" or "$VARIABLE/…"
+    # Where the agent usually writes. Any part may be a $VARIABLE, and the last a pattern with *.
+    folders: tuple[str, ...] = ()
     process: ProcessLink = "open-file"
     programs: tuple[str, ...] = ()
     resume: str = ""  # the command that resumes a session, with {session} for its id

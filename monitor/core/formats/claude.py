@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from monitor.core.events import (
@@ -18,9 +18,11 @@ from monitor.core.events import (
     Waiting,
 )
 from monitor.core.formats.base import Format, Record
+from monitor.core.formats.claude_history import TITLES, History
+from monitor.core.formats.claude_responses import Responses, options_of
 from monitor.core.formats.claude_results import Results
 from monitor.core.formats.content import Recent, between, seconds, text_of
-from monitor.core.formats.fields import amount, count, counts
+from monitor.core.formats.fields import amount, count, counts, label
 from monitor.core.formats.spent import (
     NOTHING,
     Spent,
@@ -87,8 +89,7 @@ class _Agent(Struct, gc=False):
     model: Any = None
     interactive: bool | None = None
     working: bool = False
-    message: Any = None  # the id of its latest response
-    counted: Spent = NOTHING  # tokens of that response
+    responses: Responses = field(default_factory=Responses)
     total: Spent = NOTHING  # tokens since the last `result` record
     slash_command: str = ""  # a prompt only if the model answers it
     replied: bool = False  # its latest response ends in words
@@ -105,16 +106,46 @@ class ClaudeReader:
     def __init__(self) -> None:
         self._agents: Recent[_Agent] = Recent()
         self._results = Results()
+        self._history = History()
+        self._reported: Recent[Responses] = Recent()  # by the subagent whose progress is told
+        self._opened: float | None = None  # the time of the first dated record
+        self._has_begun = False
 
     def read(self, record: Record, line: int) -> Iterable[Event]:
-        handle = _HANDLERS.get(record.get("type", ""))
+        if not self._has_begun:
+            return self._beginning(record, line)
+        title = self._history.title
+        events = self._read(record, line)
+        if self._history.title == title:
+            return events
+        return (Session(Origin(line), title=self._history.title), *events)
+
+    def _beginning(self, record: Record, line: int) -> Iterator[Event]:
+        """Tells what the opening records said, together with the first event.
+
+        A fork's own first record is dated later than the history that it goes on to repeat.
+        """
+        time = seconds(record.get("timestamp"))
+        self._opened = self._opened or time
+        for event in self._read(record, line):
+            if not self._has_begun and (self._history.title or self._opened != time):
+                yield Session(Origin(line, self._opened), title=self._history.title)
+            self._has_begun = True
+            yield event
+
+    def _read(self, record: Record, line: int) -> Iterable[Event]:
+        get = record.get
+        if get("type") in TITLES:
+            self._history.name(record)
+        handle = _HANDLERS.get(get("type", ""))
         if handle is None:
             return ()
-        get = record.get
         name = get("parent_tool_use_id") or ""
         if get("isSidechain"):
             name = get("agentId") or "sidechain"
         at = Origin(line, seconds(get("timestamp")), name, get("uuid") or "")
+        if at.record and self._history.is_repeat(str(at.record), at.time):
+            return ()
         agent = self._agents.get(name)
         if agent is None:
             self._agents.put(name, agent := _Agent())
@@ -131,16 +162,14 @@ class ClaudeReader:
         yield from _facts(record, at, agent, message.get("model"))
         if agent.slash_command or agent.prompted:
             yield from _prompt(at, agent, agent.slash_command)
-        id = message.get("id")
-        if id is None or id != agent.message:
-            agent.message, agent.counted, agent.working = id, NOTHING, True
-            agent.awaited, agent.halted, agent.idle, agent.notified = (), False, False, False
-            yield Turn(at)
-        if usage := message.get("usage"):
-            spent = by_anthropic(usage).beyond(agent.counted)  # each line repeats its response's
-            if spent != NOTHING:
-                agent.counted, agent.total = agent.counted + spent, agent.total + spent
-                yield from spent.told(at)
+        if (id := agent.responses.begun_by(record)) is not None:
+            agent.working, agent.awaited = True, ()
+            agent.halted = agent.idle = agent.notified = False
+            yield Turn(at, id)
+        for usage in agent.responses.usages(message, at):
+            if not usage.response:  # the totals of a `result` leave out the others too
+                agent.total += Spent.of(usage)
+            yield usage
         content = message["content"]
         kind = None
         for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
@@ -173,9 +202,12 @@ class ClaudeReader:
                     yield from self._end_subagent(at, block["tool_use_id"], block.get("is_error"))
             answered = [block["tool_use_id"] for block in results]
             agent.awaited = tuple(id for id in agent.awaited if id not in answered)
+            agent.responses.may_be_over = not agent.awaited
             yield from _halt(at, agent)
             return
         text = text_of(content)
+        agent.responses.may_be_over = True
+        self._history.is_compacted |= bool(record.get("isCompactSummary"))
         if text.startswith("[Request interrupted by user"):
             yield from _end(at, agent, "interrupted")
         elif text.startswith("<task-notification>"):
@@ -195,6 +227,8 @@ class ClaudeReader:
             case "init":
                 agent.prompted = agent.idle and not agent.notified
                 yield from _facts(record, at, agent, record.get("model"))
+            case "compact_boundary":
+                self._history.is_compacted = True
             case "turn_duration" | "stop_hook_summary":
                 yield from _end(at, agent, "finished")
             case "task_notification":
@@ -209,7 +243,9 @@ class ClaudeReader:
         total = by_anthropic(record.get("usage"))
         spent = replace(total, cost=_own_cost(record, total)).beyond(agent.total)
         agent.total, agent.idle, agent.prompted = NOTHING, True, False
-        yield from spent.told(at, is_sum=True, of_total=True)
+        agent.responses.may_be_over = True
+        options = options_of(counts(record.get("usage")))
+        yield from spent.told(at, is_sum=True, of_total=True, options=options)
         if record.get("terminal_reason") in _CUT_SHORT:
             yield from _end(at, agent, "interrupted")
         subtype = record.get("subtype") or "success"
@@ -218,6 +254,18 @@ class ClaudeReader:
 
     def _progress(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
         yield Session(Origin(at.line, at.time))  # a sign of life, each second of a long command
+        data = counts(record.get("data"))
+        if data.get("type") != "agent_progress":
+            return
+        name, inner = label(data.get("agentId")), counts(data.get("message"))
+        if (responses := self._reported.get(name)) is None:
+            self._reported.put(name, responses := Responses(is_secondhand=True))
+        if inner.get("type") != "assistant":
+            responses.may_be_over = True
+        elif counts(inner.get("message")).get("usage"):
+            responses.begun_by(inner)
+            made = replace(at, time=seconds(inner.get("timestamp")) or at.time)
+            yield from responses.usages(inner["message"], made)
 
     def _queued(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
         text = record.get("content")
@@ -279,7 +327,7 @@ def _facts(record: Record, at: Origin, agent: _Agent, model: Any = None) -> tupl
 
 
 def _prompt(at: Origin, agent: _Agent, text: str) -> Iterator[Event]:
-    agent.working, agent.slash_command = True, ""
+    agent.working, agent.slash_command, agent.responses.may_be_over = True, "", True
     agent.replied = agent.halted = agent.idle = agent.prompted = False
     yield Prompt(at, text)
 

@@ -3,25 +3,23 @@
 import re
 from collections.abc import Iterator
 
-from monitor.core.events import Ending, Event, Origin, Result, Waiting
+from monitor.core.events import Ending, Event, Origin, Result, Turn, Waiting
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.codex_calls import Calls
+from monitor.core.formats.codex_tokens import Counts
 from monitor.core.formats.content import seconds
 from monitor.core.formats.fields import (
-    count,
     counts,
     integer,
     joined,
+    label,
     string,
     table,
     texts,
     unique,
 )
 from monitor.core.formats.progress import Progress
-from monitor.core.formats.spent import (
-    Spent,
-    by_codex,
-)
+from monitor.core.formats.spent import option
 from monitor.core.formats.tools import make_call
 
 _WRAPPERS = ("session_meta", "turn_context", "response_item", "event_msg")
@@ -47,6 +45,7 @@ _BOOKKEEPING = (
     "context_compacted",
     "task_started",
     "thread_settings_applied",
+    "thread_name_updated",
     "token_count",
     "token_usage_record",
 )
@@ -77,6 +76,11 @@ def _parent(meta: Record) -> str:
     return string(found or meta.get("parent_thread_id") or meta.get("forked_from_id"))
 
 
+def _made_at(id: str) -> float | None:
+    """Gives the time in a UUIDv7, which the ids of threads and tasks are."""
+    return int(id[:8] + id[9:13], 16) / 1000 if unique(id)[14:15] == "7" else None
+
+
 class _Reader:
     def __init__(self) -> None:
         self._run = Progress()
@@ -88,7 +92,8 @@ class _Reader:
         self._trigger = ""
         self._announces_prompts = False
         self._unanswered: str | None = None
-        self._totals: Spent | None = None
+        self._counts = Counts()
+        self._inherited_at: float | None = None  # when the task began, if before this thread did
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
         kind, payload = record.get("type"), table(record.get("payload"))
@@ -97,15 +102,26 @@ class _Reader:
             yield from self._begin(payload or record, line, seconds(record.get("timestamp")))
             return
         if payload.get("type") == "task_started":
-            self._task, self._position = unique(payload.get("turn_id")), 0
-        if self._is_inherited(record):
+            self._begin_task(unique(payload.get("turn_id")))
+        if self._is_parents(record):
+            if payload.get("type") == "token_count" and (info := counts(payload.get("info"))):
+                self._counts.inherit(info)
             return
         id = f"{self._task}/{self._position}" if self._task else ""
-        at = Origin(line, seconds(record.get("timestamp")), self._agent, id)
+        time = seconds(record.get("timestamp"))
+        if self._inherited_at and self._meta and (time is None or time >= self._meta["made"]):
+            time = self._inherited_at  # a fork dates what it repeats anew
+        at = Origin(line, time, self._agent, id)
         match kind:
             case "turn_context":
                 cwd, model = string(payload.get("cwd")), string(payload.get("model"))
                 yield from self._run.session(at, cwd=cwd, model=model)
+                if "service_tier" in payload:
+                    self._counts.options = option("service_tier", payload["service_tier"])
+            case "token_usage_record":
+                yield from self._counts.recorded(at, payload)
+            case "compacted":
+                yield from self._counts.unplaced()
             case "response_item":
                 yield from self._item(at, table(record["payload"]))
             case "event_msg":
@@ -125,11 +141,11 @@ class _Reader:
             self._agent = id or "subagent"
         self._meta = {
             "id": id,
-            "is_forked": bool(self._agent and meta.get("forked_from_id")),
+            "made": _made_at(id) or 0,
             "start": integer(meta.get("subagent_history_start_ordinal")),
         }
         self._calls.ends_are_recorded = meta.get("history_mode") == "paginated"
-        facts: Record = {}
+        facts: Record = {"provider": label(meta.get("model_provider"))}
         if self._agent:  # its header does not say what kind of process runs it
             facts["parent"] = _parent(meta)
         elif source:
@@ -137,14 +153,17 @@ class _Reader:
         at = Origin(line, time, self._agent)
         yield from self._run.session(at, id=id, cwd=string(meta.get("cwd")), **facts)
 
-    def _is_inherited(self, record: Record) -> bool:
+    def _begin_task(self, id: str) -> None:
+        self._task, self._position = id, 0
+        self._counts.begin_task(id)
+        made = _made_at(id)
+        self._inherited_at = made if made and self._meta and made < self._meta["made"] else None
+
+    def _is_parents(self, record: Record) -> bool:
         """Whether a subagent's file is still repeating the history of its parent."""
-        if not self._meta:
-            return False
-        if self._meta["start"] is not None and "ordinal" in record:
+        if self._meta and self._meta["start"] is not None and "ordinal" in record:
             return bool(record["ordinal"] < self._meta["start"])
-        # Thread and task ids are UUIDv7, which sort by time.
-        return bool(self._meta["is_forked"] and self._task and self._task < self._meta["id"])
+        return bool(self._agent and self._inherited_at)
 
     def _item(self, at: Origin, item: Record) -> Iterator[Event]:
         id = string(item.get("call_id") or item.get("id")) or f"line-{at.line}"
@@ -195,7 +214,13 @@ class _Reader:
             case "patch_apply_end" | "FileChange":
                 yield from self._calls.patch_ended(at, id, item)
             case "token_count" if info := counts(event.get("info")):
-                yield from self._usage(at, info)
+                yield from self._counts.counted(at, info, is_inherited=bool(self._inherited_at))
+            case "thread_settings_applied":
+                settings = counts(event.get("thread_settings"))
+                self._counts.options = option("service_tier", settings.get("service_tier"))
+                yield from self._run.session(at, provider=label(settings.get("model_provider_id")))
+            case "thread_name_updated":
+                yield from self._run.session(at, title=label(event.get("thread_name")))
             case "exec_approval_request" | "apply_patch_approval_request":
                 yield Waiting(at)
             case "task_complete" | "turn_complete":
@@ -219,27 +244,20 @@ class _Reader:
         self._unanswered = None
         # Told only now, since a task starts before its prompt has closed the previous run.
         yield from self._run.session(at, **_TRIGGERS.get(self._trigger, {}))
-        yield from self._run.turn(at)
+        for _ in self._run.turn(at):
+            yield from self._counts.unplaced()
+            yield Turn(at, self._counts.begin_turn())
 
     def _call(self, at: Origin, id: str, tool: str, arguments: Record | str) -> Iterator[Event]:
         yield from self._respond(at)
         for call in self._calls.start(at, id, tool, arguments):
             yield from self._run.call(call)
 
-    def _usage(self, at: Origin, info: Record) -> Iterator[Event]:
-        total, last = counts(info.get("total_token_usage")), counts(info.get("last_token_usage"))
-        before, now = self._totals, by_codex(total)
-        self._totals = now
-        if total and before and now.input >= before.input and now.output >= before.output:
-            spent = now.beyond(before)
-        else:  # a fork's totals start from its parent's, and a resumed session's may restart
-            spent = by_codex(last or total)
-        yield from spent.told(at, is_sum=spent.input != count(last, "input_tokens"))
-
     def _end(self, at: Origin, reason: Ending) -> Iterator[Event]:
         self._unanswered = None
         self._run.close_turn()
-        return self._run.end(at, reason)
+        yield from self._counts.unplaced()
+        yield from self._run.end(at, reason)
 
 
 FORMAT = Format(
@@ -247,7 +265,12 @@ FORMAT = Format(
     reader=_Reader,
     owns_record=_owns,
     is_bookkeeping=_is_bookkeeping,
-    folders=("$CODEX_HOME/sessions", "~/.codex/sessions"),
+    folders=(
+        "$CODEX_HOME/sessions",
+        "~/.codex/sessions",
+        "$CODEX_HOME/archived_sessions",
+        "~/.codex/archived_sessions",
+    ),
     programs=("codex",),
     resume="codex resume {session}",
 )

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from monitor.core.events import Call, Event, Origin, Waiting
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent, seconds
 from monitor.core.formats.fields import (
+    amount,
     count,
     counts,
     integer,
@@ -38,6 +41,8 @@ _BOOKKEEPING = (
     "tool.execution_start",  # its request has told of the call
 )
 _MAX_UNSPENT = 100
+_PROVIDER = "github-copilot"
+_NANO_AIU_A_DOLLAR = 1e11
 _NOT_A_PERSON = ("skill", "system", "autopilot", "instruction", "hook")
 # Only in the first line, since the project's own instructions are quoted further down.
 _MODE = re.compile(r".*?You are (?:running in non-interactive mode|(?P<attended>an interactive ))")
@@ -74,6 +79,7 @@ class _Reader:
         self._unspent: Recent[list[tuple[str, Spent]]] = Recent()
         self._by_model: Recent[Spent] = Recent()
         self._records_usage = False
+        self._provider = _PROVIDER
         self._has_replied = False  # the root's latest response asked for no tools
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
@@ -87,7 +93,9 @@ class _Reader:
             case "session.start" | "session.resume" | "session.context_changed":
                 cwd = string(table(data.get("context")).get("cwd") or data.get("cwd"))
                 id, model = string(data.get("sessionId")), _model(data.get("selectedModel"))
-                yield from run.session(at, id=id, cwd=cwd, model=model)
+                yield from run.session(at, id=id, cwd=cwd, model=model, provider=self._provider)
+            case "session.title_changed":
+                yield from run.session(at, title=label(data.get("title")))
             case "session.model_change" | "session.auto_mode_resolved":
                 model = _model(data.get("newModel") or data.get("chosenModel"))
                 yield from run.session(at, model=model)
@@ -103,7 +111,7 @@ class _Reader:
             case "assistant.message":
                 yield from self._message(at, run, data)
             case "session.usage_record":
-                yield from self._note_usage(at, counts(data.get("usage")))
+                yield from self._note_usage(at, run, counts(data.get("usage")))
             case "assistant.turn_end":
                 yield from self._spend(at)
                 run.close_turn()
@@ -139,9 +147,14 @@ class _Reader:
                 yield from run.session(at, id=string(record.get("sessionId")))
                 yield from run.end(at, "error" if record.get("exitCode") else "interrupted")
 
-    def _note_usage(self, at: Origin, usage: Record) -> Iterator[Event]:
+    def _note_usage(self, at: Origin, run: Progress, usage: Record) -> Iterator[Event]:
+        own_key = usage.get("isByok") and (label(usage.get("modelProvider")) or "other")
+        self._provider = own_key or _PROVIDER
+        yield from run.session(at, provider=self._provider)
+        charged = usage.get("copilotUsage") or usage
+        spent = replace(_spent(usage), cost=amount(charged, "totalNanoAiu", _NANO_AIU_A_DOLLAR))
         waiting = self._unspent.get(at.agent, [])
-        self._unspent.put(at.agent, [*waiting, (label(usage.get("model")), _spent(usage))])
+        self._unspent.put(at.agent, [*waiting, (label(usage.get("model")), spent)])
         self._records_usage = True
         if len(waiting) >= _MAX_UNSPENT:
             yield from self._spend(at)

@@ -53,9 +53,9 @@ def count(usage: object, *keys: str) -> int:
     return total
 
 
-def amount(usage: object, key: str) -> float:
+def amount(usage: object, key: str, units_a_dollar: float = 1) -> float:
     """A figure in dollars. One that is missing or impossible is 0, which says nothing."""
-    return float(_positive(counts(usage).get(key), _MAX_DOLLARS))
+    return _positive(counts(usage).get(key), _MAX_DOLLARS * units_a_dollar) / units_a_dollar
 
 
 def label(value: object) -> str:

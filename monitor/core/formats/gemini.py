@@ -12,6 +12,7 @@ from monitor.core.formats.fields import (
     counts,
     integer,
     joined,
+    label,
     string,
     table,
     tables,
@@ -23,9 +24,11 @@ from monitor.core.formats.spent import (
     Spent,
 )
 from monitor.core.formats.tools import make_call
+from monitor.core.text import digest
 
 _SETTLED = ("success", "error", "cancelled")
-_INJECTED = ("<session_context>", "<state_snapshot>", "<hook_context>", "System: ")
+_INJECTED = ("<session_context>", "<hook_context>", "System: ")
+_SNAPSHOT = re.compile(r"\s*(?:```\w*\s*)?(?:<scratchpad>.*?)?<state_snapshot>", re.DOTALL)
 _FILLER = "[The previous response was interrupted"  # put in the model's mouth on resuming
 _WORKSPACE = re.compile(r"(?:Workspace Directories:\*\*\n +- |working in the directory: )(.+)")
 _TRAILER_KEYS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code")  # last first
@@ -84,8 +87,12 @@ class _Reader:
         self._agent = ""
         self._is_prompted = False
         self._told: Recent[None] = Recent()  # messages, and parts of them
+        # A compression appends a summary, then the messages that it keeps, under new ids.
+        self._is_restating = False
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
+        if "$patch" in record or record.get("model") or record.get("tokens"):
+            self._is_restating = False
         if "$set" in record:
             yield from self._rewritten(Origin(line, agent=self._agent), table(record["$set"]))
         elif "projectHash" in record:
@@ -96,10 +103,11 @@ class _Reader:
         elif "type" in record:
             id = string(record.get("id")) or f"line-{line}"
             at = Origin(line, seconds(record.get("timestamp")), self._agent, unique(id))
-            if record["type"] == "gemini":
+            if record["type"] != "gemini":
+                if self._is_new(id):
+                    yield from self._other(at, record["type"], record.get("content"))
+            elif not (self._is_restating and isinstance(record.get("content"), list)):
                 yield from self._response(at, id, record)
-            elif self._is_new(id):
-                yield from self._other(at, record["type"], record.get("content"))
 
     def _is_new(self, key: str) -> bool:
         if key in self._told:
@@ -109,6 +117,7 @@ class _Reader:
 
     def _rewritten(self, at: Origin, patch: Record) -> Iterator[Event]:
         """Compaction and rewinding restate history, under new ids too. None of it is new work."""
+        yield from self._run.session(at, title=label(patch.get("summary")))
         for message in tables(patch.get("messages")):
             if message.get("type") == "gemini":
                 id = string(message.get("id"))
@@ -126,13 +135,17 @@ class _Reader:
 
     def _other(self, at: Origin, kind: object, content: object) -> Iterator[Event]:
         text = joined(content)
-        if kind == "user":
+        if kind == "user" and _SNAPSHOT.match(text):
+            self._is_restating = True
+        elif kind == "user":
             yield from self._workspace(at, text)
             is_result = isinstance(content, list) and any(
                 isinstance(part, dict) and "functionResponse" in part for part in content
             )
             is_reminder = self._agent and self._is_prompted  # no person talks to a subagent
-            if not (is_result or is_reminder or text.startswith(_INJECTED)):
+            if is_result or is_reminder or text.startswith(_INJECTED):
+                return
+            if self._is_new(digest(text)) or not self._is_restating:
                 self._is_prompted = True
                 yield from self._run.prompt(at, text)
         elif kind == "info" and text.startswith("Request cancelled"):
@@ -239,7 +252,7 @@ FORMAT = Format(
     split_document=_split,
     is_bookkeeping=_is_bookkeeping,
     parent_in_path=_parent,
-    folders=("$GEMINI_CLI_HOME/.gemini/tmp", "~/.gemini/tmp"),
+    folders=("$GEMINI_CLI_HOME/.gemini/tmp", "~/.gemini/tmp", "~/.cache/.gemini/tmp"),
     process="cwd",
     programs=("gemini",),
     resume="gemini --resume {session}",

@@ -10,12 +10,14 @@ from monitor.core.account.prices import served_by
 from monitor.core.events import Event, Origin, Skipped
 from monitor.core.formats.base import Format, Record
 from monitor.core.formats.content import Recent
-from monitor.core.formats.fields import string, table
+from monitor.core.formats.fields import label, string, table
 from monitor.core.formats.opencode_parts import Parts, ending_of, seconds
 from monitor.core.formats.progress import Progress
 
 CREATED, MESSAGE, PART = "session.created.1", "message.updated.1", "message.part.updated.1"
-_IDLE = ("session.updated.1", "session.deleted.1", "message.removed.1", "message.part.removed.1")
+UPDATED = "session.updated.1"
+_UNTITLED = ("New session - ", "Child session - ")  # and the time
+_IDLE = (UPDATED, "session.deleted.1", "message.removed.1", "message.part.removed.1")
 _PRINTED = ("step_start", "step_finish", "text", "reasoning", "tool_use", "error")
 _KNOWN = (CREATED, MESSAGE, PART, *_IDLE)
 _READ = {kind.rpartition(".")[0] for kind in (CREATED, MESSAGE, PART)}
@@ -48,6 +50,10 @@ class _LogReader:
         kind, data = string(record["type"]), table(record["data"])
         if kind == CREATED:
             yield from self._session(line, table(data["info"]))
+        elif kind == UPDATED:
+            title = label(table(data.get("info")).get("title"))
+            if not title.startswith(_UNTITLED):
+                yield from self._run.session(Origin(line, agent=self._agent), title=title)
         elif kind == MESSAGE:
             yield from self._message(line, table(data["info"]))
         elif kind == PART:
@@ -77,8 +83,9 @@ class _LogReader:
             self._roles.put(id, "summary" if info.get("summary") is True else string(info["role"]))
             if info["role"] == "assistant":
                 self._latest = id
-                model = served_by(string(info.get("providerID")), string(info.get("modelID")))
-                yield from self._run.session(at, model=model)
+                provider = string(info.get("providerID"))
+                model = served_by(provider, string(info.get("modelID")))
+                yield from self._run.session(at, model=model, provider=provider)
         if info.get("error") and id == self._latest:
             yield from self._run.end(at, ending_of(info["error"]))
 
@@ -115,7 +122,11 @@ STORE = Format(
     owns_record=lambda record: record.get("type") in _KNOWN and "sessionID" in record["data"],
     is_bookkeeping=lambda record: record.get("type") in _KNOWN,
     # Not its folder, which also holds keys, logs and whole working trees.
-    folders=("~/.local/share/opencode/opencode.db", "$XDG_DATA_HOME/opencode/opencode.db"),
+    folders=tuple(
+        f"{data}/opencode/{store}"
+        for store in ("opencode.db", "opencode-*.db", "$OPENCODE_DB")
+        for data in ("~/.local/share", "$XDG_DATA_HOME")
+    ),
     process="prompt",
     programs=("opencode",),
     resume="opencode --session {session}",

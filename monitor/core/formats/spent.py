@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from monitor.core.events import Origin, Usage
 from monitor.core.formats.fields import amount, count, counts
+from monitor.core.text import one_line
+
+_NEUTRAL = ("standard", "default", "auto", "global", "not_available")
 
 
 class Spent(Struct, frozen=True, gc=False):
@@ -15,6 +18,11 @@ class Spent(Struct, frozen=True, gc=False):
     cache_write: int = 0
     cache_write_1h: int = 0
     cost: float = 0.0  # also where the agent gives none
+
+    @classmethod
+    def of(cls, usage: Usage) -> "Spent":
+        cached = usage.cache_read_tokens, usage.cache_write_tokens, usage.cache_write_1h_tokens
+        return cls(usage.input_tokens, usage.output_tokens, *cached)
 
     def __add__(self, other: "Spent") -> "Spent":
         return Spent(
@@ -40,17 +48,28 @@ class Spent(Struct, frozen=True, gc=False):
         )
 
     def told(
-        self, at: Origin, model: str = "", is_sum: bool = False, *, of_total: bool = False
+        self,
+        at: Origin,
+        model: str = "",
+        is_sum: bool = False,
+        *,
+        of_total: bool = False,
+        options: tuple[str, ...] = (),
     ) -> tuple[Usage, ...]:
         """Its event, unless it is nothing. With `of_total`, its cost is what a total grew by."""
         if not (self.input or self.output or self.cost):
             return ()
-        cached = self.cache_read, self.cache_write, self.cache_write_1h
-        cost = (self.cost, of_total) if self.cost else (None, False)
-        return (Usage(at, self.input, self.output, *cached, model, is_sum, *cost),)
+        tokens = self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h
+        cost, covers_earlier = self.cost or None, of_total and bool(self.cost)
+        return (Usage(at, *tokens, model, is_sum, cost, covers_earlier, options=options),)
 
 
 NOTHING = Spent()
+
+
+def option(name: str, value: object) -> tuple[str, ...]:
+    """Gives a setting in the form of `Usage.options`, unless it leaves the price as it is."""
+    return (one_line(f"{name}={value}", 60),) if value and value not in _NEUTRAL else ()
 
 
 def by_anthropic(usage: object) -> Spent:

@@ -71,7 +71,7 @@ class Narrator:
             yield Session(at, model=reply.model)
         yield Turn(at)
         if reply.spent:
-            yield from reply.spent.told(at)
+            yield from (replace(each, provider=reply.provider) for each in reply.spent.told(at))
         elif not span.failed:
             yield Usage(at, 0, 0)
         said, doubtful = reply.said, replace(at, provisional=self._has_gap)

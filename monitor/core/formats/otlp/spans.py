@@ -64,6 +64,7 @@ class Reply(Struct, frozen=True):
     """Of what the model was sent, which repeats the whole run, only the ends are kept."""
 
     model: str
+    provider: str
     spent: Spent | None  # None if it was left out
     prompt: str
     answers: tuple[Answer, ...]  # to the response before
@@ -153,8 +154,10 @@ def _reply(flat: Record, events: list[Record]) -> Reply:
     reason = structured(first(flat, "gen_ai.response.finish_reasons", "llm.finish_reason"))
     reason = reason[0] if reason and isinstance(reason, list) else reason
     prompt = next((m.text for m in reversed(sent) if m.role == "user" and m.text), "")
+    provider = label(first(flat, *_PROVIDER_KEYS))
     return Reply(
-        model=served_by(label(first(flat, *_PROVIDER_KEYS)), label(first(flat, *_MODEL_KEYS))),
+        model=served_by(provider, label(first(flat, *_MODEL_KEYS))),
+        provider=provider,
         spent=_spent(flat),
         prompt=prompt,
         is_recorded=bool(prompt and received),
