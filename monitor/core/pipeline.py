@@ -33,7 +33,7 @@ from monitor.core.records import ClaimJudged
 from monitor.core.run import Facts, Run
 from monitor.core.scorer import Scorer
 from monitor.core.signals.staleness import Staleness
-from monitor.core.task import task_of
+from monitor.core.task import Titles, task_of
 from monitor.core.text import digest, storable
 
 LOOP_TURNS = 5  # stale ones, with which a run hands its alerts and its grace on to the next
@@ -137,6 +137,7 @@ class _Lane:
         self._meters: dict[str, tuple[Meter, Run]] = {}
         self._prompts: dict[str, Prompt] = {}  # those that no turn has answered yet
         self._request = ""  # the root's latest prompt
+        self._titles = Titles()
         self._last_root: tuple[str, Staleness] | None = None
         self.count = self.runs_before = runs_before
         self._auditor = Auditor(audit_settings(policies, self._names, format)) if audit else None
@@ -294,6 +295,10 @@ class _Lane:
         self._facts[said.at.agent] = replace(self._facts_of(said.at.agent), **news)
         if scorer:
             scorer.run = replace(scorer.run, **news)
+        if said.title and not said.at.agent:
+            title = self._titles.rename(said.title)
+            if scorer and self._policy_for(scorer.run).privacy.keep_task:
+                scorer.run = replace(scorer.run, task=title)
 
     def _policy_for(self, facts: Facts) -> Policy:
         return choose(self._policies, self._names, facts.format, facts.interactive, facts.model)
@@ -313,11 +318,12 @@ class _Lane:
             staleness.prompted(self._request)
             if policy.score.version == 1 or staleness.stale_turns < LOOP_TURNS:
                 follows = None
+        title_of = task_of if facts.subagent else self._titles.of
         run = Run(
             id=id,
             number=self.count,
             follows=follows,
-            task=task_of(prompt.text) if policy.privacy.keep_task else "",
+            task=title_of(prompt.text) if policy.privacy.keep_task else "",
             started=prompt.at.time,
             **asdict(facts),
         )

@@ -30,7 +30,7 @@ class Run(Facts, frozen=True, kw_only=True):
     id: str  # the same offline and live
     number: int  # among the transcript's runs, from 1
     follows: str | None = None  # the run before, if that left off in a loop
-    task: str = ""  # the first words of its prompt, redacted
+    task: str = ""  # its session's name or the first words of a prompt, redacted
     started: float | None = None  # the time of its first record, if that has one
     turns: int = 0
     tokens: int = 0

@@ -1,4 +1,4 @@
-"""What a run is called: the first words of its prompt."""
+"""What a run is called: its session's name, or the first words of a prompt that sets a task."""
 
 import re
 
@@ -13,6 +13,32 @@ _PREAMBLE = re.compile(
     re.DOTALL,
 )
 _TAG = re.compile(r"</?(?:command-\w+|user_query|task|issue_description|pr_description)>")
+_SHORTEST_TASK = 25  # characters; a later prompt with fewer leans on what came before
+_REPLY = re.compile(
+    r"(?:y(?:es|eah|ep|up)|no|nope|ok(?:ay)?|sure|right|great|good|perfect|thanks|thank you|lgtm"
+    r"|(?:looks|sounds) good|(?:please )?(?:continue|proceed|carry on|keep going|go (?:on|ahead)"
+    r"|do (?:it|that|so)|try again))\b",
+    re.IGNORECASE,
+)
+
+
+class Titles:
+    """Chooses the titles of one session's runs."""
+
+    def __init__(self) -> None:
+        self._name = self._first = ""
+
+    def rename(self, name: str) -> str:
+        self._name = one_line(name, TASK_LENGTH)
+        return self._name
+
+    def of(self, prompt: str) -> str:
+        """Gives the title of the run that a prompt starts."""
+        if self._name:
+            return self._name
+        words = task_of(prompt)
+        self._first = self._first or words
+        return self._first if len(words) < _SHORTEST_TASK or _REPLY.match(words) else words
 
 
 def task_of(prompt: str) -> str:
