@@ -95,7 +95,9 @@ def _transcripts_in(file: Path, skip: Callable[[Path], bool] | None) -> list[Pat
 
 def _size(path: Path) -> int:
     """About how much text it holds."""
-    return 0 if str(path) == _STDIN else path.stat().st_size * (10 if path.suffix in SUFFIXES else 1)
+    return (
+        0 if str(path) == _STDIN else path.stat().st_size * (10 if path.suffix in SUFFIXES else 1)
+    )
 
 
 def _read_stream(chunks: Generator[bytes, None, None], decoder: Decoder, size: int) -> Transcript:

@@ -1,10 +1,13 @@
 """What the start of a transcript says about whose it is."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from monitor.core.events import Session, Turn
+from monitor.core.errors import UnreadableError
+from monitor.core.events import Event, Session, Turn
 from monitor.core.formats.base import Format
+from monitor.tail import compression, files
 from monitor.tail.follower import Follower
 
 _MOST_READS = 32
@@ -24,7 +27,11 @@ class Header:
         self._follower: Follower | None = Follower(path)
 
     def read_on(self) -> None:
-        with suppress(OSError):
+        with suppress(OSError, UnreadableError):
+            if self._follower and self.path.suffix in compression.SUFFIXES:  # it is finished
+                self._follower, transcript = None, files.read(self.path)
+                self.format = transcript.format
+                self._take(transcript.events)
             for _ in range(_MOST_READS):
                 if self._follower is None or not self._read(self._follower):
                     return
@@ -32,12 +39,15 @@ class Header:
     def _read(self, follower: Follower) -> bool:
         batch = follower.poll()
         self.format = follower.format
-        for event in batch.events:
+        self._take(batch.events)
+        return batch.more
+
+    def _take(self, events: Iterable[Event]) -> None:
+        for event in events:
             if isinstance(event, Session):
                 self.session = self.session or event.id
                 self.parent = self.parent or event.parent
                 self.cwd = self.cwd or event.cwd
             elif isinstance(event, Turn):
                 self.has_turn, self.agent, self._follower = True, event.at.agent, None
-                return False
-        return batch.more
+                return

@@ -45,4 +45,4 @@ def check_lines(decoder: Decoder) -> None:
 def check_inflation(packed: int, unpacked: int) -> None:
     if unpacked > max(MAX_DOCUMENT, MAX_INFLATION * packed):
         size = f"{MAX_DOCUMENT // 2**20} MB, and over {MAX_INFLATION} times its size"
-        raise TooLargeError(f"its gzip data unpacks to over {size}")
+        raise TooLargeError(f"its compressed data unpacks to over {size}")
