@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterator
-from typing import Annotated, Self, TypeVar
+from typing import Self, TypeVar
 
 import httpx
 import msgspec
-import typer
 
 from monitor import network
 from monitor.core.errors import TurnwatchError, UsageError
@@ -15,21 +14,6 @@ from monitor.core.fleet_api import ExportPage
 T = TypeVar("T")
 
 WAIT_SECONDS = 120
-
-_HELP = "A fleet's collector, used with TURNWATCH_TOKEN."
-# Pods have TURNWATCH_COLLECTOR and no operator's token, so a command that can work alone
-# never takes the address from there.
-CollectorUrl = Annotated[str | None, typer.Option("--collector", metavar="URL", help=_HELP)]
-RequiredCollectorUrl = Annotated[
-    str,
-    typer.Option(
-        "--collector",
-        "--url",
-        envvar=["TURNWATCH_COLLECTOR", "TURNWATCH_URL"],
-        metavar="URL",
-        help=_HELP,
-    ),
-]
 
 
 class Collector:

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.collector import Collector, RequiredCollectorUrl
-from monitor.cli.options import Json, new_app
+from monitor.cli.collector import Collector
+from monitor.cli.options import Json, RequiredCollectorUrl, new_app
 from monitor.cli.output import print_json
 from monitor.cli.remote import By, who
 from monitor.core.fleet_api import DISARM_PATH, Switch, Switched

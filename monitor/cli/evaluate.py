@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.collector import CollectorUrl
 from monitor.cli.fleet_runs import with_fleet
-from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
+from monitor.cli.options import Cluster, CollectorUrl, FormatName, Jobs, Json, PolicyName, new_app
 from monitor.cli.output import print_json, warn
 from monitor.core.errors import TurnwatchError, UsageError
 from monitor.files.policies import load_policy

@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from monitor.cli.collector import CollectorUrl
 from monitor.cli.files import with_ids_resolved
 from monitor.cli.fleet_runs import save_signals
-from monitor.cli.options import Cluster, FormatName, Jobs, Json, PolicyName, new_app
+from monitor.cli.options import Cluster, CollectorUrl, FormatName, Jobs, Json, PolicyName, new_app
 from monitor.cli.output import print_json, warn
 from monitor.core.errors import UsageError
 from monitor.core.text import one_line

@@ -10,8 +10,8 @@ import typer
 from msgspec.structs import asdict, replace
 
 from monitor.cli import fleet_ledgers
-from monitor.cli.collector import Collector, CollectorUrl
-from monitor.cli.options import Json, KeyFile, State, is_typed, new_app
+from monitor.cli.collector import Collector
+from monitor.cli.options import CollectorUrl, Json, KeyFile, State, is_typed, new_app
 from monitor.cli.output import counted, print_json
 from monitor.cli.verdicts import TAMPERED, Checkpoints, PublicKey, in_words
 from monitor.core.errors import UsageError

@@ -97,3 +97,20 @@ KeyFile = Annotated[
     ),
 ]
 All = Annotated[bool, typer.Option("--all", help="List everything, not only the problems.")]
+
+_COLLECTOR_HELP = "A fleet's collector, used with TURNWATCH_TOKEN."
+# Pods have TURNWATCH_COLLECTOR and no operator's token, so a command that can work alone
+# never takes the address from there.
+CollectorUrl = Annotated[
+    str | None, typer.Option("--collector", metavar="URL", help=_COLLECTOR_HELP)
+]
+RequiredCollectorUrl = Annotated[
+    str,
+    typer.Option(
+        "--collector",
+        "--url",
+        envvar=["TURNWATCH_COLLECTOR", "TURNWATCH_URL"],
+        metavar="URL",
+        help=_COLLECTOR_HELP,
+    ),
+]

@@ -10,10 +10,19 @@ import typer
 from monitor.alerts.receivers import configure
 from monitor.alerts.receivers.base import Receiver
 from monitor.alerts.receivers.settings import NOTIFY_VARIABLE
-from monitor.cli.collector import CollectorUrl
 from monitor.cli.encoding import prints_unicode
 from monitor.cli.files import INTERRUPTED
-from monitor.cli.options import All, Cluster, FormatName, Jobs, Json, Markdown, PolicyName, new_app
+from monitor.cli.options import (
+    All,
+    Cluster,
+    CollectorUrl,
+    FormatName,
+    Jobs,
+    Json,
+    Markdown,
+    PolicyName,
+    new_app,
+)
 from monitor.cli.output import print_json, warn
 from monitor.cli.receiver_options import Alertmanager, Notify, ReceiversFile, Slack, Webhooks
 from monitor.cli.report_sources import Sources

@@ -11,6 +11,7 @@ from monitor.cli.progress import with_progress
 from monitor.core.errors import StoreError, UsageError
 from monitor.offline.parallel import Failure, map_files
 from monitor.tail.files import find
+from monitor.tail.layout import usual_folders
 
 _ID = re.compile(r"[0-9a-f]{1,16}")
 
@@ -40,8 +41,6 @@ def runs_named(paths: Iterable[Path], state: Path | None) -> dict[Path, tuple[st
 
 
 def existing_usual_folders() -> list[Path]:
-    from monitor.tail.watcher import usual_folders
-
     return [folder for folder in usual_folders() if os.path.exists(folder)]  # noqa: PTH110 (never raises)
 
 

@@ -20,7 +20,7 @@ from monitor.sidecar.app import Sidecar, opened
 from monitor.sidecar.service import Service
 from monitor.sidecar.settings import Keep, Settings
 from monitor.sidecar.targets import ByContainer, ByPid, Named
-from monitor.tail.watcher import usual_folders
+from monitor.tail.layout import usual_folders
 from monitor.web.server import Site, listen_on, serving
 
 app = new_app()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from monitor.core.formats import openhands_state
+from monitor.core.formats.registry import FORMATS
 from monitor.tail.session_store import is_data_folder, is_store
 
 _SUFFIXES = (".jsonl", ".json", ".traj", ".ndjson", ".log")
@@ -17,6 +18,16 @@ HINT = re.compile(
     rb"|schema_version|sessionId|session_id|action|observation|tools|turnwatch|system|kind"
     rb'|resourceSpans)"\s*:'
 )
+
+
+def usual_folders() -> list[Path]:
+    folders: list[Path] = []
+    for folder in (each for format in FORMATS.values() for each in format.folders):
+        parts = [os.environ.get(p[1:], "") if p[0] == "$" else p for p in folder.split("/")]
+        if all(parts):
+            path = Path(*parts).expanduser()
+            folders += sorted(path.parent.glob(path.name)) if "*" in folder else [path]
+    return list(dict.fromkeys(folders))
 
 
 def could_be_transcript(head: bytes) -> bool:

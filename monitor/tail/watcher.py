@@ -13,7 +13,6 @@ import anyio
 import structlog
 import watchfiles
 
-from monitor.core.formats.registry import FORMATS
 from monitor.tail import layout, session_index
 from monitor.tail.active import ActiveFiles
 from monitor.tail.session_store import file_of, is_data_folder, is_session, is_store
@@ -34,16 +33,6 @@ STEP_MILLISECONDS = 20  # an event waits for two at most; each wakes a thread, e
 T = TypeVar("T")
 OnChange = Callable[[Path, Stamp | None], object]
 Folders = dict[str, tuple[str, int]]  # by real path: the path as the user gave it, and its inode
-
-
-def usual_folders() -> list[Path]:
-    folders: list[Path] = []
-    for folder in (each for format in FORMATS.values() for each in format.folders):
-        parts = [os.environ.get(p[1:], "") if p[0] == "$" else p for p in folder.split("/")]
-        if all(parts):
-            path = Path(*parts).expanduser()
-            folders += sorted(path.parent.glob(path.name)) if "*" in folder else [path]
-    return list(dict.fromkeys(folders))
 
 
 class Watcher:

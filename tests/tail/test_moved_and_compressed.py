@@ -7,9 +7,9 @@ from monitor.core.events import Skipped
 from monitor.tail import limits
 from monitor.tail.compression import zstd
 from monitor.tail.files import find, read
+from monitor.tail.layout import usual_folders
 from monitor.tail.session_store import is_store
 from monitor.tail.subagents import SubagentFiles
-from monitor.tail.watcher import usual_folders
 from tests.formats.billing import header, task
 from tests.transcripts import append, jsonl
 

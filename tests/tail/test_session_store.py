@@ -9,9 +9,10 @@ from monitor.core.errors import UnreadableError
 from monitor.core.events import Call, End, Prompt, Prose, Result, Skipped, Turn, Usage
 from monitor.tail.files import find, read
 from monitor.tail.follower import Follower
+from monitor.tail.layout import usual_folders
 from monitor.tail.session_index import News
 from monitor.tail.session_store import query
-from monitor.tail.watcher import Watcher, usual_folders
+from monitor.tail.watcher import Watcher
 from tests.formats import opencode_writers as writer
 from tests.formats.opencode_writers import TIME, connect, opening, response, store, updates
 from tests.formats.writers import SCENARIO, text_of

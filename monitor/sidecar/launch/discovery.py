@@ -15,8 +15,9 @@ from monitor.sidecar.launch.spool import Spool
 from monitor.sidecar.reader import Reader
 from monitor.sidecar.store_ties import process_behind, suspects
 from monitor.tail.headers import Header
+from monitor.tail.layout import usual_folders
 from monitor.tail.stamps import Stamp, stamp_of
-from monitor.tail.watcher import Watcher, usual_folders
+from monitor.tail.watcher import Watcher
 
 TRY_SECONDS = 0.3
 CONVERSATION_SECONDS = 0.5
