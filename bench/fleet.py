@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -22,17 +23,27 @@ import sqlalchemy as sa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bench.common import CORES, on_one_core, report
-from monitor.core.account.bill import Bill
+from monitor.core.account.bill import Bill, bill_of
 from monitor.core.fleet import GRANT_PATH, SYNC_PATH, SYNC_SECONDS
+from monitor.core.lifecycle.state import State
 from monitor.core.text import digest
 from monitor.fleet import counts, schema
 from monitor.fleet.database import add
-from monitor.fleet.runs import Reported, row_of
+from monitor.fleet.ingest import ingest
 from monitor.ledger.keys import Signer
-from monitor.store.runs import encode_state
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.fleet.postgres import Postgres
-from tests.fleet.simulated import Chain, Stored, a_request, a_sync, headers, look, news
+from tests.fleet.simulated import (
+    Chain,
+    Stored,
+    a_request,
+    a_response,
+    a_sync,
+    headers,
+    look,
+    news,
+    sent,
+)
 from tests.live import Server
 from tests.web.states import a_run
 
@@ -92,7 +103,7 @@ class Load:
         await asyncio.sleep(self._began + seconds - time.monotonic())
 
     async def _sidecar(self, n: int) -> None:
-        """Each turn is a new state, a look, a command and the hour's spending."""
+        """Each turn is a new state, a look, a command and a response."""
         chain, run, signer = Chain(), digest(n), Signer(Ed25519PrivateKey.generate())
         with contextlib.closing(Line(self._url, headers(f"live-{n}"))) as line:
             for turn in range(1, self._turns + 1):
@@ -107,7 +118,7 @@ class Load:
                     identity={"pod": f"live-{n}", "task": f"live-{n}"},
                     runs=[news(state, turn)],
                     looks=[look(run, turn)],
-                    hourly_dollars={int(time.time() // 3600): turn / 8},
+                    responses=sent([a_response(digest(n, turn), run=run, session=run, cost=0.125)]),
                     **chain.after(held),
                 )
                 answer, _ = await line.ask(SYNC_PATH, sync)
@@ -134,7 +145,10 @@ class Load:
 
 
 def fill(database: Stored, count: int) -> None:
-    """Finished runs of the last 12 days, ten to a sidecar. One in ten wandered."""
+    """Finished runs of the last 12 days, ten to a sidecar.
+
+    One in ten wandered. Each has one response, as a run from an earlier release may have.
+    """
     now, seed = time.time(), sa.select(sa.literal(0).label("n")).cte(recursive=True)
     n = seed.union_all(sa.select(seed.c.n + 1).where(seed.c.n < count // 10 - 1)).c.n
     name = sa.cast(n, sa.Text)
@@ -153,24 +167,34 @@ def fill(database: Stored, count: int) -> None:
             seen=now - 3600 - n * 10,
         )
     )
+
+    def rows_of(state: State) -> dict[sa.Table, dict]:
+        """The rows that a sync of this run writes, which are then rolled back."""
+        with database.writing() as db, db.begin_nested() as trial:
+            ingest(db, {"first": a_sync(runs=[news(state)], responses=sent([a_response("1")]))})
+            rows = {
+                key.table: db.execute(key.table.select().where(key == state.run.id)).one()._asdict()
+                for key in (schema.runs.c.id, schema.responses.c.run, schema.sums.c.run)
+            }
+            trial.rollback()
+        return rows
+
     for tenth in range(10):
         task = "Weigh each parcel of the depot, and put the heavy ones on the slow van."
         state = a_run(task=task, ended="finished", bill=Bill(settled=0.5), paper_verdict=not tenth)
-        row = row_of(Reported("", {}, 1, encode_state(state), state), "", now)
         number, then = sa.cast(n * 10 + tenth, sa.Text), now - 3600 - n * 10 - tenth
+        id = "f" + number
         varied = {
-            "id": "f" + number,
-            "sidecar": name,
-            "task": "task-" + number,
-            "pod": "pod-" + name,
+            schema.runs: {"sidecar": name, "task": "task-" + number, "pod": "pod-" + name}
+            | {"updated": then, "received": then},
+            schema.responses: {"run": id, "time": then, "received": then},
+            schema.sums: {"run": id, "session": id},
         }
-        with database.writing() as db:
-            copy(db, schema.runs, row, **varied, updated=then, received=then)
-            add(
-                db,
-                schema.totals,
-                {k: v * (count // 10) for k, v in counts.page_sums(state).items()},
-            )
+        for table, row in rows_of(state).items():
+            database.do(partial(copy, table=table, row=row, id=id, **varied[table]))
+        bill = bill_of([a_response("")], {})
+        sums = counts.page_sums(state) | counts.spent_sums(bill, wandered=state.wandered)
+        database.do(add, schema.totals, {key: sums[key] * (count // 10) for key in sums})
     if not database.file:  # as autovacuum and the checkpointer would have, over those days
         database.execute(sa.text("ANALYZE"))
         database.execute(sa.text("CHECKPOINT"))
@@ -194,7 +218,7 @@ def measure(kind: str, url: str, sidecars: int, runs: int, seconds: int) -> None
             collector.api("overview").json()["summary"],
         )
     assert summary["runs"] == runs + sidecars
-    assert summary["turns"] == runs * a_run().run.turns + len(load.times["sync"])
+    assert summary["turns"] == runs + len(load.times["sync"])
     syncs, grants = (
         statistics.quantiles(load.times.pop(name), n=100) for name in ("sync", "grant")
     )

@@ -233,8 +233,8 @@ def _exchange(
     add(connection, fleet_spending, hourly)
 
     # The page counts the responses of the runs that are stored, and apart those that wandered.
-    was = {each.id: each.before and each.before.wandered for each in changed}
-    is_now = {each.id: each.after.wandered for each in changed}
+    was = {each.id: each.before.wandered if each.before else None for each in changed}
+    is_now: dict[str, bool | None] = {each.id: each.after.wandered for each in changed}
     for row in rows_with(connection, runs.c.id, ids - was.keys(), runs.c.id, runs.c.wandered):
         was[row.id] = is_now[row.id] = row.wandered
     page: counts.Sums = defaultdict(float)

@@ -68,7 +68,9 @@ class Batches:
             else:
                 batch[each.sidecar] = each
                 sync = each.sync
-                items += 1 + sum(map(len, (sync.entries, sync.runs, sync.looks, sync.responses)))
+                items += (
+                    1 + len(sync.entries) + len(sync.runs) + len(sync.looks) + len(sync.responses)
+                )
         self._waiting = left
         return list(batch.values())
 

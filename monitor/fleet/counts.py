@@ -55,7 +55,7 @@ def counted(rises: Mapping[str, float], held: Mapping[str, float]) -> Sums:
     A counter never falls. What it should have lost is noted under its `advance_key`, and is taken
     from its next rises.
     """
-    sums = {}
+    sums: Sums = {}
     for name, rise in rises.items():
         shown = max(0.0, rise - held.get(advance_key(name), 0))
         sums |= {counters.key(name): shown, advance_key(name): shown - rise}

@@ -42,7 +42,7 @@ def sum_up_runs(connection: Connection) -> None:
 def _summaries(connection: Connection, rows: Sequence[Row]) -> dict[str, list[Response]]:
     ids = [row.local_id for row in rows if row.is_copy]
     originals = {row.id: row.state for row in rows_with(connection, runs.c.id, ids)}
-    found = defaultdict(list)
+    found: dict[str, list[Response]] = defaultdict(list)
     for row in rows:
         found[row.sidecar] += summaries(_as_reported(row, originals))
     return found
