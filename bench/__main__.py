@@ -16,11 +16,13 @@ from bench import (
     offline,
     resume,
     retention,
+    spending,
     stalls,
 )
 
 PARTS = {
     "offline": lambda f: offline.main(f, real),
+    "report": lambda f: spending.main(f, real),
     "awkward": awkward.main,
     "ledger": ledger.main,
     "retention": retention.main,

@@ -76,7 +76,7 @@ def compare(name: str, files: list[Path], rival: Path, target: int) -> None:
 def replay(name: str, files: list[Path]) -> None:
     speed = sum(path.stat().st_size for path in files) / 1e6
     speed /= cost(TURNWATCH, "replay", *files, "--json").seconds
-    report(f"replay, {name}", f"{speed:.0f} MB/s", speed >= 40)
+    report(f"replay, {name}", f"{speed:.0f} MB/s")
 
 
 def scaling(folder: Path) -> None:

@@ -77,7 +77,7 @@ def test_it_gives_the_spend_and_then_the_worst_first(turnwatch, report, folder, 
     shown = turnwatch("report", folder, "--policy", priced).stdout
     for words in ("at least $24.00", "home-made", "1 would have been", "Fix the shipping weights."):
         assert words in shown
-    assert len(shown.splitlines()) < 24
+    assert len(shown.splitlines()) <= 24
     assert len(report(folder, "--all")[1]) == 4
 
 

@@ -187,6 +187,16 @@ def test_projects_of_one_name_stay_apart(ask, folder):
     assert groups(ask("report", folder, "--by", "project")) == {"/srv/a/web": 1, "/srv/b/web": 1}
 
 
+def test_a_project_has_its_worktrees_and_the_folders_that_its_agents_enter(ask, folder):
+    writer = Claude()
+    text = dollars(writer, DONE) + writer.prompt("And the docs.")
+    inside = dollars(writer, DONE)
+    append(folder / "a.jsonl", text + inside.replace("/srv/depot", "/srv/depot/docs"))
+    append(folder / "b.jsonl", dollars(Claude(cwd="/srv/depot/.worktrees/3"), DONE))
+    append(folder / "c.jsonl", dollars(Claude(cwd="/srv"), DONE))
+    assert groups(ask("report", folder, "--by", "project")) == {"depot": 3, "srv": 1}
+
+
 def test_what_leaves_something_out_says_at_least(ask, days):
     def lower_bounds(*paths, code=0):
         rows = ask("report", days, *paths, "--by", "project", code=code)

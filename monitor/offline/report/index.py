@@ -19,6 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 import monitor
+from monitor.core.account.prices import Tariff, listed_price
 from monitor.core.durations import DAY
 from monitor.core.policy.schema import Policy
 from monitor.core.text import digest
@@ -63,8 +64,11 @@ class Index:
     def read(self, paths: Sequence[Path]) -> Iterator[Findings | Failure]:
         """Gives what each file holds, in order. Only new and changed ones are read."""
         entries = [self._look_up(path) for path in paths]
-        known = [entry and entry.findings for _, entry in entries]
-        fresh = self._read([path for path, found in zip(paths, known, strict=True) if not found])
+        known = [entry.findings if entry else None for _, entry in entries]
+        unread = [path for path, found in zip(paths, known, strict=True) if not found]
+        if unread[1:]:
+            listed_price(Tariff("any"), 0)  # loads the table once, and not in every worker
+        fresh = self._read(unread)
         try:
             for path, (version, _), found in zip(paths, entries, known, strict=True):
                 if found:

@@ -28,9 +28,9 @@ def each_once(
         known = by_id.get(each.run.id)
         by_id[each.run.id] = _joined(known, each, each.concerns) if known else each
     listed = {id: each for id, each in by_id.items() if id in turns}
-    for id, originals in account.originals.items():
+    for id, holders in account.originals.items():
         if (fork := listed.get(id)) and fork.concerns:
-            told = {gist(c) for run in originals if run in listed for c in listed[run].concerns}
+            told = {gist(c) for run in holders if run in listed for c in listed[run].concerns}
             own = tuple(c for c in fork.concerns if c.live or gist(c) not in told)
             listed[id] = replace(fork, concerns=own)
     related = _by_session_and_start(listed.values())

@@ -1,5 +1,6 @@
 """What each run, project, model, day and session spent. All are sums of the same bills. Pure."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
@@ -17,6 +18,8 @@ from monitor.core.redact import redact
 from monitor.core.run import Run
 from monitor.offline.report.records import By, Group
 from monitor.offline.sessions import root_sessions
+
+_WORKTREE = re.compile(r"/\.(?:claude/)?worktrees/.*")  # one that is kept inside its repository
 
 
 class Amount(Struct, gc=False):
@@ -133,16 +136,23 @@ def _local_day(time: float) -> str:
 
 
 def _projects(runs: Sequence[Run]) -> dict[str, str]:
-    """Gives the project of each run and session: its folder's name, or in doubt the whole path."""
-    places = {run.service or run.cwd or "" for run in runs}
-    short = {place: PurePath(place).name or place for place in places}
+    """Gives the project of each run and session: its folder's name, or in doubt the whole path.
+
+    An agent moves about, so a run's folder is the highest of its session's that contains it.
+    """
+    sessions: defaultdict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        sessions[run.parent or run.session or run.path].append(run)
+    places: dict[str, str] = {}
+    for session, members in sessions.items():
+        folders = sorted({run.cwd for run in members if run.cwd}, key=len)
+        for run in members:
+            above = (each for each in folders if f"{run.cwd}/".startswith(f"{each}/"))
+            places[session] = places[run.id] = run.service or _WORKTREE.sub("", next(above, ""))
+    short = {place: PurePath(place).name or place for place in set(places.values())}
     uses = Counter(short.values())
     names = {place: redact(name if uses[name] == 1 else place) for place, name in short.items()}
-    return {
-        key: names[run.service or run.cwd or ""]
-        for run in runs
-        for key in (run.id, run.session or run.path)
-    }
+    return {key: names[place] for key, place in places.items()}
 
 
 def _titles(runs: Sequence[Run]) -> dict[str, str]:
