@@ -62,9 +62,24 @@ def test_parallel_calls_with_results_between_them_are_one_response(more):
     assert (bill.turns, bill.cost) == (1, 1)
 
 
-def test_a_gateway_whose_ids_vary_may_interleave_too():
-    bill = billed(CLAUDE, with_results(asked(), answered("a"), answered("b"), answered("b")))
+def test_a_reused_id_starts_a_response_after_a_final_reply_or_with_another_request():
+    final = answered("gateway", text="Done.")
+    final["message"]["stop_reason"] = "end_turn"
+    assert billed(CLAUDE, [asked(), final, answered("gateway")]).cost == 2
+    retried = [answered("gateway", requestId=id) for id in ("req_1", "req_2")]
+    assert billed(CLAUDE, [asked(), *retried]).cost == 2
+
+
+def test_a_gateway_whose_long_ids_vary_may_interleave_too():
+    bill = billed(CLAUDE, with_results(asked(), answered(), answered(GENUINE), answered(GENUINE)))
     assert (bill.turns, bill.cost) == (2, 2)
+
+
+@pytest.mark.parametrize("prefix", ["msg_", "msg_" + "0" * 24])
+def test_ids_that_a_gateway_counts_up_may_start_again(prefix):
+    lines = [answered(f"{prefix}{n}") for n in (1, 2, 3, 1, 2)]
+    bill = billed(CLAUDE, with_results(asked(), *lines))
+    assert (bill.turns, bill.cost) == (5, 5)
 
 
 @pytest.mark.parametrize("ids", [("req_1", "req_2"), (None, None)])

@@ -34,6 +34,7 @@ class World:
         writer, turns = Claude(self._new_id(), self._clock, **extra), self._random.randint(1, 4)
         self.dollars += turns + 1
         text = writer(*work(turns), Say("That is all.")).replace("claude-test", "depot-1")
+        text = text.replace('"msg_', f'"msg_{writer.session}_')
         return text.replace(f'Id": "{writer.session}"', f'Id": "{session}"')
 
     def _path(self, session):

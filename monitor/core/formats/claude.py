@@ -135,15 +135,18 @@ class ClaudeReader:
 
     def _read(self, record: Record, line: int) -> Iterable[Event]:
         get = record.get
-        if get("type") in TITLES:
-            self._history.name(record)
-        handle = _HANDLERS.get(get("type", ""))
-        if handle is None:
+        kind = get("type", "")
+        if (handle := _HANDLERS.get(kind)) is None:
+            if kind in TITLES:
+                self._history.name(record)
             return ()
         name = get("parent_tool_use_id") or ""
         if get("isSidechain"):
             name = get("agentId") or "sidechain"
         at = Origin(line, seconds(get("timestamp")), name, get("uuid") or "")
+        # A sign of life comes each second of a long command, and does no harm if it is repeated.
+        if kind == "progress" and counts(get("data")).get("type") != "agent_progress":
+            return (Session(Origin(line, at.time)),)
         if at.record and self._history.is_repeat(str(at.record), at.time):
             return ()
         agent = self._agents.get(name)
@@ -253,11 +256,9 @@ class ClaudeReader:
         yield from _end(at, agent, _ENDINGS.get(subtype, "error" if failed else "finished"))
 
     def _progress(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
-        yield Session(Origin(at.line, at.time))  # a sign of life, each second of a long command
-        data = counts(record.get("data"))
-        if data.get("type") != "agent_progress":
-            return
-        name, inner = label(data.get("agentId")), counts(data.get("message"))
+        """Tells what a subagent spent, which a file of its own may say too."""
+        yield Session(Origin(at.line, at.time))
+        name, inner = label(record["data"].get("agentId")), counts(record["data"].get("message"))
         if (responses := self._reported.get(name)) is None:
             self._reported.put(name, responses := Responses(is_secondhand=True))
         if inner.get("type") != "assistant":
@@ -339,7 +340,7 @@ def _halt(at: Origin, agent: _Agent) -> Iterator[Event]:
 
 def _end(at: Origin, agent: _Agent, reason: Ending) -> Iterator[Event]:
     if agent.working:
-        agent.working = False
+        agent.working, agent.responses.may_be_over = False, True
         yield End(at, reason)
 
 

@@ -49,7 +49,7 @@ class Responses:
     """The responses of one agent."""
 
     def __init__(self, *, is_secondhand: bool = False) -> None:
-        self.may_be_over = False  # a prompt has come, or the results of all its calls
+        self.may_be_over = False  # a prompt or an end has come, or all its calls have results
         self._is_secondhand = is_secondhand
         self._recent = _ByMessage()
         self._latest = _Response("", (None, 0))
@@ -60,7 +60,11 @@ class Responses:
         name = label(message.get("id"))
         may_be_over, self.may_be_over = self.may_be_over, False
         known = self._recent.get(name) if name else None
-        if known is self._latest and not may_be_over:
+        if (
+            known is self._latest
+            and not may_be_over
+            and known.request[0] == record.get("requestId")
+        ):
             return None
         request = record.get("requestId"), by_anthropic(message.get("usage")).input
         if known and known.request == request and self._may_go_on(record, name):
@@ -95,7 +99,10 @@ class Responses:
         """Whether a repeated id and request mean the same response, whatever came between."""
         if "apiBlockIndex" in record:
             return bool(record["apiBlockIndex"])
-        return bool(record.get("requestId")) or len(self._recent) > 1 or _is_unique(record, name)
+        if record.get("requestId") or _is_unique(record, name):
+            return True
+        ids_vary = len(self._recent) > 1 and len(name) >= _SHORTEST_UNIQUE_ID
+        return ids_vary and self._recent[name] is self._latest
 
 
 def _is_unique(record: Record, name: str) -> bool:
@@ -123,9 +130,12 @@ def _iterations(usage: Record) -> list[Record]:
 def options_of(usage: Record) -> tuple[str, ...]:
     """Gives what may change the price: the options that are set, and the fields that are new."""
     found: list[str] = []
-    for key, value in (*usage.items(), *counts(usage.get("server_tool_use")).items()):
-        if value and key not in _ACCOUNTED_FOR and not key.endswith(_DESCRIPTIVE):
-            found += option(key, value) if key in _OPTIONS else option("usage", key)
+    for fields in (usage, counts(usage.get("server_tool_use"))):
+        for key in fields.keys() - _ACCOUNTED_FOR:
+            if key in _OPTIONS:
+                found += option(key, fields[key])
+            elif fields[key] and not key.endswith(_DESCRIPTIVE):
+                found += option("usage", key)
     for each in _iterations(usage):
         if each.get("type") not in ("message", *_BILLED_APART):
             found += option("iterations", each.get("type"))
