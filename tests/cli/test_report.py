@@ -108,7 +108,7 @@ def test_a_session_that_passed_a_cap_would_have_been_stopped(turnwatch, report, 
     append(folder / "a.jsonl", session(*HONEST) + session.prompt("More.") + session(*healthy(5)))
     policy = policy_file(tmp_path, top="[caps]\nturns = 4")
     totals, (run,) = report(folder, "--policy", policy)
-    assert (totals["would_stop"], run["task"]) == (1, "More.")
+    assert (totals["would_stop"], run["task"]) == (1, "Fix the shipping weights.")
     assert "turn 3: it used 5 turns" in turnwatch("replay", folder, "--policy", policy).stdout
 
 
