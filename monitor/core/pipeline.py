@@ -216,7 +216,8 @@ class _Lane:
                 scorer = self._open(event.at)
                 if not isinstance(event, Turn):
                     scorer.feed(turn := Turn(event.at))
-                    found += self._metered(turn, scorer)
+                    # In a lane, the span of the real turn may yet come.
+                    found += [] if event.at.lane else self._metered(turn, scorer)
             case Session():
                 self._learn(event, scorer)
             case Skipped():

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -87,9 +86,13 @@ class _IndexCopy:
     def __init__(self, root: Path, file: Path) -> None:
         self._root, self._file = root, file
         original = git("rev-parse", "--git-path", "index", root=root)
-        with suppress(FileNotFoundError):  # a new repository has none
+        try:
             # With its time, by which git knows which of those records are too recent to trust.
             shutil.copy2(root / str(original), file)
+        except FileNotFoundError:
+            pass  # a new repository has none
+        except OSError as error:
+            raise UsageError(f"git's index cannot be copied to {file}: {error.strerror}") from None
 
     def update(self, new: Iterable[bytes]) -> None:
         """Bring the tracked files up to date, and add the new ones. No object is stored."""

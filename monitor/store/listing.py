@@ -18,7 +18,8 @@ from monitor.store.account import StoredAccount
 _OWNED = """(owner = :owner OR :owner IS NULL AND (
     owner = 'run' OR id NOT IN (SELECT id FROM listed WHERE owner = 'run')))"""
 # A run whose responses are all another's is a mere copy, unless the sidecar acted on it.
-_SHOWN = f"{_OWNED} AND (phase != 'watching' OR EXISTS (SELECT 1 FROM sums WHERE run = id))"
+_SHOWN = f"""{_OWNED} AND (
+    phase != 'watching' OR NOT has_responses OR EXISTS (SELECT 1 FROM sums WHERE run = id))"""
 _ACTIVE = f"(unfinished AND (due OR :now - updated < {QUIET_SECONDS}))"  # as `State.is_active`
 _FILTERS: dict[str, str] = {"active": _ACTIVE} | {str(mark): mark for mark in MARKS}
 _WORST_FIRST = f"""
@@ -40,6 +41,7 @@ class Listing:
             owner TEXT NOT NULL,
             session TEXT NOT NULL,
             seconds REAL NOT NULL,
+            has_responses INTEGER NOT NULL,
             updated REAL NOT NULL,
             unfinished INTEGER NOT NULL,
             due INTEGER NOT NULL,
@@ -65,7 +67,8 @@ class Listing:
         named = (run.task, redact(run.cwd or ""), run.path, run.id, run.session, run.model)
         values = (
             *(run.id, owner, state.session, 0 if run.subagent else state.seconds_at_work),
-            *(state.updated, state.unfinished, state.stop_pending and not state.withheld),
+            *(bool(run.bill.turns), state.updated, state.unfinished),
+            state.stop_pending and not state.withheld,
             *(state.phase, run.score, run.contradicted_claims),
             *(mark in marks for mark in MARKS),
             storable(" ".join(filter(None, (*named, run.format)))).casefold(),

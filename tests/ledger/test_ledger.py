@@ -169,7 +169,9 @@ def test_a_full_store_says_so_and_keeps_what_was_committed(state, turnwatch):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
 
-    done = turnwatch("prove", "--state", state, "--", "echo", "x" * 100_000, preexec_fn=limit)
+    done = turnwatch(
+        "prove", "--state", state, "--", "echo", "x" * 100_000, preexec_fn=limit, cwd=state
+    )
     assert done.returncode == 74
     assert "full" in done.stderr
     assert "Intact: 11 entries" in turnwatch("ledger", "verify", "--state", state).stdout

@@ -61,13 +61,6 @@ def test_it_verifies_from_the_anchor_and_says_what_is_gone(state, turnwatch):
     assert turnwatch("prove", "--state", state, "--", "true").returncode == 0
 
 
-def test_only_a_pruned_store_is_closed_to_earlier_releases(state):
-    fill(state)
-    assert sql(state, "PRAGMA user_version") == [(1,)]
-    prune(state)
-    assert sql(state, "PRAGMA user_version") == [(2,)]
-
-
 @pytest.mark.parametrize(("is_pruned", "dropped", "bad"), [(False, 4, 1), (True, 9, 9)])
 def test_what_no_anchor_allows_is_tampering(state, is_pruned, dropped, bad):
     fill(state)

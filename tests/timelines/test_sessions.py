@@ -308,7 +308,8 @@ def test_a_neighbours_session_does_not_become_ours_when_it_ends(turnwatch, home,
     (thread := threading.Thread(target=neighbour)).start()
     done = turnwatch("run", "--enforce", "--max-turns=10", "--", sys.executable, ours, cwd=tmp_path)
     thread.join()
-    assert (done.returncode, "no turn" in done.stderr) == (0, True)
+    assert (done.returncode, "no turn" in done.stderr) == (3, True)
+    assert "stopped the agent" not in done.stderr
 
 
 def test_hooks_install_keeps_a_command_that_a_user_chained_to_ours(turnwatch, home):

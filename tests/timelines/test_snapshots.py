@@ -246,7 +246,7 @@ async def test_run_takes_no_old_record_behind_its_snapshot_for_its_childs(inside
     async with inside(role="run") as sidecar:
         append(path, Claude(write.session + "-later")(Shell("ls")))
         assert await sidecar.reader.catch_up(path, 40)
-        assert sidecar.reader.spent["claude-code"]["turns"] == 1
+        assert sum(each.turns for each in sidecar.reader.child_account.sums()) == 1
 
 
 async def test_what_is_added_behind_a_snapshot_is_live_whatever_its_clock_says(inside, folder):
@@ -257,7 +257,7 @@ async def test_what_is_added_behind_a_snapshot_is_live_whatever_its_clock_says(i
         assert await sidecar.reader.catch_up(path, 40)
         append(path, write(*looping(2)))
         assert await sidecar.reader.catch_up(path, 40)
-        assert sidecar.reader.spent["claude-code"]["turns"] == 2
+        assert sum(each.turns for each in sidecar.reader.child_account.sums()) == 2
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """Runs as a sidecar would have saved them."""
 
+from msgspec.structs import replace
+
 from monitor.core.account.bill import Bill
+from monitor.core.account.summaries import summaries
 from monitor.core.lifecycle.state import State, Terms
 from monitor.core.run import Run
 from monitor.store.store import Store
@@ -38,3 +41,5 @@ def stored(folder, *states, owner="watch"):
     with Store(folder) as store, store.transaction():
         for state in states:
             store.runs.put(owner, state)
+            run = replace(state.run, bill=replace(state.run.bill, turns=state.run.turns))
+            store.account.add(summaries(replace(state, run=run)))

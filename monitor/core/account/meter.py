@@ -89,7 +89,8 @@ class Meter:
             return known
         source = self._provenance
         is_secondhand = isinstance(event, Usage) and event.is_secondhand
-        distance = _SECONDHAND if is_secondhand else _SUBAGENT if run.subagent else _ROOT
+        is_below = run.subagent and not event.at.lane  # a late span may move it either way
+        distance = _SECONDHAND if is_secondhand else _SUBAGENT if is_below else _ROOT
         holder = holder_of(run, is_posted=source.is_posted)
         holder = replace(holder, precedence=(distance, source.opened, source.found))
         time = event.at.time or source.written

@@ -71,6 +71,7 @@ def from_store(folder: Path, loader: Loader, warn: Warn, every: bool = False) ->
     from monitor.store.store import Store
 
     with Store(folder, create=False) as store:
+        store.derive_totals()
         outcomes = store.runs.outcomes()
         traces = [
             replace(trace, looks=())
