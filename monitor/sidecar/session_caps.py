@@ -20,7 +20,7 @@ from monitor.sidecar.registry import Registry
 from monitor.store.database import Database
 from monitor.store.store import Store
 
-DAILY_SECONDS = 2  # at most between two sums of the day, to which other sidecars add too
+RECOUNT_SECONDS = 2  # history and other sidecars add to the account too
 
 
 class _Session(Struct):
@@ -50,7 +50,7 @@ class SessionCaps:
         self._summed_at = 0.0
 
     async def check(self) -> None:
-        """Call it often: only the sessions that have written since are looked up."""
+        """Call it often: it mostly looks up only the sessions that have written since."""
         if not any(policy.caps for policy in self._policies.current):
             return
         live = self._live_sessions()
@@ -58,14 +58,14 @@ class SessionCaps:
             await self._reader.fetch_subagents(live[name][0].run)
         self._sessions = {name: self._sessions.get(name) or _Session() for name in live}
         heard = {name: max(run.heard_at or 0 for run in runs) for name, runs in live.items()}
-        stale = [live[name][0] for name in live if heard[name] != self._sessions[name].heard_at]
-        if stale or (live and time.monotonic() > self._summed_at + DAILY_SECONDS):
+        is_due = time.monotonic() > self._summed_at + RECOUNT_SECONDS
+        if stale := [live[s][0] for s in live if is_due or heard[s] != self._sessions[s].heard_at]:
             await self._journal.commit()
             roots = [runs[0] for runs in live.values()]
             measured, self._daily = await self._database.read(
                 lambda store: (self._measure(store, stale), self._sum_days(store, roots))
             )
-            self._summed_at = time.monotonic()
+            self._summed_at = time.monotonic() if is_due else self._summed_at
             for name, used in measured.items():
                 self._sessions[name].used, self._sessions[name].heard_at = used, heard[name]
         for name, runs in live.items():
@@ -81,8 +81,7 @@ class SessionCaps:
         }.items():
             if prices := self._policies.prices(policy):
                 self._journal.write(partial(_declare, name, prices))
-        for session in self._sessions.values():
-            session.heard_at = None
+        self._summed_at = 0
 
     def _live_sessions(self) -> dict[str, list[State]]:
         """Gives the runs of each session with caps, with its latest root run first."""
