@@ -51,6 +51,10 @@ class Policies:
     def terms(self, name: str) -> Terms:
         return self._terms.get(name) or self._terms[UNMATCHED.name]
 
+    @property
+    def enforces_caps(self) -> bool:
+        return self._settings.enforce and any(policy.caps for policy in self.current)
+
     def enforced_caps(self, name: str | None) -> Caps:
         """The caps that may stop a run. With no name yet, those that all the policies have."""
         if not self._settings.enforce:

@@ -143,3 +143,25 @@ def test_an_export_that_fails_is_no_success(turnwatch, tmp_path):
     folder = tmp_path / "exports"
     spoil = ["sh", "-c", 'rmdir "$0" && touch "$0"', folder]
     assert turnwatch("run", "--export", folder, "--", *spoil).returncode == 74
+
+
+@pytest.mark.parametrize("match", ['formats = ["codex"]', 'models = ["gpt-*"]', 'paths = ["/srv"]'])
+@pytest.mark.parametrize("linger", [0, 60])
+def test_an_agent_that_its_capped_policy_does_not_match_is_no_success(play, match, linger):
+    caps = f"cost = 2\n[match]\n{match}"
+    done = play(Own(model="depot-1")(*work(3)), "--enforce", caps=caps, linger=linger)
+    assert done.returncode == CANNOT_HOLD
+    assert "no policy's [match] fits" in done.stderr
+
+
+def test_a_dry_run_says_that_no_policy_matched(play):
+    done = play(Own(model="depot-1")(*work(3)), caps='[match]\nformats = ["codex"]', linger=0)
+    assert done.returncode == 0
+    assert "no policy's [match] fits" in done.stderr
+
+
+def test_an_agent_that_falls_to_a_later_policy_is_not_capped(play, tmp_path):
+    last = append(tmp_path / "rest.toml", "version = 1")
+    first = 'cost = 2\n[match]\nformats = ["codex"]'
+    done = play(Own(model="depot-1")(*work(3)), "--enforce", "--policy", last, caps=first, linger=0)
+    assert (done.returncode, "[match]" in done.stderr) == (0, False)

@@ -10,6 +10,7 @@ from monitor.core.formats.registry import FORMATS
 from monitor.core.lifecycle.caps import REPLY_SECONDS
 from monitor.core.lifecycle.inputs import CapPassed, CapStanding, Input, TimePassed
 from monitor.core.lifecycle.state import State
+from monitor.core.policy.coverage import UNMATCHED
 from monitor.core.policy.schema import Caps
 from monitor.core.run import Run
 from monitor.core.spend.caps import WARNINGS, Standing, Used, standing
@@ -23,6 +24,7 @@ from monitor.sidecar.registry import Lineage, Registry
 POLL_SECONDS = 0.05
 CONFIRM_SECONDS = 1  # for what is missing to turn up, such as a session file with the tokens
 RECORD_SECONDS = 10  # for a stop to be recorded and carried out, before it is done unrecorded
+NO_MATCH = "no policy's [match] fits the agent; correct it, or end with --policy default"
 
 
 class CapKeeper:
@@ -44,7 +46,12 @@ class CapKeeper:
 
     @property
     def has_limits(self) -> bool:
-        return bool(self._options or self._policy_caps())
+        return bool(self._options) or self._policies.enforces_caps
+
+    @property
+    def is_unmatched(self) -> bool:
+        root = latest_root(self._registry)
+        return root is not None and root.run.policy == UNMATCHED.name
 
     async def run(self) -> None:
         self._started = time.monotonic()
@@ -86,12 +93,11 @@ class CapKeeper:
         return None
 
     def _beyond_the_sidecar(self, used: Used) -> list[Standing]:
-        found = standing(self._policy_caps(), used)
-        return [c for c in found if c.level == "blind" or (c.level == "passed" and not used.turns)]
-
-    def _policy_caps(self) -> Caps:
+        if self.is_unmatched and self._policies.enforces_caps:
+            return [Standing("blind", UNMATCHED.name, 0, f"the caps cannot hold: {NO_MATCH}")]
         root = latest_root(self._registry)
-        return self._policies.enforced_caps(root.run.policy if root else None)
+        found = standing(self._policies.enforced_caps(root.run.policy if root else None), used)
+        return [c for c in found if c.level == "blind" or (c.level == "passed" and not used.turns)]
 
     def _is_attended(self) -> bool:
         root = latest_root(self._registry)

@@ -14,7 +14,7 @@ from monitor.core.formats.registry import FORMATS
 from monitor.core.policy.schema import Caps
 from monitor.processes.foreground import PASSED_ON, Exit
 from monitor.sidecar.app import Sidecar
-from monitor.sidecar.launch.caps import CapKeeper, latest_root
+from monitor.sidecar.launch.caps import NO_MATCH, CapKeeper, latest_root
 from monitor.sidecar.launch.child import Child
 from monitor.sidecar.launch.discovery import Discovery
 from monitor.sidecar.launch.spool import Spool, SpoolKeeper
@@ -90,7 +90,7 @@ class Supervisor:
         lines = lines if stopped else []
         if why := self._keeper.why_not_held():
             return ended.exit_code or UNCOUNTED, [*lines, why]
-        if why := self._unseen.why(ended=True):
+        if why := NO_MATCH if self._keeper.is_unmatched else self._unseen.why(ended=True):
             lines.append(f"not all was judged, since {why}")
         return ended.exit_code, lines
 

@@ -81,7 +81,8 @@ class UnseenAgent:
         if self._named:
             return f"nothing was written to {storable(self._named[0])}"
         return (
-            "it has no transcript in the usual folders or its output; give --transcript or --otlp"
+            "it has no transcript in the usual folders or its output; "
+            "have it print its events as JSON, or give --transcript or --otlp"
         )
 
     def _report(self, cause: str) -> None:
