@@ -111,6 +111,13 @@ class Rig:
         self._started.append(Program(command, terminal, **options))
         return self._started[-1]
 
+    def shell(self, line):
+        """Starts a command line as if it were typed in the project's folder."""
+        self._started.append(
+            Program(["bash", "-c", line], True, cwd=self.project, env=self.environment)
+        )
+        return self._started[-1]
+
     def headless(self, script, *more, **options):
         return self.start(*self.driver.headless(script.prompt), *more, **options)
 
