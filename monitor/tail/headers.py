@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from monitor.core.events import Session, Turn
+from monitor.core.events import Prompt, Session, Turn
 from monitor.core.formats.base import Format
 from monitor.tail.follower import Follower
 
@@ -19,6 +19,7 @@ class Header:
         self.session: str | None = None
         self.parent: str | None = None
         self.cwd: str | None = None
+        self.prompt: str | None = None
         self.has_turn = False
         self.agent = ""  # whose the first turn is, if a subagent's
         self._follower: Follower | None = Follower(path)
@@ -37,6 +38,8 @@ class Header:
                 self.session = self.session or event.id
                 self.parent = self.parent or event.parent
                 self.cwd = self.cwd or event.cwd
+            elif isinstance(event, Prompt):
+                self.prompt = event.text.strip()
             elif isinstance(event, Turn):
                 self.has_turn, self.agent, self._follower = True, event.at.agent, None
                 return False

@@ -124,3 +124,19 @@ def test_the_daily_total_counts_earlier_prompts_once(rig, tmp_path, more):
     with closing(sqlite3.connect(rig.state / FILE_NAME)) as db:
         today = Spending(db).daily_dollars(time.time(), with_posted=False)
     assert today == pytest.approx(first["cost"] * 5 / 3)
+
+
+@only("gemini")
+def test_a_cap_finds_its_own_session_beside_another_in_the_same_folder(rig):
+    pause = Hold(*work(5), Say("Done."))
+    neighbour = rig.headless(rig.script(pause))
+    rig.until(lambda: pause.reached)
+    gate = Hold(*work(4), Hold())
+    ours = rig.headless(rig.script(Shell("echo ours"), gate), run=["--max-turns=3"])
+    rig.until(lambda: not ours.alive or (gate.reached and rig.entries("command")))
+    pause.release()
+    assert neighbour.wait() == 0
+    assert [entry["command"] for entry in rig.entries("command")] == ["echo ours"]
+    gate.release()
+    assert ours.wait() == 143
+    assert rig.entries("stop", result="stopped", by="max_turns")

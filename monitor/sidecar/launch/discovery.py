@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 
+from monitor.core.formats.base import Format
 from monitor.core.formats.registry import session_format
 from monitor.processes import signs, system
 from monitor.processes.conversations import Conversations
@@ -148,7 +149,7 @@ class Discovery:
             with found:
                 if found.pid in family:
                     return True
-        possible = suspects(header.path, table)
+        possible = suspects(header.path, table) | _given_its_prompt(header, format, table)
         rivals = (running if format.process == "open-file" else possible) - family
         if (
             not isinstance(found, str)
@@ -166,6 +167,18 @@ class Discovery:
             return fits and not header.parent and not self._follows(format.name)
         # An agent with no sign of its own is ours if no other of its kind is running.
         return format.process == "open-file" and bool(running)
+
+
+def _given_its_prompt(header: Header, format: Format, table: signs.Table) -> set[int]:
+    """Agents that are known only by their folder are told apart by the prompt in their arguments."""
+    if format.process != "cwd" or not (header.cwd and header.prompt):
+        return set()
+    return {
+        pid
+        for pid in signs.working_in(header.cwd, table, format.programs)
+        for word in signs.arguments(pid)
+        if word.removeprefix("--prompt=").strip() == header.prompt
+    }
 
 
 def _is_here(folder: str | None, here: str | None = ".") -> bool:
