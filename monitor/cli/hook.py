@@ -25,6 +25,8 @@ SENT = {
     "stop_hook_active": "stop_hook_active",
     "last_assistant_message": "last_assistant_message",
 }
+# These answers mean a wrong address or token, which no later call will mend.
+TURNED_AWAY = (b"401", b"403", b"404", b"405")
 
 
 def relay(arguments: list[str]) -> None:
@@ -70,9 +72,15 @@ def _post(url: str, body: bytes) -> bytes:
             reply += chunk
             link.settimeout(max(deadline - time.monotonic(), 0))
     head, _, answer = reply.partition(b"\r\n\r\n")
-    if head.split()[1:2] != [b"200"]:
-        status = head.partition(b"\r\n")[0][:80].decode(errors="replace")
-        raise OSError(f"the reply was {status!r}")
+    status = b"".join(head.split()[1:2])
+    if status in TURNED_AWAY:
+        raise ValueError(
+            f"{url} answered {status.decode()}. The address, which TURNWATCH_URL overrides, must be"
+            " a sidecar's and not a collector's. From another host, set TURNWATCH_POST_TOKEN"
+        )
+    if status != b"200":
+        line = head.partition(b"\r\n")[0][:80].decode(errors="replace")
+        raise OSError(f"the reply was {line!r}")
     return answer
 
 

@@ -300,3 +300,20 @@ def test_over_https_only_a_trusted_sidecar_is_heard(tmp_path, monkeypatch):
         trusted = fired(command)
         server.shutdown()
     assert (untrusted, trusted) == ((0, ""), (0, '{"path":"/behind/hook"}\n'))
+
+
+@pytest.mark.parametrize("status", [401, 403, 404, 405])
+def test_a_hook_that_is_turned_away_tells_the_person(monkeypatch, status):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_error(status)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        monkeypatch.setenv("TURNWATCH_URL", url := f"http://127.0.0.1:{server.server_port}")
+        code, printed = fired(CLAUDE.entry("Stop", "http://127.0.0.1:1")["hooks"][0]["command"])
+    assert code == 0
+    (told,) = json.loads(printed).values()
+    assert url in told
+    assert "TURNWATCH_URL" in told
