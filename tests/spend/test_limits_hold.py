@@ -165,3 +165,9 @@ def test_an_agent_that_falls_to_a_later_policy_is_not_capped(play, tmp_path):
     first = 'cost = 2\n[match]\nformats = ["codex"]'
     done = play(Own(model="depot-1")(*work(3)), "--enforce", "--policy", last, caps=first, linger=0)
     assert (done.returncode, "[match]" in done.stderr) == (0, False)
+
+
+@pytest.mark.parametrize("on_term", ["exit 1", "kill -KILL $$"])
+def test_a_stop_has_one_status_however_the_agent_ends(turnwatch, on_term):
+    agent = ["sh", "-c", f"trap '{on_term}' TERM; sleep 60 & wait"]
+    assert turnwatch("run", "--max-time=1", "--", *agent).returncode == STOPPED

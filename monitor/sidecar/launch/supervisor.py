@@ -85,8 +85,7 @@ class Supervisor:
         if self._crash or (cap and cap.level == "blind"):
             return UNCOUNTED, lines
         if cap or self._was_stopped():
-            # An agent that is halted by its hook, or handles TERM, reports success.
-            return ended.exit_code or STOPPED, lines
+            return STOPPED, lines  # whether it was halted, handled TERM, or had to be killed
         lines = lines if stopped else []
         if why := self._keeper.why_not_held():
             return ended.exit_code or UNCOUNTED, [*lines, why]
