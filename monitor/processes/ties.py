@@ -44,6 +44,10 @@ def is_interactive_agent(pid: int) -> bool:
     return bool(_program(pid)) and _is_attended(pid)
 
 
+def is_unattended_agent(pid: int) -> bool:
+    return bool(_program(pid)) and is_unattended(pid) and not is_server(pid)
+
+
 def _is_attended(pid: int) -> bool:
     return signs.has_terminal(pid) and not is_unattended(pid)
 

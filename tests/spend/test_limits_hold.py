@@ -171,3 +171,15 @@ def test_an_agent_that_falls_to_a_later_policy_is_not_capped(play, tmp_path):
 def test_a_stop_has_one_status_however_the_agent_ends(turnwatch, on_term):
     agent = ["sh", "-c", f"trap '{on_term}' TERM; sleep 60 & wait"]
     assert turnwatch("run", "--max-time=1", "--", *agent).returncode == STOPPED
+
+
+@pytest.mark.parametrize("is_an_agent", [True, False])
+def test_an_agent_that_is_left_at_work_is_no_success(turnwatch, tmp_path, is_an_agent):
+    path = tmp_path / "a.jsonl"
+    text = Own(model="claude-sonnet-4-6")(*work(1))
+    leave = f'printf %s "$1" > "$0"; sleep 8 >> {path if is_an_agent else os.devnull} 2>&1 &'
+    done = turnwatch(
+        "run", "--max-cost=5", "--transcript", path, "--", "sh", "-c", leave, path, text
+    )
+    assert done.returncode == (CANNOT_HOLD if is_an_agent else 0)
+    assert ("in the background" in done.stderr) == is_an_agent

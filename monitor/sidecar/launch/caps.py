@@ -68,6 +68,11 @@ class CapKeeper:
 
     def why_not_held(self) -> str | None:
         """Once the child has ended and all is read, says why a limit could not be counted."""
+        if self.has_limits and (left := self._child.agents_left(self._reader.open)):
+            return (
+                f"the limits cannot hold: an agent goes on in the background, as process "
+                f"{min(left)}; end it, and have the command wait for the agents that it starts"
+            )
         used = replace(self._used(ended=True), is_final=True)
         found = standing(self._options, used, are_options=True) + self._beyond_the_sidecar(used)
         return next((each.reason for each in found if each.level == "blind"), None)

@@ -2,17 +2,19 @@
 
 import os
 import signal
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import anyio
 import psutil
 
 from monitor.alerts.receivers.command import RUNNING
 from monitor.processes.foreground import Exit, collect, is_a_screen, spawn, was_typed
+from monitor.processes.signs import writers
 from monitor.processes.stop import stop_tree
-from monitor.processes.system import Process, become_subreaper
-from monitor.processes.ties import is_unattended
+from monitor.processes.system import Process, become_subreaper, family, snapshot
+from monitor.processes.ties import is_unattended, is_unattended_agent
 from monitor.sidecar.launch.spool import Spool
 
 
@@ -32,6 +34,12 @@ class Child:
     def orphans(self) -> list[int]:
         ours = RUNNING | {self.pid, self._spool and self._spool.relay.pid}
         return [child.pid for child in psutil.Process().children() if child.pid not in ours]
+
+    def agents_left(self, transcripts: Iterable[Path]) -> set[int]:
+        """Gives those of its orphans that are agents at work, or write one of these transcripts."""
+        if not (left := set(family(self.orphans(), snapshot()))):
+            return set()
+        return set(filter(is_unattended_agent, left)) | writers(transcripts, left)
 
     def has_the_screen(self) -> bool:
         """Whether a line on standard error would be drawn over its display."""

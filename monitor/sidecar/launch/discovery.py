@@ -170,7 +170,7 @@ class Discovery:
 
 
 def _given_its_prompt(header: Header, format: Format, table: signs.Table) -> set[int]:
-    """Agents that are known only by their folder are told apart by the prompt in their arguments."""
+    """Agents that only a folder ties are told apart by the prompt in their arguments."""
     if format.process != "cwd" or not (header.cwd and header.prompt):
         return set()
     return {
