@@ -82,7 +82,8 @@ def test_an_agent_that_fetches_its_halt_and_goes_on_gets_a_signal(hooked, agent,
     sidecar, write, fire = hooked(*ENFORCE)
     holder = agent(folder / "a.jsonl")
     write(*looping(20))
-    assert fire("PreToolUse")["continue"] is False
+    # A busy sidecar holds a hook for a second only, and halts the agent at a later one.
+    eventually(lambda: fire("PreToolUse").get("continue") is False)
 
     def go_on():
         write(*looping(1))
