@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from monitor.core.errors import UnreadableError
-from monitor.core.events import Event, Session, Turn
+from monitor.core.events import Event, Prompt, Session, Turn
 from monitor.core.formats.base import Format
 from monitor.tail import compression, files
 from monitor.tail.follower import Follower
@@ -22,6 +22,7 @@ class Header:
         self.session: str | None = None
         self.parent: str | None = None
         self.cwd: str | None = None
+        self.prompt: str | None = None
         self.has_turn = False
         self.agent = ""  # whose the first turn is, if a subagent's
         self._follower: Follower | None = Follower(path)
@@ -48,6 +49,8 @@ class Header:
                 self.session = self.session or event.id
                 self.parent = self.parent or event.parent
                 self.cwd = self.cwd or event.cwd
+            elif isinstance(event, Prompt):
+                self.prompt = event.text.strip()
             elif isinstance(event, Turn):
                 self.has_turn, self.agent, self._follower = True, event.at.agent, None
                 return

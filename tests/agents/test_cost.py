@@ -162,3 +162,19 @@ def test_codexs_compaction_and_service_tier_are_read(rig):
     responses = responses_of("codex", records)
     assert bill_of(responses, {}).tokens == sum(each["total_tokens"] for each in told)
     assert {each.tariff.options for each in responses} == {("service_tier=priority",)}
+
+
+@only("gemini")
+def test_a_cap_finds_its_own_session_beside_another_in_the_same_folder(rig):
+    pause = Hold(*work(5), Say("Done."))
+    neighbour = rig.headless(rig.script(pause))
+    rig.until(lambda: pause.reached)
+    gate = Hold(*work(4), Hold())
+    ours = rig.headless(rig.script(Shell("echo ours"), gate), run=["--max-turns=3"])
+    rig.until(lambda: not ours.alive or (gate.reached and rig.entries("command")))
+    pause.release()
+    assert neighbour.wait() == 0
+    assert [entry["command"] for entry in rig.entries("command")] == ["echo ours"]
+    gate.release()
+    assert ours.wait() == 143
+    assert rig.entries("stop", result="stopped", by="max_turns")
