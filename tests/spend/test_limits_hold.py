@@ -183,3 +183,13 @@ def test_an_agent_that_is_left_at_work_is_no_success(turnwatch, tmp_path, is_an_
     )
     assert done.returncode == (CANNOT_HOLD if is_an_agent else 0)
     assert ("in the background" in done.stderr) == is_an_agent
+
+
+@pytest.mark.parametrize(("turns", "status"), [(3, 0), (9, STOPPED)])
+def test_only_a_final_reply_may_pass_a_cap_however_fast_the_agent(
+    turnwatch, tmp_path, turns, status
+):
+    writer = Own(model="depot-1")
+    script = append(tmp_path / "script", writer(*work(turns)) + writer.end())
+    done = turnwatch("run", "--policy", capped(tmp_path, ""), "--max-cost=2", "--", "cat", script)
+    assert done.returncode == status

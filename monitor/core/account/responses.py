@@ -175,5 +175,9 @@ class Account:
     def remove(self, id: str) -> None:
         self._sums.exchange(self._responses.pop(id, None), None)
 
+    def before_last_turn(self) -> list[Response]:
+        ordered = sorted(without_superseded(self._responses.values()), key=lambda each: each.time)
+        return ordered[: max((n for n, each in enumerate(ordered) if each.turns), default=0)]
+
     def sums(self) -> list[Response]:
         return without_superseded(self._sums)

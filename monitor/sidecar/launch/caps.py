@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from monitor.core.account.bill import Bill, bill_of
 from monitor.core.account.caps import WARNINGS, Standing, Used, standing
+from monitor.core.account.prices import Prices
 from monitor.core.lifecycle.caps import REPLY_SECONDS
 from monitor.core.lifecycle.inputs import CapPassed, CapStanding, Input, TimePassed
 from monitor.core.lifecycle.state import State
@@ -76,6 +77,12 @@ class CapKeeper:
         found = standing(self._options, used, are_options=True) + self._beyond_the_sidecar(used)
         return next((each.reason for each in found if each.level == "blind"), None)
 
+    def why_too_late(self) -> str | None:
+        """Once the child has ended, says so if it had passed an option before its final reply."""
+        bill = bill_of(self._reader.child_account.before_last_turn(), self._prices())
+        found = standing(self._options, Used.of(bill), are_options=True)
+        return next((each.reason for each in found if each.level == "passed"), None)
+
     async def _next_reason_to_end(self) -> Standing | None:
         if not self.has_limits or (cap := self._check()) is None:
             return None
@@ -113,9 +120,11 @@ class CapKeeper:
         return replace(used, unseen=self._unseen.why(ended=ended))
 
     def _bill(self) -> Bill:
+        return bill_of(self._reader.child_account.sums(), self._prices())
+
+    def _prices(self) -> Prices:
         root = latest_root(self._registry)
-        prices = self._policies.prices(root.run.policy) if root else {}
-        return bill_of(self._reader.child_account.sums(), prices)
+        return self._policies.prices(root.run.policy) if root else {}
 
     async def _let_it_finish(self) -> None:
         """A final reply that passes the cap is paid for, and a stop now would only lose it."""

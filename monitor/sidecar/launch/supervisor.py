@@ -87,6 +87,8 @@ class Supervisor:
         if cap or self._was_stopped():
             return STOPPED, lines  # whether it was halted, handled TERM, or had to be killed
         lines = lines if stopped else []
+        if why := self._keeper.why_too_late():
+            return ended.exit_code or STOPPED, [f"the agent ended before it was stopped: {why}"]
         if why := self._keeper.why_not_held():
             return ended.exit_code or UNCOUNTED, [*lines, why]
         if why := NO_MATCH if self._keeper.is_unmatched else self._unseen.why(ended=True):
