@@ -40,7 +40,7 @@ def test_a_script_imports_the_client_and_the_adapter(run, tmp_path):
 @pytest.mark.parametrize("variables", [{}, {"PYTHONPATH": "."}], ids=["cwd", "pythonpath"])
 def test_the_command_and_its_workers_run(run, tmp_path, variables):
     for name in "ab":
-        (tmp_path / f"{name}.jsonl").write_text(RUN)
+        (tmp_path / f"{name}.jsonl").write_text(RUN.replace("1", f'1, "session": "{name}"', 1))
     replay = ["replay", "--json", "--jobs", "2", "a.jsonl", "b.jsonl"]
     assert len(run(sys.executable, "-m", "turnwatch", *replay, **variables).splitlines()) == 2
 

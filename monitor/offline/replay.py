@@ -195,7 +195,8 @@ def together(files: Sequence[ReplayedFile], policy: Policy) -> tuple[list[Replay
     listed = [
         replace(run, trace=replace(run.trace, bill=bill, tokens=bill.tokens), caps=caps[id])
         for run in runs
-        if (bill := bills.get(id := run.trace.id))
+        # A run that shows only tools has no response, and repeats none.
+        if (bill := bills.get(id := run.trace.id, None if run.trace.bill.turns else Bill()))
     ]
     return listed, bill_of(joined.responses, policy.prices)
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.spend.test_caps import capped, work
-from tests.transcripts import FAILED, Claude, Say, Shell, append, objects
+from tests.transcripts import FAILED, Claude, Say, Shell, append, jsonl, objects
 
 MONDAY = datetime(2026, 3, 2, 9, tzinfo=UTC)
 DONE = Say("That is all.")
@@ -234,3 +234,19 @@ def test_a_sidecars_prices_stand_where_the_report_has_none(
     append(path, dollars(writer, DONE))
     totals = objects(turnwatch("report", folder, "--state", state, "--json").stdout)[0]
     assert (totals["runs"], totals["cost"]) == (1, 3)
+
+
+def test_a_run_that_shows_only_tools_is_listed_at_an_unknown_cost(ask, folder):
+    operation = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"}
+    span = {
+        "traceId": "a" * 32,
+        "spanId": "b" * 16,
+        "name": "execute_tool search",
+        "startTimeUnixNano": "1772442000000000000",
+        "endTimeUnixNano": "1772442001000000000",
+        "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in operation.items()],
+    }
+    append(folder / "a.jsonl", jsonl([{"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}]))
+    assert [run["cost"] for run in ask("replay", folder)] == [None]
+    totals = ask("report", folder)[0]
+    assert (totals["runs"], totals["copies"], totals["at_least"]) == (1, 0, True)

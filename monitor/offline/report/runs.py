@@ -5,11 +5,25 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from monitor.core.account.meter import holder_of
+from monitor.core.account.prices import Tariff
+from monitor.core.account.responses import Response
 from monitor.core.durations import Window
 from monitor.core.pipeline import id_in_copy
 from monitor.offline.account import Joined
 from monitor.offline.report.concerns import NO_DETAILS, gist
 from monitor.offline.report.records import Concern, RunRecord
+
+
+def with_unbilled(account: Joined, records: Iterable[RunRecord]) -> Joined:
+    """Gives an empty response to each run that shows only tools, so that its cost is unknown."""
+    holders = {each.holder.run for each in account.responses}
+    empty = [
+        Response("", each.last, holder_of(each.run, is_posted=False), Tariff(each.run.model))
+        for each in records
+        if not each.run.bill.turns and each.run.id not in holders
+    ]
+    return replace(account, responses=account.responses + empty)
 
 
 def each_once(

@@ -19,7 +19,7 @@ from monitor.offline.report.records import (
     RunRecord,
     Totals,
 )
-from monitor.offline.report.runs import each_once
+from monitor.offline.report.runs import each_once, with_unbilled
 from monitor.offline.report.savings import estimate
 from monitor.offline.report.spending import Amount, Spending
 
@@ -38,6 +38,7 @@ def make_report(
 ) -> Report:
     """With `everything`, runs that need no look are listed too."""
     window = coverage.window
+    account = with_unbilled(account, records)
     distinct, copies = each_once(records, account, window)
     spending = Spending(
         (each for each in account.responses if window.holds(each.time)),
