@@ -51,10 +51,13 @@ def replay(
                 warn(f"{path}: holds no run")
             files.append(file)
             results.add(subagents.of(path, file.account))
-    runs, bill = together(files, rules)
+    every_run, bill = together(files, rules)
+    runs = [run for run in every_run if not run.is_copy]
     if json:
-        for run in runs:
-            print_json(_as_json(run, signals))
+        with_rows = {run.trace.path for run in runs}  # a file that is wholly a copy gets rows too
+        for run in every_run:
+            if not (run.is_copy and run.trace.path in with_rows):
+                print_json(_as_json(run, signals))
     elif runs:
         is_all_read = not (results.failures or results.unread)
         totals = _totals(runs, bill, len(results.failures), is_all_read=is_all_read)
@@ -110,7 +113,8 @@ def _as_json(run: Replayed, signals: bool) -> dict[str, Any]:
         "run": trace.id,
         **{name: getattr(trace, name) for name in fields},
         "task": trace.task,
-        "cost": trace.cost,
+        "cost": 0 if run.is_copy else trace.cost,
+        "copy": run.is_copy,
         "usage": trace.bill.usage,
         "breaches": [_fields(each, "rule", "what", "command", "line") for each in run.breaches],
         "caps": [_fields(each, "tier", "turn", "rule", "reason", "held") for each in run.caps],

@@ -36,7 +36,7 @@ class FileAccount(Struct, frozen=True, array_like=True):
     ) -> "FileAccount":
         return cls(
             path,
-            (source.opened, source.found),
+            (source.opened, source.made),
             [run.id for run in runs],
             list(dict.fromkeys((run.format, run.session) for run in runs if run.session)),
             [each.id for each in responses],

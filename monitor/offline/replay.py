@@ -27,7 +27,7 @@ from monitor.offline.account import FileAccount, join, own_ids
 from monitor.offline.caps import Moment, Timeline, judge_caps, terms_of
 from monitor.tail.files import read
 from monitor.tail.limits import check_claims
-from monitor.tail.stamps import stamp_of
+from monitor.tail.stamps import made_at, stamp_of
 from monitor.tail.subagents import SubagentWork
 
 
@@ -41,6 +41,7 @@ class Replayed(Struct, frozen=True):
     breaches: list[Breach]
     last: float  # the time of its latest record, or else of its file
     caps: list[Decision] = []  # where its session passed one, or one could not hold
+    is_copy: bool = False  # another file has all of its responses
 
 
 class ReplayedFile(Struct, frozen=True):
@@ -117,7 +118,7 @@ def replay_transcript(
     skipped = claims = 0
     policies = [replace(policy, match=Match())]
     name = transcript.format.name
-    source, home = Provenance(written=written, found=written), str(path.absolute())
+    source, home = Provenance(written=written, made=made_at(path)), str(path.absolute())
     pipeline = Pipeline(home, name, policies, audit=audit, chain=False, provenance=source)
     subagents = SubagentWork(path, name)
     for event in transcript.events:
@@ -180,7 +181,7 @@ def _ids_by_content(responses: Iterable[Response], contents: dict[str, str]) -> 
 
 
 def together(files: Sequence[ReplayedFile], policy: Policy) -> tuple[list[Replayed], Bill]:
-    """Gives each run that is no mere copy, billed for the responses it holds, and the total."""
+    """Gives each run, billed for the responses that it holds, and the total."""
     accounts = [file.account for file in files]
     ids = own_ids(accounts)
     joined = join(accounts, ids, itemised=bool(policy.caps))
@@ -192,13 +193,15 @@ def together(files: Sequence[ReplayedFile], policy: Policy) -> tuple[list[Replay
     timelines = zip((file.moments for file in files), ids, strict=True)
     caps = judge_caps(policy, (run.trace for run in runs), timelines, joined.responses)
     bills = bills_by(lambda each: each.holder.run, joined.responses, policy.prices)
-    listed = [
-        replace(run, trace=replace(run.trace, bill=bill, tokens=bill.tokens), caps=caps[id])
-        for run in runs
+
+    def billed(run: Replayed) -> Replayed:
+        trace, bill = run.trace, bills.get(run.trace.id, Bill())
         # A run that shows only tools has no response, and repeats none.
-        if (bill := bills.get(id := run.trace.id, None if run.trace.bill.turns else Bill()))
-    ]
-    return listed, bill_of(joined.responses, policy.prices)
+        is_copy = trace.id not in bills and bool(trace.bill.turns)
+        trace = replace(trace, bill=bill, tokens=bill.tokens)
+        return replace(run, trace=trace, caps=caps[trace.id], is_copy=is_copy)
+
+    return list(map(billed, runs)), bill_of(joined.responses, policy.prices)
 
 
 def modified(path: Path) -> float | None:

@@ -38,6 +38,7 @@ from monitor.sidecar.update import Update, in_portions
 from monitor.store.cursors import Cursor
 from monitor.store.database import Database
 from monitor.tail.follower import Batch, Bookmark, Follower
+from monitor.tail.stamps import made_at
 from monitor.tail.subagents import SubagentWork
 
 log = structlog.get_logger()
@@ -249,7 +250,7 @@ class Transcript:
         generation, real = cursor.generation, os.path.realpath(path)
         is_task = path.parent == self._database.folder / TASKS
         provenance = Provenance(
-            found=self._follower.modified,
+            made=made_at(path),
             incarnation=str(path if self._snapshots is None else generation or ""),
             is_posted=is_task or (format == "otlp" and self._not_before is None),
         )

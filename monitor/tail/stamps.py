@@ -1,7 +1,10 @@
 """Telling cheaply whether a transcript has changed."""
 
+import ctypes
 import os
 import stat
+import struct
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +12,8 @@ from typing import NamedTuple
 from monitor.tail import session_index
 from monitor.tail.layout import event_files, state_beside
 from monitor.tail.session_store import is_session, is_store
+
+_AT_FDCWD, _STATX_BTIME = -100, 0x800
 
 
 class Stamp(NamedTuple):
@@ -47,6 +52,23 @@ def exists(path: Path) -> bool:
         return path.is_file() or path.is_dir() or stamp_of(path) is not None
     except OSError:
         return True
+
+
+def made_at(path: Path) -> float:
+    """Gives the earliest time at which the file is known to have been there."""
+    stamp = stamp_of(path)
+    modified = stamp.mtime_ns / 1e9 if stamp else time.time()
+    return min(modified, _birth(path) or modified)
+
+
+def _birth(path: Path) -> float | None:
+    """Python has no `st_birthtime` on Linux, where only statx(2) tells it."""
+    if (statx := getattr(ctypes.CDLL(None), "statx", None)) is None:
+        return getattr(path.stat(), "st_birthtime", None) if path.exists() else None
+    answer = ctypes.create_string_buffer(256)
+    statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, answer)
+    known, seconds, nanoseconds = struct.unpack_from("I76xqI", answer)
+    return seconds + nanoseconds / 1e9 if known & _STATX_BTIME else None
 
 
 def _with_last_event(folder: Path, own: Stamp) -> Stamp:

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -112,3 +113,18 @@ def test_a_fork_after_a_compaction_lists_no_copied_turns(watch, turnwatch, folde
     sidecar.has_read(6)
     runs = objects(turnwatch("status", "--json", "--state", state).stdout)
     assert sorted(run["cost"] for run in runs) == [2, 4]
+
+
+def test_an_original_that_goes_on_after_its_fork_keeps_its_history(turnwatch, folder, tmp_path):
+    writer = Claude("original", ago(hours=1))
+    history = priced(writer(*work(3), Say("Done.")))
+    original = append(folder / "z.jsonl", history)
+    time.sleep(0.05)
+    fork = history.replace('Id": "original', 'Id": "fork') + priced(Claude("fork")(*work(1)))
+    append(folder / "a.jsonl", fork)
+    append(folder / "copy.jsonl", fork)
+    time.sleep(0.05)
+    append(original, priced(writer(*work(2, 9))))
+    rows = objects(turnwatch("replay", folder, "--policy", capped(tmp_path, ""), "--json").stdout)
+    costs = [(Path(row["path"]).stem, row["cost"], row["copy"]) for row in rows]
+    assert costs == [("a", 1, False), ("copy", 0, True), ("copy", 0, True), ("z", 6, False)]

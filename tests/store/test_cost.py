@@ -1,6 +1,5 @@
 """What is done at each start, and every half minute, does not go through all runs."""
 
-
 from monitor.core.lifecycle.state import State
 from monitor.core.run import Run
 from monitor.store.store import Store

@@ -21,7 +21,7 @@ class Provenance(Struct):
     """What decides, beside its records, when and to whom a transcript's responses are billed."""
 
     written: float = 0.0  # its file's time, which a record with no date takes
-    found: float = 0.0  # its file's time when it was first read
+    made: float = 0.0  # when its file was made
     opened: float = 0.0  # the time of its first dated record
     incarnation: str = ""  # tells it from another transcript that had the same undated records
     is_posted: bool = False
@@ -92,7 +92,7 @@ class Meter:
         is_below = run.subagent and not event.at.lane  # a late span may move it either way
         distance = _SECONDHAND if is_secondhand else _SUBAGENT if is_below else _ROOT
         holder = holder_of(run, is_posted=source.is_posted)
-        holder = replace(holder, precedence=(distance, source.opened, source.found))
+        holder = replace(holder, precedence=(distance, source.opened, source.made))
         time = event.at.time or source.written
         return Response(id, time, holder, Tariff(one_line(run.model)), number=run.turns)
 
