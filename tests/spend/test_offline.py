@@ -83,7 +83,7 @@ def test_a_copy_that_lost_its_start_is_no_run(ask, folder):
     rows = ask("report", folder)
     assert (rows[0]["runs"], rows[0]["copies"], rows[0]["dollars"]) == (1, 1, 4)
     assert kinds(rows) == ["contradicted"]
-    assert [run["cost"] for run in ask("replay", folder)] == [4]
+    assert [run["cost"] for run in ask("replay", folder)] == [4, 0]
 
 
 def test_a_cap_counts_the_files_of_subagents(ask, folder):
