@@ -69,6 +69,7 @@ def test_a_cap_on_turns_needs_no_price(play):
         (Own(model="depot-1")(Say("Done.")), "recorded no tokens"),
         ("Hello.\n", "no turn of the agent was seen"),
     ],
+    ids=["no price", "no tokens", "no turn"],
 )
 def test_an_agent_that_ends_uncounted_is_no_success(play, text, cause):
     done = play(text, "--max-cost=5", linger=0)

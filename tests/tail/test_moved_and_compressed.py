@@ -24,7 +24,9 @@ def test_a_compressed_session_of_several_frames_gives_the_same_events(folder):
 
 
 @pytest.mark.parametrize(
-    ("rest", "cause"), [(zstd.compress(TEXT)[:20], "cut short"), (b"junk" * 9, "damaged")]
+    ("rest", "cause"),
+    [(zstd.compress(TEXT)[:20], "cut short"), (b"junk" * 9, "damaged")],
+    ids=lambda value: value if isinstance(value, str) else "data",
 )
 def test_damage_loses_only_the_rest(folder, rest, cause):
     *events, last = read(append(folder / "a.jsonl.zst", zstd.compress(TEXT) + rest)).events
