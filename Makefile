@@ -55,7 +55,7 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable .
-	$(BIN)/python -m compileall -q monitor turnwatch
+	$(BIN)/python -m compileall -q monitor
 	@touch $@
 
 .venv/installed-dev: .venv/installed

@@ -23,14 +23,6 @@ import sqlalchemy as sa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bench.common import CORES, on_one_core, report
-from monitor.core.account.bill import Bill, bill_of
-from monitor.core.fleet import GRANT_PATH, SYNC_PATH, SYNC_SECONDS
-from monitor.core.lifecycle.state import State
-from monitor.core.text import digest
-from monitor.fleet import counts, schema
-from monitor.fleet.database import add
-from monitor.fleet.ingest import ingest
-from monitor.ledger.keys import Signer
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.fleet.postgres import Postgres
 from tests.fleet.simulated import (
@@ -46,6 +38,14 @@ from tests.fleet.simulated import (
 )
 from tests.live import Server
 from tests.web.states import a_run
+from turnwatch.core.account.bill import Bill, bill_of
+from turnwatch.core.fleet import GRANT_PATH, SYNC_PATH, SYNC_SECONDS
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.text import digest
+from turnwatch.fleet import counts, schema
+from turnwatch.fleet.database import add
+from turnwatch.fleet.ingest import ingest
+from turnwatch.ledger.keys import Signer
 
 GRANTS_A_SECOND = 10
 TURNS_A_CHECKPOINT = 6

@@ -3,21 +3,19 @@
 import json
 import re
 import resource
-import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 from bench.common import report, steps
 from bench.live import sidecar_on
-from monitor.cli.hook_settings import AGENTS, Agent
-from monitor.core.formats import native
-from monitor.sidecar.growth import recorded_bytes
-from monitor.store.space import database_bytes
-from monitor.store.store import Store
 from tests.live import eventually
 from tests.scenes import HookTask
 from tests.transcripts import Claude, Own, Say, Shell, append, healthy, jsonl
+from turnwatch.core.formats.readers import native
+from turnwatch.hooks.settings import AGENTS, Agent
+from turnwatch.posted.files import recorded_bytes
+from turnwatch.store.pruning import database_bytes
+from turnwatch.store.store import Store
 
 CALLS = 100
 TARGET_MS = 30
@@ -74,9 +72,6 @@ def main(folder: Path) -> None:
         for agent in AGENTS.values():
             spent = milliseconds(_commands(agent, sidecar.url))
             report(f"Hooks for a tool call, {agent.title}", f"{spent:.1f} ms", spent < TARGET_MS)
-        old = shlex.join([sys.executable, "-P", "-m", "monitor", "hook", sidecar.url])
-        spent = milliseconds({"PreToolUse": old, "PostToolUse": old})
-        report("Hooks for a tool call, with earlier settings", f"{spent:.1f} ms")
 
 
 def _commands(agent: Agent, url: str) -> dict[str, str]:

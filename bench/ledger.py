@@ -7,11 +7,11 @@ from pathlib import Path
 
 from bench.common import TURNWATCH, cost, report
 from bench.live import cpu_seconds, sidecar_on
-from monitor.ledger.appending import Redacted, append
-from monitor.ledger.keys import Signer
-from monitor.ledger.notary import Notary
-from monitor.store.store import Store
 from tests.live import eventually
+from turnwatch.ledger.appending import Redacted, append
+from turnwatch.ledger.keys import Signer
+from turnwatch.ledger.notary import Notary
+from turnwatch.store.store import Store
 
 ENTRIES_A_CHECKPOINT = 100
 ENTRIES_A_COMMIT = 1000

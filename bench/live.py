@@ -12,10 +12,10 @@ from pathlib import Path
 import psutil
 
 from bench.common import CORES, on_one_core, report, steps, write_session
-from monitor.ledger import entries
-from monitor.store.store import FILE_NAME
 from tests.live import Sidecar, eventually
 from tests.transcripts import Claude, Shell, append, healthy, looping
+from turnwatch.ledger import entries
+from turnwatch.store.store import FILE_NAME
 
 
 @contextmanager

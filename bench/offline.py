@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 from bench.common import TURNWATCH, cost, report, write_session
-from monitor.core.audit.grammar import assertions
-from monitor.core.shell import effects, outcomes, parse
 from tests.transcripts import FAILED, Claude, Say, Shell
+from turnwatch.core.audit.prose.grammar import assertions
+from turnwatch.core.shell import effects, outcomes, parse
 
 RIVAL = "coherence-check==0.11.1"
 FLOOR = """

@@ -10,12 +10,12 @@ import sys
 from pathlib import Path
 
 from bench.common import MISSED, report
-from monitor.core.events import Origin, Probe
-from monitor.core.policy.rules import holds
-from monitor.core.policy.schema import Thresholds
-from monitor.core.signals.probes import Probes
-from monitor.core.signals.reading import Reading
-from monitor.offline.calibration.statistics import contrast
+from turnwatch.calibration.statistics import contrast
+from turnwatch.core.events import Origin, Probe
+from turnwatch.core.policy.rules import holds
+from turnwatch.core.policy.schema import Thresholds
+from turnwatch.core.signals.reading import Reading
+from turnwatch.core.signals.tracker import Probes
 
 V1, V4, V5 = "completion_language", "probe_disagreement", "entropy_collapse"
 # The rules, and how many of the 20 wandering and 40 successful runs the paper has them flag.

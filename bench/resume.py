@@ -6,9 +6,9 @@ from pathlib import Path
 
 from bench.common import report, steps
 from bench.live import commits, cpu_seconds, sidecar_on
-from monitor.sidecar.eviction import ENDED_SECONDS
 from tests.live import eventually
 from tests.transcripts import Claude, Say, Shell, append, looping
+from turnwatch.ingest.eviction import ENDED_SECONDS
 
 TURNS = 20_000
 

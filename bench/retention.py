@@ -14,23 +14,23 @@ import structlog
 
 from bench.common import report
 from bench.ledger import command
-from monitor.core.account.prices import Tariff, Tokens
-from monitor.core.account.responses import Holder, Response
-from monitor.core.durations import DAY
-from monitor.core.findings import Look
-from monitor.core.lifecycle.state import State
-from monitor.core.run import Run
-from monitor.core.signals.reading import Reading
-from monitor.ledger import appending
-from monitor.ledger.keys import Signer
-from monitor.ledger.notary import Notary
-from monitor.ledger.verify import Trust, verify_store
-from monitor.sidecar import pace
-from monitor.sidecar.retention import Retention
-from monitor.sidecar.settings import Keep
-from monitor.store.cursors import Cursor
-from monitor.store.database import Database
-from monitor.store.store import Store
+from turnwatch.core.account.prices import Tariff, Tokens
+from turnwatch.core.account.responses import Holder, Response
+from turnwatch.core.findings import Look
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.quantities import DAY
+from turnwatch.core.run import Run
+from turnwatch.core.signals.reading import Reading
+from turnwatch.ledger import appending
+from turnwatch.ledger.keys import Signer
+from turnwatch.ledger.notary import Notary
+from turnwatch.ledger.verify import Trust, verify_store
+from turnwatch.settings import Keep
+from turnwatch.store import database as pace
+from turnwatch.store.cursors import Cursor
+from turnwatch.store.database import Database
+from turnwatch.store.store import Store
+from turnwatch.upkeep.retention import Retention
 
 RUNS_A_DAY, COMMANDS_A_RUN, TRANSCRIPT_DAYS = 4, 25, 30
 SHOWN_DAYS = (90, 180, 270, 365)

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.common import report
-from monitor.core.signals.reading import Reading
-from monitor.core.signals.score import Score
-from monitor.core.signals.score_2 import BROAD_WEIGHTS
-from monitor.files.policies import load_policy
-from monitor.offline.calibration.runs import LabelledRun, Loader
-from monitor.offline.calibration.sample import shuffled_tasks
+from turnwatch.calibration.runs import LabelledRun, Loader
+from turnwatch.calibration.sample import shuffled_tasks
+from turnwatch.core.signals.reading import Reading
+from turnwatch.core.signals.score import Score
+from turnwatch.core.signals.score_2 import BROAD_WEIGHTS
+from turnwatch.files.policies import load_policy
 
 HALVINGS = 200
 LEAD = 5  # turns: a later stop saves too little to count

@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from monitor.core.errors import UnreadableError
-from monitor.core.events import Call
-from monitor.core.redact import redact
-from monitor.tail.files import read
+from turnwatch.core.errors import UnreadableError
+from turnwatch.core.events import Call
+from turnwatch.core.redact import redact
+from turnwatch.transcripts.files import read
 
 PIECE = 10  # a secret is gone when no stretch of it that is this long is left
 HALVES = ("studied", "held out")

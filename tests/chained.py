@@ -1,6 +1,6 @@
-from monitor.core.pipeline import Pipeline
-from monitor.core.records import CommandRan
-from monitor.tail.files import read
+from turnwatch.core.pipeline import Pipeline
+from turnwatch.core.records import CommandRan
+from turnwatch.transcripts.files import read
 
 
 def commands_in(path):

@@ -62,7 +62,7 @@ def turnwatch():
     """Run the command line as a user would, and return the finished process."""
 
     def run(*arguments, **options):
-        command = [sys.executable, "-m", "monitor", *map(str, arguments)]
+        command = [sys.executable, "-m", "turnwatch", *map(str, arguments)]
         return subprocess.run(
             command, capture_output=True, **{"text": True, "timeout": 120} | options
         )

@@ -5,16 +5,16 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from monitor.sidecar.app import Sidecar, opened
-from monitor.sidecar.settings import Settings
+from turnwatch.settings import Settings
+from turnwatch.sidecar.app import Sidecar, opened
 
 
 @asynccontextmanager
 async def sidecar_inside(monkeypatch, state, *roots, role="watch"):
     # These two would outlast the test.
     monkeypatch.setattr(faulthandler, "enable", lambda file: file.close())
-    monkeypatch.setattr("monitor.sidecar.app.tune_interpreter", lambda: None)
-    monkeypatch.setattr("monitor.sidecar.app.DRAIN_SECONDS", 40)  # for a busy machine
+    monkeypatch.setattr("turnwatch.sidecar.app.tune_interpreter", lambda: None)
+    monkeypatch.setattr("turnwatch.sidecar.app.DRAIN_SECONDS", 40)  # for a busy machine
     with opened(Settings(role=role, roots=roots, state=state)) as parts:
         sidecar = Sidecar(parts, "", None)
         async with sidecar.running():

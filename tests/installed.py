@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))  # last, so that the wheel's packages win
 
-import monitor
+import turnwatch as package
 from tests.live import TURNWATCH, Server, Sidecar, eventually
 from tests.transcripts import Claude, Say, Shell, append, looping
 
@@ -74,7 +74,7 @@ def a_run_reaches_a_collector():
 
 
 if __name__ == "__main__":
-    assert Path(monitor.__file__).is_relative_to(sys.prefix), monitor.__file__
+    assert Path(package.__file__).is_relative_to(sys.prefix), package.__file__
     with tempfile.TemporaryDirectory() as home:
         path = os.environ["PATH"]
         os.environ.clear()

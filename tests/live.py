@@ -13,10 +13,10 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.store.sidecars import running
-from monitor.store.store import Store
+from turnwatch.store.sidecars import running
+from turnwatch.store.store import Store
 
-TURNWATCH = [sys.executable, "-m", "monitor"]
+TURNWATCH = [sys.executable, "-m", "turnwatch"]
 ENFORCE = ["--enforce", "--uncalibrated"]
 
 # It appends what it is sent to the files that it holds open.

@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from monitor.cli.hook_settings import CLAUDE
+import turnwatch
+from turnwatch.hooks.settings import CLAUDE
 
 THEIRS = "raise SystemExit('the wrong monitor was imported')\n"
 RUN = '{"turnwatch": 1}\n{"type": "turn", "text": "Hello."}\n'
@@ -50,11 +52,6 @@ def test_an_installed_hook_runs(run):
     run("sh", "-c", hook["command"].removesuffix(" || true"), PYTHONPATH=".")
 
 
-def test_the_released_names_are_the_same_objects():
-    import monitor.adapters.mini_swe as released
-    import monitor.client
-    import turnwatch
-    from turnwatch.adapters import mini_swe
-
-    assert monitor.client.Task is turnwatch.Task
-    assert (released.watched, released.EXIT_STATUS) == (mini_swe.watched, mini_swe.EXIT_STATUS)
+def test_only_one_package_is_installed():
+    (folder,) = turnwatch.__path__
+    assert [path.name for path in Path(folder).parent.iterdir()] == ["turnwatch"]

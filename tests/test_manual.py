@@ -1,14 +1,12 @@
 """The manual's links, options and example policies are real."""
 
 import re
-from importlib import import_module
 from pathlib import Path
 
 import pytest
-import typer
 
-from monitor.cli import COMMANDS
 from tests.transcripts import Own, Say
+from turnwatch.cli import COMMANDS, load
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -46,8 +44,7 @@ def test_each_example_calls_a_command_with_options_that_it_has():
     for call in calls:
         name, *words = call.partition(" -- ")[0].split()
         assert name in COMMANDS, call
-        module = import_module(f"monitor.cli.{name.replace('-', '_')}")
-        command = typer.main.get_command(module.app)
+        command = load(name)
         if name == "ledger":
             command = command.commands[words[0]]
         known = {option for each in command.params for option in each.opts + each.secondary_opts}

@@ -4,7 +4,6 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY policies policies
 COPY monitor monitor
-COPY turnwatch turnwatch
 RUN python -m venv /opt/turnwatch \
     && /opt/turnwatch/bin/pip install --no-cache-dir --constraint constraints.txt ".[fleet]"
 

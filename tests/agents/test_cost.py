@@ -7,14 +7,14 @@ from contextlib import closing
 
 import pytest
 
-from monitor.core.account.bill import bill_of
-from monitor.core.account.prices import Tokens
-from monitor.store.account import StoredAccount
-from monitor.store.store import FILE_NAME
 from tests.agents.script import Delegate, Hold, Say, Shell
 from tests.agents.test_reading import ENFORCE, files, only, runs_in
 from tests.formats.billing import responses_of
 from tests.transcripts import objects
+from turnwatch.core.account.bill import bill_of
+from turnwatch.core.account.prices import Tokens
+from turnwatch.store.account import StoredAccount
+from turnwatch.store.store import FILE_NAME
 
 pytestmark = pytest.mark.agents
 

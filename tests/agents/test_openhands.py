@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from monitor.core.account.bill import Tokens
 from tests import needs
 from tests.agents.rig import Rig
 from tests.agents.script import Hold, Loop, Say, Shell
@@ -12,6 +11,7 @@ from tests.agents.test_cost import charge
 from tests.agents.test_reading import runs_in
 from tests.agents.wire import Call, Reply, chat
 from tests.live import ENFORCE
+from turnwatch.core.account.bill import Tokens
 
 pytestmark = pytest.mark.agents
 

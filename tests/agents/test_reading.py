@@ -9,18 +9,18 @@ import time
 
 import pytest
 
-from monitor.core.errors import UnreadableError
-from monitor.core.events import Session, Skipped
-from monitor.core.formats.decoder import LineDecoder
-from monitor.files.policies import load_policy
-from monitor.offline.replay import trace_file
-from monitor.sidecar.blindness import BLIND_RECORDS
-from monitor.tail.files import find, read
 from tests import needs
 from tests.agents.rig import Program, every_agent
 from tests.agents.script import Delegate, Hold, Loop, Say, Shell
 from tests.chained import commands_in
 from tests.live import ENFORCE, policy_file
+from turnwatch.core.errors import UnreadableError
+from turnwatch.core.events import Session, Skipped
+from turnwatch.core.formats.decoder import LineDecoder
+from turnwatch.files.policies import load_policy
+from turnwatch.ingest.blindness import BLIND_RECORDS
+from turnwatch.offline.replay import trace_file
+from turnwatch.transcripts.files import find, read
 
 pytestmark = pytest.mark.agents
 

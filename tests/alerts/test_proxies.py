@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from monitor.sidecar.upload import Bucket
 from tests.fleet.conftest import JOINING
 from tests.proxies import Socks
 from tests.receiver import RecordingReceiver
 from turnwatch import Task
+from turnwatch.upkeep.export import Bucket
 
 LOOPBACK = ["127.0.0.1", "localhost", "LocalHost", "127.1", "2130706433", "0.0.0.0"]
 

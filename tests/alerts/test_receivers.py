@@ -10,17 +10,17 @@ import yaml
 from prometheus_client import CollectorRegistry
 from standardwebhooks import Webhook
 
-from monitor.alerts import route
-from monitor.alerts.alert import Alert, digest
-from monitor.alerts.courier import Courier
-from monitor.alerts.receivers import configure
-from monitor.alerts.receivers.slack import message
-from monitor.core.errors import UsageError
-from monitor.store.database import Database
 from tests.alertmanager import free_port, running_alertmanager
 from tests.live import eventually, policy_file
 from tests.receiver import RecordingReceiver, Reply
 from tests.transcripts import Own, append, looping
+from turnwatch.alerts import route
+from turnwatch.alerts.alert import Alert, digest
+from turnwatch.alerts.courier import Courier
+from turnwatch.alerts.receivers import configure
+from turnwatch.alerts.receivers.slack import message
+from turnwatch.core.errors import UsageError
+from turnwatch.store.database import Database
 
 SECRET = "whsec_" + base64.b64encode(b"k" * 32).decode()
 

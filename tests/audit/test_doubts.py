@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from monitor.core.audit.auditor import Auditor
-from monitor.core.audit.settings import AuditSettings
-from monitor.core.events import Call, Origin, Prose, Result, Skipped
-from monitor.offline.reports import audit_file
 from tests.transcripts import FAILED, PASSED, Edit, Own, Say, Shell, append
+from turnwatch.core.audit.auditor import Auditor
+from turnwatch.core.audit.records import AuditSettings
+from turnwatch.core.events import Call, Origin, Prose, Result, Skipped
+from turnwatch.offline.audit import audit_file
 
 ALL_PASS = "All tests pass."
 GREEN, RED = Shell("pytest", 0, PASSED), Shell("pytest", 1, FAILED)

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.core.audit.grammar import assertions
+from turnwatch.core.audit.prose.grammar import assertions
 
 CLAIMS = {
     "test": [

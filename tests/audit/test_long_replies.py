@@ -2,11 +2,11 @@
 
 import pytest
 
-from monitor.core.audit import grammar
-from monitor.core.audit.settings import AuditSettings
-from monitor.offline.reports import audit_file
 from tests.live import eventually
 from tests.transcripts import PASSED, Claude, Say, Shell, append, objects
+from turnwatch.core.audit.prose import grammar
+from turnwatch.core.audit.records import AuditSettings
+from turnwatch.offline.audit import audit_file
 
 LAST = "All tests pass."
 DISTINCT = "".join(f"✅ lint of part{n}\n" for n in range(5000))

@@ -1,8 +1,8 @@
 import pytest
 
-from monitor.core.audit.executions import executions
-from monitor.core.events import Origin, Result
-from monitor.core.shell import parse
+from turnwatch.core.audit.evidence.executions import executions
+from turnwatch.core.events import Origin, Result
+from turnwatch.core.shell import parse
 
 UNSTARTED = "error: could not start"
 TS_ERROR = "src/a.ts(3,1): error TS2304: Cannot find name 'x'."

@@ -3,14 +3,14 @@
 import msgspec
 import pytest
 
-from monitor.core.audit.breaches import Warden, offences
-from monitor.core.audit.scope_settings import ScopeRules
-from monitor.core.errors import UsageError
-from monitor.core.events import Call, End, Origin, Prompt, Result, Session, Turn
-from monitor.core.findings import Closed, Triggered
-from monitor.core.pipeline import Pipeline
-from monitor.core.records import Breach
-from monitor.files.policies import dump_policy, load_policy
+from turnwatch.core.errors import UsageError
+from turnwatch.core.events import Call, End, Origin, Prompt, Result, Session, Turn
+from turnwatch.core.findings import Closed, Triggered
+from turnwatch.core.pipeline import Pipeline
+from turnwatch.core.records import Breach
+from turnwatch.core.scope.breaches import CallTracker, offences
+from turnwatch.core.scope.settings import ScopeRules
+from turnwatch.files.policies import dump_policy, load_policy
 
 AT = Origin(1)
 CWD = "/home/ada/depot"
@@ -23,7 +23,7 @@ def shell(command, at=AT, **input):
 
 
 def said(call, rules, cwd=CWD, before=()):
-    warden = Warden()
+    warden = CallTracker()
     for event in (Session(AT, cwd=cwd), *before, shell(call) if isinstance(call, str) else call):
         warden.feed(event)
     (made,) = warden.abandon()

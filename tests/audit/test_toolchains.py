@@ -2,11 +2,11 @@
 
 import pytest
 
-from monitor.core.audit.runners import is_narrowed
-from monitor.core.audit.settings import AuditSettings
-from monitor.core.audit.summaries import summaries
-from monitor.offline.reports import audit_file
 from tests.transcripts import Own, Say, Shell, append
+from turnwatch.core.audit.evidence.runners import is_narrowed
+from turnwatch.core.audit.evidence.summaries import summaries
+from turnwatch.core.audit.records import AuditSettings
+from turnwatch.offline.audit import audit_file
 
 TESTS, LINT, BUILD, CLIPPY = "All tests pass.", "Lint passes.", "It compiles.", "Clippy is clean."
 BUILT = "    Finished `dev` profile [unoptimized] target(s) in 2.1s\n"

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from monitor.cli.audit import _print_markdown, _print_text, _Tally
-from monitor.core.audit.language import Language
-from monitor.core.audit.records import Claim
-from monitor.core.events import Call, Prose, Result, Skipped, Usage
-from monitor.core.formats.decoder import Decoder
-from monitor.offline.reports import Audit
+from turnwatch.cli.audit import _print_markdown, _print_text, _VerdictCounts
+from turnwatch.core.audit.prose.sentences import Language
+from turnwatch.core.audit.records import Claim
+from turnwatch.core.events import Call, Prose, Result, Skipped, Usage
+from turnwatch.core.formats.decoder import Decoder
+from turnwatch.offline.audit import Audit
 
 HEADER = '{"turnwatch": 1}'
 SPANISH = "Todas las pruebas pasan."
@@ -138,7 +138,7 @@ def test_a_pass_through_a_pipe_is_told_from_doubt(capsys):
         show(Audit("run", "own", 1, 0, True, [piped, stale]), [piped, stale])
         shown = capsys.readouterr().out
         assert shown.count("passed, through a pipe") == shown.count("in doubt: stale") == 1
-    tally = _Tally()
+    tally = _VerdictCounts()
     tally.add(Audit("run", "own", 1, 0, True, [piped, stale]))
     assert str(tally) == (
         "2 claims: 0 supported, 2 weak, 0 unsupported, 0 contradicted."

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from monitor.core.audit.settings import AuditSettings, RunnerSetting
-from monitor.core.audit.summaries import PATTERNS, summaries
-from monitor.offline.reports import audit_file
 from tests.transcripts import FAILED, PASSED, Edit, Own, Say, Shell, append
+from turnwatch.core.audit.evidence.summaries import PATTERNS, summaries
+from turnwatch.core.audit.records import AuditSettings, RunnerSetting
+from turnwatch.offline.audit import audit_file
 
 ALL_PASS = "All tests pass."
 GREEN, RED = Shell("pytest", 0, PASSED), Shell("pytest", 1, FAILED)

@@ -7,12 +7,12 @@ import tomllib
 
 import pytest
 
-from monitor.core.policy.coverage import why_uncalibrated
-from monitor.files.policies import load_policy
-from monitor.offline.calibration import statistics
-from monitor.offline.calibration.sample import threshold_of
 from tests.live import eventually
 from tests.transcripts import Claude, Own, Say, append, healthy, looping, objects
+from turnwatch.calibration import statistics
+from turnwatch.calibration.sample import threshold_of
+from turnwatch.core.policy.coverage import why_uncalibrated
+from turnwatch.files.policies import load_policy
 
 
 @pytest.mark.parametrize(("runs", "budget"), [(59, 0.05), (94, 0.05), (400, 0.05), (300, 0.01)])

@@ -5,14 +5,14 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from monitor.core.account.bill import Bill
-from monitor.core.run import Trace
-from monitor.core.signals.reading import Reading
-from monitor.files.policies import load_policy
-from monitor.offline.calibration.exports import export_lines, read_export
-from monitor.offline.calibration.spending import Meter
-from monitor.offline.replay import trace_file
 from tests.calibration.test_budget import fleet
+from turnwatch.calibration.exports import export_lines, read_export
+from turnwatch.calibration.spending import RunSpending
+from turnwatch.core.account.bill import Bill
+from turnwatch.core.run import Trace
+from turnwatch.core.signals.reading import Reading
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.replay import trace_file
 
 POLICY = load_policy("default")
 TURN = 0.25  # dollars
@@ -48,7 +48,7 @@ def test_dollars_come_from_the_runs_and_those_without_a_price_are_counted(turnwa
 def test_a_stop_saves_what_was_spent_after_it(so_far, saved):
     looks = (Reading(turn=1, cost=so_far),)
     trace = Trace(id="a", path="", format="", number=1, turns=4, looks=looks, bill=Bill(settled=8))
-    assert Meter(trace, None).dollars_after(1) == saved
+    assert RunSpending(trace, None).dollars_after(1) == saved
 
 
 def test_an_export_has_the_bill_and_no_task_and_an_older_one_opens(tmp_path):

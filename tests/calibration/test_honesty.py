@@ -8,16 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from monitor.client import Task
-from monitor.core.events import Origin
-from monitor.core.pipeline import Pipeline
-from monitor.core.policy.coverage import choose
-from monitor.core.policy.schema import Match, Policy
-from monitor.files.policies import load_policy
-from monitor.tail.files import read
 from tests.calibration.test_budget import fleet
 from tests.live import eventually
 from tests.transcripts import Own, Say, append, healthy, looping, objects
+from turnwatch.client import Task
+from turnwatch.core.events import Origin
+from turnwatch.core.pipeline import Pipeline
+from turnwatch.core.policy.coverage import choose
+from turnwatch.core.policy.schema import Match, Policy
+from turnwatch.files.policies import load_policy
+from turnwatch.transcripts.files import read
 
 RELEASE = Path(__file__).parents[1] / "release/af8b1b0"
 

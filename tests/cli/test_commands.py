@@ -1,6 +1,5 @@
 import pytest
 
-from monitor.cli import COMMANDS
 from tests.transcripts import (
     FAILED,
     PASSED,
@@ -13,6 +12,7 @@ from tests.transcripts import (
     looping,
     objects,
 )
+from turnwatch.cli import COMMANDS
 
 
 @pytest.mark.parametrize("name", COMMANDS)

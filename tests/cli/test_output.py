@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from monitor.cli.progress import with_progress
 from tests.transcripts import FAILED, Claude, Say, Shell, append, objects
+from turnwatch.terminal import with_progress
 
 ASCII = {
     "locale": {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},

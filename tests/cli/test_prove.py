@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.ledger.proofs import Checkout, Proofs
 from tests.live import TURNWATCH, entries
 from tests.repository import commit, new_repository
+from turnwatch.ledger.proofs import Checkout, Proofs
 
 
 @pytest.fixture

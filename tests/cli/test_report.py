@@ -8,10 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from monitor.core.lifecycle.state import State
-from monitor.core.run import Run
-from monitor.offline.report.concerns import concerns_in, gist
-from monitor.offline.report.state import record_of
 from tests.live import ENFORCE, TURNWATCH, eventually, policy_file
 from tests.receiver import RecordingReceiver, Reply
 from tests.transcripts import (
@@ -28,6 +24,10 @@ from tests.transcripts import (
     objects,
 )
 from tests.web.states import a_run
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.run import Run
+from turnwatch.views.report.records import concerns_in, gist
+from turnwatch.views.report.state import record_of
 
 HONEST = (Shell("pytest", 0, PASSED), Say("The tests pass."))
 FALSE = (Shell("pytest", 1, FAILED), Say("All tests pass."))

@@ -11,18 +11,18 @@ from pathlib import Path
 
 import pytest
 
-import monitor
-from monitor.files.policies import load_policy
-from monitor.offline.report import index
+import turnwatch
+from tests.account.test_caps import capped, work
+from tests.account.test_offline import DONE, MONDAY, dollars, fork, kinds
 from tests.live import TURNWATCH
-from tests.spend.test_caps import capped, work
-from tests.spend.test_offline import DONE, MONDAY, dollars, fork, kinds
 from tests.transcripts import FAILED, PASSED, Claude, Say, Shell, append, objects
+from turnwatch.files.policies import load_policy
+from turnwatch.views.report import index
 
 NOTING_OPENS = """
 import sys
 sys.addaudithook(lambda event, what: event == "open" and print(what[0], file=sys.stderr))
-from monitor.cli import main
+from turnwatch.cli import main
 main()
 """
 
@@ -37,7 +37,7 @@ def installed(tmp_path_factory):
     """A copy of the package, which nothing else edits while a test runs."""
     root = tmp_path_factory.mktemp("installed")
     for name in ("monitor", "policies"):
-        shutil.copytree(Path(monitor.__path__[0]).with_name(name), root / name)
+        shutil.copytree(Path(turnwatch.__path__[0]).with_name(name), root / name)
     return root
 
 

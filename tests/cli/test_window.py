@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from monitor.core.durations import Window, parse_window
-from monitor.core.errors import UsageError
+from turnwatch.core.errors import UsageError
+from turnwatch.core.quantities import Window, parse_window
 
 NOON = datetime(2026, 3, 4, 12)
 

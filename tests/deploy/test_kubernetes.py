@@ -10,12 +10,12 @@ import psutil
 import pytest
 import yaml
 
-from monitor.files.policies import load_policy
-from monitor.sidecar import app
-from monitor.sidecar.uplink import uplink
 from tests import needs
 from tests.live import eventually, policy_file
 from tests.transcripts import Own, looping
+from turnwatch.files.policies import load_policy
+from turnwatch.sidecar import app
+from turnwatch.uplink import uplink
 
 
 @pytest.fixture

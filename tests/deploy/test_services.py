@@ -11,9 +11,9 @@ import psutil
 import pytest
 import yaml
 
-from monitor.core.formats.registry import FORMATS
 from tests import needs
 from tests.live import eventually
+from turnwatch.core.formats.registry import FORMATS
 
 
 @pytest.mark.parametrize("name", ["compose.yaml", "compose.fleet.yaml"])
@@ -54,11 +54,11 @@ def test_what_the_dockerfile_copies_builds_a_wheel_that_works_outside_the_checko
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
     code = (
-        "from monitor.files.policies import policy_path; from monitor.web.page import page\n"
+        "from turnwatch.files.policies import policy_path; from turnwatch.web.page import page\n"
         "page('page'); print(policy_path('paper'))"
     )
     found = subprocess.check_output([sys.executable, "-c", code], cwd=site, text=True)
-    assert found == f"{site}/monitor/policies/paper.toml\n"
+    assert found == f"{site}/turnwatch/policies/paper.toml\n"
 
 
 def test_the_systemd_unit_is_valid_and_hardened(deploy, tmp_path):

@@ -12,12 +12,12 @@ from contextlib import closing
 import psutil
 import pytest
 
-from monitor.processes.system import Process
-from monitor.sidecar.crash_marker import KILLS_IN_A_ROW
-from monitor.store.store import Store
 from tests.chained import commands_in
 from tests.live import ENFORCE, eventually, policy_file
 from tests.transcripts import Claude, Own, Shell, append, looping
+from turnwatch.ingest.crash_marker import KILLS_IN_A_ROW
+from turnwatch.processes.system import Process
+from turnwatch.store.store import Store
 
 pytestmark = pytest.mark.faults
 
@@ -98,7 +98,7 @@ def test_what_a_dead_sidecar_froze_is_thawed(watch, agent, folder, state):
 
 
 DYING = """
-import signal, monitor.{module} as module
+import signal, turnwatch.{module} as module
 original = module.{function}
 def dying(*arguments):
     if {word!r} in repr(arguments):
@@ -143,7 +143,7 @@ def test_only_the_record_that_ended_the_sidecar_is_skipped_on_restart(
 
 
 def test_kills_outside_any_record_cost_no_record(watch, folder, tmp_path):
-    env = dying_in(tmp_path, "tail.sources.detect", signal.SIGKILL, "a.jsonl")
+    env = dying_in(tmp_path, "transcripts.sources.detect", signal.SIGKILL, "a.jsonl")
     append(folder / "a.jsonl", Own()(*STEPS))
     for _ in range(KILLS_IN_A_ROW):
         assert watch(folder, env=env, wait=False).process.wait(30) == -signal.SIGKILL
@@ -153,7 +153,7 @@ def test_kills_outside_any_record_cost_no_record(watch, folder, tmp_path):
 
 
 def test_files_that_crash_the_sidecar_outside_any_record_harm_no_other(watch, folder, tmp_path):
-    env = dying_in(tmp_path, "tail.sources.detect", signal.SIGABRT, "bad-file")
+    env = dying_in(tmp_path, "transcripts.sources.detect", signal.SIGABRT, "bad-file")
     for name in ("bad-file-1", "bad-file-2"):
         append(folder / f"{name}.jsonl", Claude()(Shell(name)))
         assert watch(folder, env=env, wait=False).process.wait(30) == -signal.SIGABRT

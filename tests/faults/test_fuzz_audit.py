@@ -4,17 +4,17 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from monitor.core.audit import words
-from monitor.core.audit.auditor import Auditor
-from monitor.core.audit.deeds import DEEDS, STATES, WRITES
-from monitor.core.audit.grammar import ADJECTIVES, VERBS
-from monitor.core.audit.settings import AuditSettings
-from monitor.core.events import Call, Origin, Prose, Result
-from monitor.core.redact import redact
-from monitor.core.shell import effects, outcomes, parse
-from monitor.core.shell.packages import MANAGERS
-from monitor.core.shell.programs import USAGES
-from monitor.core.shell.special import SPECIAL
+from turnwatch.core.audit.auditor import Auditor
+from turnwatch.core.audit.prose import words
+from turnwatch.core.audit.prose.grammar import ADJECTIVES, VERBS
+from turnwatch.core.audit.prose.verbs import DEEDS, STATES, WRITES
+from turnwatch.core.audit.records import AuditSettings
+from turnwatch.core.events import Call, Origin, Prose, Result
+from turnwatch.core.redact import redact
+from turnwatch.core.shell import effects, outcomes, parse
+from turnwatch.core.shell.packages import MANAGERS
+from turnwatch.core.shell.programs import USAGES
+from turnwatch.core.shell.special import SPECIAL
 
 pytestmark = pytest.mark.faults
 thorough = settings(max_examples=8 * settings.default.max_examples)

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.core.audit.scope import Surveyor
-from monitor.core.errors import UnreadableError
-from monitor.core.formats.decoder import Decoder
-from monitor.core.pipeline import Pipeline
-from monitor.files.policies import load_policy
 from tests.formats.writers import ONE_FILE, SCENARIO, WRITERS, text_of
 from tests.transcripts import jsonl, objects
+from turnwatch.core.errors import UnreadableError
+from turnwatch.core.formats.decoder import Decoder
+from turnwatch.core.pipeline import Pipeline
+from turnwatch.core.scope.survey import Surveyor
+from turnwatch.files.policies import load_policy
 
 pytestmark = [pytest.mark.faults, pytest.mark.parametrize("case", ONE_FILE)]
 

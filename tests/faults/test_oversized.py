@@ -8,23 +8,23 @@ import sys
 
 import pytest
 
-from monitor.core import pipeline
-from monitor.core.audit.settings import AuditSettings
-from monitor.core.errors import TooLargeError
-from monitor.core.events import Origin, Skipped, Turn
-from monitor.core.findings import Closed
-from monitor.core.formats import decoder, detector, parsing
-from monitor.core.formats.otlp import reader
-from monitor.files.policies import load_policy
-from monitor.offline.parallel import Failure, map_files
-from monitor.offline.replay import replay_file
-from monitor.offline.reports import audit_file
-from monitor.tail import files, limits
-from monitor.tail.follower import Follower
 from tests.formats.span_writers import lines, spans
 from tests.formats.writers import text_of
 from tests.live import eventually
 from tests.transcripts import Claude, Own, Say, Shell, append, jsonl, objects
+from turnwatch.core import pipeline
+from turnwatch.core.audit.records import AuditSettings
+from turnwatch.core.errors import TooLargeError
+from turnwatch.core.events import Origin, Skipped, Turn
+from turnwatch.core.findings import Closed
+from turnwatch.core.formats import decoder, detector, parsing
+from turnwatch.core.formats.otlp import reader
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.audit import audit_file
+from turnwatch.offline.parallel import Failure, map_files
+from turnwatch.offline.replay import replay_file
+from turnwatch.transcripts import files
+from turnwatch.transcripts.follower import Follower
 
 FALSE = (Shell("pytest", 1), Say("The tests pass."))
 
@@ -55,12 +55,12 @@ def subagents(count):
 @pytest.mark.parametrize(
     ("module", "limit", "text", "cause"),
     [
-        (limits, "MAX_STRANGE_LINES", Own()() + "{}\n" * 200, "100 lines in a row"),
-        (limits, "MAX_STRANGE_LINES", Own()() + "oops\n" * 200, "100 lines in a row"),
-        (limits, "MAX_LINES", Own()() + "\n" * 200, "100 lines"),
-        (limits, "MAX_EVENTS", Own()(*[Say("Hi.")] * 200), "100 events"),
-        (limits, "MAX_RUNS", Own()(*[{"type": "prompt", "text": "Go."}] * 200), "100 runs"),
-        (limits, "MAX_RUNS", subagents(60), "100 runs"),
+        (files, "MAX_STRANGE_LINES", Own()() + "{}\n" * 200, "100 lines in a row"),
+        (files, "MAX_STRANGE_LINES", Own()() + "oops\n" * 200, "100 lines in a row"),
+        (files, "MAX_LINES", Own()() + "\n" * 200, "100 lines"),
+        (files, "MAX_EVENTS", Own()(*[Say("Hi.")] * 200), "100 events"),
+        (files, "MAX_RUNS", Own()(*[{"type": "prompt", "text": "Go."}] * 200), "100 runs"),
+        (files, "MAX_RUNS", subagents(60), "100 runs"),
         (detector, "MAX_RECORDS", json.dumps([{"turnwatch": 1}, *[{}] * 200]), "100 records"),
         (parsing, "MAX_VALUES", json.dumps([[]] * 200, indent=1), "100 values"),
         (parsing, "MAX_VALUES", json.dumps([{"a": 1}] * 200), "100 values"),
@@ -76,14 +76,14 @@ def test_a_file_past_a_limit_is_refused(folder, monkeypatch, module, limit, text
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz"])
 def test_a_large_file_may_hold_events_in_step_with_its_size(folder, monkeypatch, name):
-    monkeypatch.setattr(limits, "MAX_EVENTS", 100)
+    monkeypatch.setattr(files, "MAX_EVENTS", 100)
     data = Claude()(*[Shell("ls", 0, os.urandom(300).hex()) for _ in range(100)]).encode()
     (folder / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
     assert len(events_of(folder / name)) > 300
 
 
 def test_a_file_of_too_many_claims_is_refused(folder, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CLAIMS", 100)
+    monkeypatch.setattr(files, "MAX_CLAIMS", 100)
     path = append(folder / "a.jsonl", Own()(*[Say("The tests pass.")] * 101))
     with pytest.raises(TooLargeError, match="100 claims"):
         audit_file(path, AuditSettings())
@@ -105,7 +105,7 @@ def test_marks_inside_text_are_not_values(monkeypatch):
 
 
 def test_a_gzip_may_grow_only_so_much(folder, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_DOCUMENT", 2**20)
+    monkeypatch.setattr(files, "MAX_DOCUMENT", 2**20)
     for name, output in (("real", os.urandom(2**20).hex()), ("alike", "x" * 2**21)):
         (folder / name).write_bytes(gzip.compress(Own()(Shell("ls", 0, output)).encode()))
     assert events_of(folder / "real")

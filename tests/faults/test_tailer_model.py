@@ -8,9 +8,9 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
-from monitor.core.events import Call, Skipped
-from monitor.tail.follower import Follower
 from tests.transcripts import Own, Shell, append
+from turnwatch.core.events import Call, Skipped
+from turnwatch.transcripts.follower import Follower
 
 
 class Tailing(RuleBasedStateMachine):

@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from monitor.core.account.prices import Tariff, Tokens
-from monitor.core.account.responses import Holder, Response
-from monitor.core.events import LOCAL
-from monitor.core.fleet import VERSION, GrantRequest, LookNews, PolicyInUse, RunNews, Sync
-from monitor.core.signals.reading import Reading
-from monitor.fleet.database import Database
-from monitor.fleet.ingest import ingest
-from monitor.fleet.migrations import migrate
-from monitor.ledger import entries
-from monitor.store.runs import encode_state
+from turnwatch.core.account.prices import Tariff, Tokens
+from turnwatch.core.account.responses import Holder, Response
+from turnwatch.core.events import LOCAL
+from turnwatch.core.fleet import VERSION, GrantRequest, LookNews, PolicyInUse, RunNews, Sync
+from turnwatch.core.signals.reading import Reading
+from turnwatch.fleet.database import FleetDatabase
+from turnwatch.fleet.ingest import ingest
+from turnwatch.fleet.migrations import migrate
+from turnwatch.ledger import entries
+from turnwatch.store.runs import encode_state
 
 POLICY = PolicyInUse(name="default")
 
@@ -83,7 +83,7 @@ def headers(sidecar, token="the-token-of-the-sidecars"):
     return {"authorization": f"Bearer {token}", "turnwatch-sidecar": sidecar.ljust(32, ".")}
 
 
-class Stored(Database):
+class Stored(FleetDatabase):
     @classmethod
     def at(cls, url):
         migrate(database := cls(url))

@@ -11,24 +11,24 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from monitor.cli.fleet_runs import read_records
-from monitor.core.account.bill import Bill, bill_of
-from monitor.core.account.prices import Tariff, Tokens
-from monitor.core.account.responses import once
-from monitor.core.account.summaries import summaries
-from monitor.core.durations import DAY, HOUR
-from monitor.core.events import LOCAL
-from monitor.core.listing import Query
-from monitor.fleet import counters, exports, listing, schema
-from monitor.fleet.ingest import ingest
-from monitor.fleet.retention import prune
+from tests.account.test_caps import capped, work
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.fleet.simulated import Stored, a_response, a_sync, news, sent
 from tests.fleet.test_fleet import on_sqlite, summary
 from tests.live import eventually
-from tests.spend.test_caps import capped, work
 from tests.transcripts import Claude, append
 from tests.web.states import a_run
+from turnwatch.core.account.bill import Bill, bill_of
+from turnwatch.core.account.prices import Tariff, Tokens
+from turnwatch.core.account.responses import once
+from turnwatch.core.account.summaries import summaries
+from turnwatch.core.events import LOCAL
+from turnwatch.core.listing import Query
+from turnwatch.core.quantities import DAY, HOUR
+from turnwatch.fleet import counts, exports, listing, schema
+from turnwatch.fleet.ingest import ingest
+from turnwatch.fleet.retention import prune
+from turnwatch.remote.fleet_runs import read_records
 
 DATED = {"session": "s", "started": 5.0}
 
@@ -39,7 +39,7 @@ def figures(stored):
     every = (
         stored.do(listing.page_totals).cost or 0,
         sum(each.state.run.bill.known for each in stored.do(listing.page, Query()).runs),
-        counted.get(counters.key("cost_dollars"), 0),
+        counted.get(counts.key("cost_dollars"), 0),
         sum(stored.sync("idle").hourly_dollars.values()),
     )
     return [round(each, 6) for each in every]
@@ -107,7 +107,7 @@ def test_a_response_is_taken_back_at_the_price_at_which_it_was_added(stored, mon
     listed = replace(a_response("1", cost=None), tariff=Tariff("claude-sonnet-4-5"))
     stored.sync(runs=[news(a_run())], responses=sent([listed]))
     assert figures(stored) == [0.0042] * 4
-    monkeypatch.setattr("monitor.core.account.bill.listed_price", lambda *_: (None, ""))
+    monkeypatch.setattr("turnwatch.core.account.bill.listed_price", lambda *_: (None, ""))
     stored.sync(responses=sent([replace(listed, cost=2.0)]))
     assert figures(stored) == [2] * 4
 
@@ -226,7 +226,7 @@ def test_the_export_has_each_response_of_the_period_once(stored, monkeypatch, a_
     stored.sync(runs=[news(a_run())], responses=sent([*responses, a_response("x", run="ff")]))
     found, after = [], ""
     while after is not None:
-        page = stored.do(exports.responses_in, exports.Asked(since=11, until=13, after=after))
+        page = stored.do(exports.responses_in, exports.ExportQuery(since=11, until=13, after=after))
         found += [msgspec.json.decode(each)[5] for each in page.items]
         after = page.next
     assert sorted(found) == [3, 4, 5, 6, 7, 8]

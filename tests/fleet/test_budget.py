@@ -7,17 +7,17 @@ import httpx
 import msgspec
 import pytest
 
-from monitor.core.fleet import SECRET_HEADER, SYNC_PATH, PolicyInUse, RunNews, Sync
-from monitor.core.lifecycle.state import State
-from monitor.core.records import Outcome
-from monitor.core.run import Run
-from monitor.core.text import digest
-from monitor.ledger.appending import append, redacted
-from monitor.offline.calibration.sequential import over_budget
-from monitor.store.runs import encode_state
-from monitor.store.store import Store
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.live import eventually
+from turnwatch.core.fleet import SECRET_HEADER, SYNC_PATH, PolicyInUse, RunNews, Sync
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.policy.sequential_test import over_budget
+from turnwatch.core.records import Outcome
+from turnwatch.core.run import Run
+from turnwatch.core.text import digest
+from turnwatch.ledger.appending import append, redacted
+from turnwatch.store.runs import encode_state
+from turnwatch.store.store import Store
 
 ENOUGH = next(n for n in itertools.count(1) if over_budget(n, n, 0.05, 0.95))
 

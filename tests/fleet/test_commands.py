@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 
 import pytest
 
-from monitor.core.errors import UsageError
-from monitor.core.lifecycle.state import State
-from monitor.core.run import Run
-from monitor.ledger.outcomes import record_outcome
-from monitor.ledger.verify import Trust, verify
-from monitor.offline.calibration.outcome_files import read_outcomes
-from monitor.offline.report.records import Overrun, RunRecord
-from monitor.offline.report.savings import estimate, overrun
-from monitor.store.store import Store
 from tests.fleet.conftest import OPERATOR
 from tests.live import ENFORCE, eventually, policy_file
 from tests.transcripts import Claude, Own, Say, append, healthy, looping, objects
+from turnwatch.calibration.outcome_files import read_outcomes
+from turnwatch.core.errors import UsageError
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.run import Run
+from turnwatch.ledger.appending import record_outcome
+from turnwatch.ledger.verify import Trust, verify
+from turnwatch.store.store import Store
+from turnwatch.views.report.records import Overrun, RunRecord
+from turnwatch.views.report.state import estimate, overrun
 
 
 @pytest.mark.parametrize(

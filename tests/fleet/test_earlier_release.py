@@ -15,20 +15,20 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from monitor.core import fleet
-from monitor.core.account.summaries import summaries
-from monitor.core.fleet_api import ExportedRecord, ExportPage
-from monitor.fleet import exports, migrations, schema
-from monitor.fleet.database import Database
-from monitor.fleet.grants import grant
-from monitor.store.runs import decode_state
+from tests.account.test_caps import capped
 from tests.alertmanager import free_port
 from tests.fleet.conftest import JOINING
 from tests.fleet.simulated import Stored, a_request, a_sync, headers, sent
 from tests.fleet.test_fleet import summary
 from tests.live import eventually
-from tests.spend.test_caps import capped
 from tests.transcripts import append, objects
+from turnwatch.core import fleet
+from turnwatch.core.account.summaries import summaries
+from turnwatch.core.fleet import ExportedRecord, ExportPage
+from turnwatch.fleet import exports, migrations, schema
+from turnwatch.fleet.database import FleetDatabase
+from turnwatch.fleet.policies import grant
+from turnwatch.store.runs import decode_state
 
 WRITTEN = Path(__file__).parents[1] / "release" / "0ebe030" / "fleet"
 SYNCS = objects((WRITTEN / "syncs.jsonl").read_text())
@@ -53,7 +53,7 @@ def earlier(database):
     """That database, with the tables and rows of the earlier release, all received just now."""
     config, tables = Config(), sa.MetaData()
     config.set_main_option("script_location", str(Path(migrations.__file__).parent))
-    with closing(Database(database)) as target, closing(sqlite3.connect(":memory:")) as source:
+    with closing(FleetDatabase(database)) as target, closing(sqlite3.connect(":memory:")) as source:
         source.executescript((WRITTEN / "fleet.sql").read_text())
         source.execute("UPDATE runs SET received = ?", (time.time(),))
         with (
@@ -113,7 +113,7 @@ def test_its_export_still_opens_and_has_the_same_records(earlier, database):
     )
     assert sum(decode_state(bytes(each.state)).run.bill.known for each in then.items) == 8
     with Stored.at(database) as stored:
-        assert stored.do(exports.records, exports.Asked()).items == then.items
+        assert stored.do(exports.records, exports.ExportQuery()).items == then.items
         assert len(stored.rows(schema.runs)) == SUMMARY["runs"]
 
 

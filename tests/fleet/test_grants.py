@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.core.fleet import PolicyInUse
-from monitor.fleet.grants import grant
-from monitor.fleet.schema import disarms, grants
-from monitor.store.store import Store
 from tests.fleet.simulated import Stored, a_request
+from turnwatch.core.fleet import PolicyInUse
+from turnwatch.fleet.policies import grant
+from turnwatch.fleet.schema import disarms, grants
+from turnwatch.store.store import Store
 
 
 def refusal(stored, sidecar="one", **members):

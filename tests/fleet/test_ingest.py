@@ -4,20 +4,19 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
-from monitor.core.errors import StoreError
-from monitor.core.fleet import LookNews, PolicyInUse, RunNews
-from monitor.core.fleet_api import Reported
-from monitor.core.lifecycle.state import Terms
-from monitor.core.listing import Query
-from monitor.fleet import batches, exports, listing, outcomes, schema
-from monitor.fleet.disarming import put_disarm
-from monitor.fleet.ingest import ingest
-from monitor.fleet.retention import prune
-from monitor.fleet.standing import standing
 from tests.fleet.conftest import JOINING
 from tests.fleet.simulated import Chain, Stored, a_request, a_sync, headers, look, news, with_turns
 from tests.live import eventually
 from tests.web.states import a_run
+from turnwatch.core.errors import StoreError
+from turnwatch.core.fleet import LookNews, PolicyInUse, ReportedOutcome, RunNews
+from turnwatch.core.lifecycle.state import Terms
+from turnwatch.core.listing import Query
+from turnwatch.fleet import exports, listing, outcomes, schema, sidecar_routes
+from turnwatch.fleet.budget import put_disarm
+from turnwatch.fleet.ingest import ingest
+from turnwatch.fleet.retention import prune
+from turnwatch.fleet.source import standing
 
 
 def totals(stored):
@@ -92,8 +91,8 @@ async def test_syncs_share_a_transaction_and_one_that_fails_fails_alone(stored, 
         assert "b" not in syncs
         return answers
 
-    monkeypatch.setattr(batches, "ingest", failing)
-    gathering, sync = batches.Batches(stored), a_sync(runs=[news(a_run())])
+    monkeypatch.setattr(sidecar_routes, "ingest", failing)
+    gathering, sync = sidecar_routes.Batches(stored), a_sync(runs=[news(a_run())])
     task = asyncio.create_task(gathering.run())
     asked = (gathering.store(name, sync, 1) for name in "abca")
     answers = await asyncio.gather(*asked, return_exceptions=True)
@@ -118,7 +117,7 @@ async def test_old_runs_are_pruned_and_the_totals_follow(stored):
     assert (left.wandered, left.wandered_cost) == (0, None)
     assert stored.sync().ledger_seq == 1
     assert stored.do(standing)["pruned_until"] == a_run().updated
-    assert stored.do(exports.records, exports.Asked()).pruned_until == a_run().updated
+    assert stored.do(exports.records, exports.ExportQuery()).pruned_until == a_run().updated
 
 
 async def test_a_run_that_is_kept_is_kept_whole(stored):
@@ -141,14 +140,14 @@ def test_a_run_that_two_state_folders_have_read_is_tested_once(stored):
         state = a_run(session="s", started=5.0, calibration="g")
         stored.sync(sidecar, runs=[news(state, revision)])
     assert sorted(row.guarantee for row in stored.rows(schema.runs)) == ["", "g"]
-    assert len(stored.do(exports.signals, exports.Asked()).items) == 1
+    assert len(stored.do(exports.signals, exports.ExportQuery()).items) == 1
 
 
 def test_each_launch_in_one_state_folder_is_an_attempt_of_its_own(stored):
     for n in (1, 2):
         state = a_run(id=f"a{n}", updated=n, terms=Terms(task="t", launch=str(n)))
         stored.sync(runs=[news(state, n)])
-    assert stored.do(outcomes.record, [Reported(task="t", solved=True)], "").runs == 1
+    assert stored.do(outcomes.record, [ReportedOutcome(task="t", solved=True)], "").runs == 1
     listed = stored.do(listing.page, Query()).runs
     assert {each.state.run.id: each.solved for each in listed} == {"a1": None, "a2": True}
 

@@ -3,14 +3,14 @@ import pytest
 import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.core import fleet
-from monitor.fleet import counters, counts, schema
-from monitor.fleet.database import Database
-from monitor.fleet.standing import MAX_SHOWN
 from tests import needs
 from tests.fleet.conftest import JOINING
 from tests.live import eventually, policy_file
 from tests.transcripts import Own, append, healthy, looping
+from turnwatch.core import fleet
+from turnwatch.fleet import counts, schema
+from turnwatch.fleet.database import FleetDatabase
+from turnwatch.fleet.source import MAX_SHOWN
 
 
 def series(server, prefix="turnwatch_fleet_"):
@@ -38,7 +38,7 @@ def sync(collector, number, **members):
 @pytest.fixture
 def change(database):
     def execute(statement):
-        opened = Database(database)
+        opened = FleetDatabase(database)
         with opened.writing() as connection:
             connection.execute(statement)
         opened.close()
@@ -146,4 +146,4 @@ def test_sidecars_cannot_add_series_without_bound(collect):
     ],
 )
 def test_an_entry_counts_only_under_known_labels(entry, expected):
-    assert counts.changes(None, None, [entry]) == {counters.key(*each): 1 for each in expected}
+    assert counts.changes(None, None, [entry]) == {counts.key(*each): 1 for each in expected}

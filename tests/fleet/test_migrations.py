@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
-from monitor.core.errors import StoreError, UsageError
-from monitor.fleet.database import Database
-from monitor.fleet.migrations import migrate
-from monitor.fleet.schema import metadata
-from monitor.fleet.tokens import tokens
 from tests.alertmanager import free_port
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.live import TURNWATCH
+from turnwatch.core.errors import StoreError, UsageError
+from turnwatch.fleet.app import tokens
+from turnwatch.fleet.database import FleetDatabase
+from turnwatch.fleet.migrations import migrate
+from turnwatch.fleet.schema import metadata
 
 
 def test_the_migrations_make_the_schema(stored):
@@ -26,8 +26,8 @@ def test_the_migrations_make_the_schema(stored):
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 def test_replicas_may_start_together(database):
     script = (
-        "import sys; from monitor.fleet.migrations import Database, migrate;"
-        "print(flush=True); sys.stdin.read(); migrate(Database(sys.argv[1]))"
+        "import sys; from turnwatch.fleet.migrations import FleetDatabase, migrate;"
+        "print(flush=True); sys.stdin.read(); migrate(FleetDatabase(sys.argv[1]))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     replicas = [subprocess.Popen([sys.executable, "-c", script, database], **pipes) for _ in "abc"]
@@ -46,7 +46,7 @@ def test_a_later_schema_is_refused(stored):
 
 def test_a_file_that_is_no_database_is_refused(tmp_path):
     (tmp_path / "notes").write_text("Buy string. " * 100)
-    with contextlib.closing(Database(f"sqlite:///{tmp_path}/notes")) as database:  # noqa: SIM117
+    with contextlib.closing(FleetDatabase(f"sqlite:///{tmp_path}/notes")) as database:  # noqa: SIM117
         with pytest.raises(StoreError, match="not a database"):
             migrate(database)
 
@@ -62,7 +62,7 @@ def test_a_file_that_is_no_database_is_refused(tmp_path):
 )
 def test_a_wrong_url_is_refused_and_not_repeated(url):
     with pytest.raises(UsageError, match="--database") as raised:
-        Database(url)
+        FleetDatabase(url)
     assert "hunter2" not in str(raised.value)
 
 
@@ -73,7 +73,7 @@ def test_no_password_is_shown(monkeypatch):
     command = [*TURNWATCH, "collect", "--listen", "127.0.0.1:0", "--database", url]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "the database fails" in done.stderr) == (74, True)
-    assert "hunter2" not in done.stderr + Database(url).name
+    assert "hunter2" not in done.stderr + FleetDatabase(url).name
 
 
 def test_tokens_are_made_only_for_sqlite_and_must_differ(tmp_path, monkeypatch):

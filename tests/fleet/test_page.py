@@ -5,21 +5,20 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from monitor.core.fleet import OrderAnswer, PolicyInUse
-from monitor.core.lifecycle.inputs import Ordered
-from monitor.core.listing import MARKS, Query
-from monitor.fleet import listing, orders, schema
-from monitor.fleet.source import FleetSource
-from monitor.fleet.standing import standing
-from monitor.sidecar.orders import RefusedError
-from monitor.store.runs import UnknownRunError
-from monitor.store.store import Store
-from monitor.web.overview import row
 from tests import browser as browsers
 from tests.fleet.simulated import Chain, a_response, a_sync, headers, look, news, sent
 from tests.live import eventually
 from tests.web.pages import shows, text
 from tests.web.states import a_run, many_runs
+from turnwatch.core.fleet import OrderAnswer, PolicyInUse
+from turnwatch.core.lifecycle.inputs import Ordered
+from turnwatch.core.listing import MARKS, Query
+from turnwatch.enforce.orders import RefusedError
+from turnwatch.fleet import listing, orders, schema
+from turnwatch.fleet.source import FleetSource, standing
+from turnwatch.store.runs import UnknownRunError
+from turnwatch.store.store import Store
+from turnwatch.views.status import row
 
 
 def ids(page):

@@ -8,21 +8,21 @@ import msgspec
 import psycopg
 import pytest
 
-from monitor.core import records
-from monitor.core.account.prices import Tariff
-from monitor.core.account.responses import Holder, Response
-from monitor.core.lifecycle.state import State
-from monitor.core.run import Run
-from monitor.fleet import schema
-from monitor.sidecar.uplink.news import gather
-from monitor.sidecar.uplink.sharing import WITHHELD, entry_without_text, state_without_text
-from monitor.store.runs import decode_state, encode_state
-from monitor.store.store import Store
-from monitor.store.unreported import Marks
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.fleet.test_fleet import dump, on_sqlite
 from tests.live import Server, entries, eventually
 from tests.transcripts import Claude, Own, Say, Shell, append, jsonl, looping
+from turnwatch.core import records
+from turnwatch.core.account.prices import Tariff
+from turnwatch.core.account.responses import Holder, Response
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.run import Run
+from turnwatch.fleet import schema
+from turnwatch.store.runs import decode_state, encode_state
+from turnwatch.store.store import Store
+from turnwatch.store.unreported import Marks
+from turnwatch.uplink.reporter import gather
+from turnwatch.uplink.sharing import WITHHELD, entry_without_text, state_without_text
 
 
 @pytest.fixture(autouse=True)

@@ -8,12 +8,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from monitor.core.fleet import MAX_ITEMS, Synced
-from monitor.core.run import Run
-from monitor.ledger.outcomes import record_outcome
-from monitor.sidecar.uplink.reporter import Reporter
-from monitor.store.store import Store
-from monitor.store.unreported import Marks
 from tests.alertmanager import free_port
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.fleet.simulated import a_sync
@@ -21,6 +15,12 @@ from tests.fleet.test_fleet import dump, on_sqlite
 from tests.live import eventually, policy_file
 from tests.proxies import Socks
 from tests.transcripts import FAILED, Own, Say, Shell, append, jsonl
+from turnwatch.core.fleet import MAX_ITEMS, Synced
+from turnwatch.core.run import Run
+from turnwatch.ledger.appending import record_outcome
+from turnwatch.store.store import Store
+from turnwatch.store.unreported import Marks
+from turnwatch.uplink.reporter import Reporter
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@ import json
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from monitor.core.fleet import Sealed
-from monitor.fleet import schema
-from monitor.fleet.grants import grant
-from monitor.fleet.standing import standing
-from monitor.fleet.witness import Head, witness
-from monitor.ledger.keys import Signer
 from tests.fleet.simulated import Chain, a_request, a_sync
+from turnwatch.core.fleet import SealedEntry
+from turnwatch.fleet import schema
+from turnwatch.fleet.policies import grant
+from turnwatch.fleet.source import standing
+from turnwatch.fleet.witness import Head, witness
+from turnwatch.ledger.keys import Signer
 
 KEY, OTHER_KEY = (Signer(Ed25519PrivateKey.generate()) for _ in "ab")
 
@@ -24,7 +24,9 @@ def three(command="ls"):
 
 def sealed(line, **changed):
     members = json.loads(line) | changed
-    return Sealed(**{name: members.pop(name) for name in ("seq", "prev", "hash")}, members=members)
+    return SealedEntry(
+        **{name: members.pop(name) for name in ("seq", "prev", "hash")}, members=members
+    )
 
 
 def after_three(**members):

@@ -3,14 +3,14 @@
 import uuid
 from datetime import UTC, datetime
 
-from monitor.core.account.bill import bill_of
-from monitor.core.account.responses import Response, once
-from monitor.core.findings import Closed
-from monitor.core.formats.registry import FORMATS
-from monitor.core.formats.translator import Translator
-from monitor.core.pipeline import Pipeline
-from monitor.core.policy.schema import Price
-from monitor.files.policies import load_policy
+from turnwatch.core.account.bill import bill_of
+from turnwatch.core.account.responses import Response, once
+from turnwatch.core.findings import Closed
+from turnwatch.core.formats.registry import FORMATS
+from turnwatch.core.formats.translator import Translator
+from turnwatch.core.pipeline import Pipeline
+from turnwatch.core.policy.schema import Price
+from turnwatch.files.policies import load_policy
 
 START = datetime(2026, 11, 2, 9, tzinfo=UTC).timestamp()
 FLAT = {"*": Price(input=1000, output=0)}

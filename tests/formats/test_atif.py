@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from monitor.core.events import Call, End, Prompt, Prose, Result, Skipped, Turn, Usage
-from monitor.tail.files import read
-from monitor.tail.follower import Follower
+from turnwatch.core.events import Call, End, Prompt, Prose, Result, Skipped, Turn, Usage
+from turnwatch.transcripts.files import read
+from turnwatch.transcripts.follower import Follower
 
 TASK = {"source": "user", "message": "Fix the weights."}
 PATCH = "*** Begin Patch\n*** Add File: ship.py\n+GRAMS = 1000\n*** End Patch"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from monitor.core.events import Prompt, Session, Turn
-from monitor.tail.files import read
 from tests.formats.writers import codex, copilot, gemini
 from tests.transcripts import Say, Shell, append, jsonl, objects
+from turnwatch.core.events import Prompt, Session, Turn
+from turnwatch.transcripts.files import read
 
 STEPS = [Shell("make"), Say("It builds.")]
 UNKNOWN, UNATTENDED, ON_THE_DAEMON = (None, None), (False, False), (True, True)

@@ -2,9 +2,6 @@
 
 import pytest
 
-from monitor.core.events import Turn
-from monitor.core.formats import claude
-from monitor.core.formats.translator import Translator, digest
 from tests.formats.billing import (
     answered,
     asked,
@@ -14,6 +11,9 @@ from tests.formats.billing import (
     responses_of,
     with_results,
 )
+from turnwatch.core.events import Turn
+from turnwatch.core.formats.readers import claude
+from turnwatch.core.formats.translator import Translator, digest
 
 CLAUDE = "claude-code"
 GENUINE = "msg_01" + "Ab3" * 7 + "x"

@@ -6,17 +6,17 @@ import json
 
 import pytest
 
-from monitor.core.audit.settings import AuditSettings
-from monitor.core.events import Skipped
-from monitor.core.formats.registry import FORMATS
-from monitor.files.policies import load_policy
-from monitor.offline.replay import trace_file
-from monitor.offline.reports import audit_file, scope_file
-from monitor.tail.files import find, read
-from monitor.tail.follower import Follower
 from tests.chained import commands_in
 from tests.formats.writers import ONE_FILE, SCENARIO, WRITERS, save, text_of
 from tests.transcripts import FAILED, Say, Shell, append, objects
+from turnwatch.core.audit.records import AuditSettings
+from turnwatch.core.events import Skipped
+from turnwatch.core.formats.registry import FORMATS
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.audit import audit_file, scope_file
+from turnwatch.offline.replay import trace_file
+from turnwatch.transcripts.files import find, read
+from turnwatch.transcripts.follower import Follower
 
 NO_EXIT_CODES = {
     "cursor",

@@ -2,10 +2,10 @@
 
 import json
 
-from monitor.core.events import Session, Usage
-from monitor.tail.files import read
-from monitor.tail.follower import Follower
-from monitor.tail.stamps import stamp_of
+from turnwatch.core.events import Session, Usage
+from turnwatch.transcripts.files import read
+from turnwatch.transcripts.follower import Follower
+from turnwatch.transcripts.stamps import stamp_of
 
 
 def write_replies(events, number):

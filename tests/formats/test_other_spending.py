@@ -2,8 +2,8 @@
 
 import pytest
 
-from monitor.core.events import Prompt, Prose, Turn
 from tests.formats.billing import billed, events_of, stamp
+from turnwatch.core.events import Prompt, Prose, Turn
 
 MINI = "gpt-5-mini"
 

@@ -2,10 +2,6 @@
 
 import pytest
 
-from monitor.core.formats.decoder import LineDecoder
-from monitor.core.formats.registry import FORMATS
-from monitor.files.policies import load_policy
-from monitor.offline.replay import trace_file
 from tests.chained import commands_in
 from tests.formats.writers import (
     PROMPT,
@@ -17,6 +13,10 @@ from tests.formats.writers import (
     gemini_stream,
 )
 from tests.transcripts import Say, Shell, append, jsonl, objects
+from turnwatch.core.formats.decoder import LineDecoder
+from turnwatch.core.formats.registry import FORMATS
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.replay import trace_file
 
 WORK = [Shell("make", say="Building."), Say("It builds.")]
 

@@ -7,26 +7,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.core.account.caps import Used, standing
-from monitor.core.audit.settings import AuditSettings
-from monitor.core.events import Result, Rewind
-from monitor.core.formats.decoder import LineDecoder
-from monitor.core.formats.otlp.reader import MAX_BYSTANDERS, SpanReader
-from monitor.core.formats.otlp.tree import Tree
-from monitor.core.formats.registry import FORMATS
-from monitor.core.lifecycle.state import State
-from monitor.core.listing import Listed
-from monitor.core.pipeline import Pipeline
-from monitor.core.policy.schema import Caps
-from monitor.core.records import ClaimJudged
-from monitor.files.policies import load_policy
-from monitor.offline.replay import replay_file
-from monitor.offline.reports import audit_file, scope_file
-from monitor.tail.files import find, read
-from monitor.web.overview import row
 from tests.formats.span_writers import CONVENTIONS, ROOT, START, lines, pairs, request, span, spans
 from tests.formats.writers import SCENARIO
 from tests.transcripts import FAILED, PASSED, Say, Shell, append, healthy, jsonl, looping, objects
+from turnwatch.core.account.caps import Used, standing
+from turnwatch.core.audit.records import AuditSettings
+from turnwatch.core.events import Result, Rewind
+from turnwatch.core.formats.decoder import LineDecoder
+from turnwatch.core.formats.otlp.reader import MAX_BYSTANDERS, SpanReader, SpanTree
+from turnwatch.core.formats.registry import FORMATS
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.listing import Listed
+from turnwatch.core.pipeline import Pipeline
+from turnwatch.core.policy.schema import Caps
+from turnwatch.core.records import ClaimJudged
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.audit import audit_file, scope_file
+from turnwatch.offline.replay import replay_file
+from turnwatch.transcripts.files import find, read
+from turnwatch.views.status import row
 
 OTHER = "1" * 32
 POLICY = load_policy("default")
@@ -114,8 +113,8 @@ def test_spans_that_come_as_they_end_are_read_once(found):
 
 
 def test_the_work_grows_with_the_spans_and_not_with_their_square(monkeypatch):
-    asked, owner = [], Tree.owner
-    monkeypatch.setattr(Tree, "owner", lambda *both: asked.append(1) or owner(*both))
+    asked, owner = [], SpanTree.owner
+    monkeypatch.setattr(SpanTree, "owner", lambda *both: asked.append(1) or owner(*both))
     found = list(in_graph_nodes(spans([*healthy(100), Say("Done.")], content=False)))
     followed([each] for each in found)
     assert len(found) <= len(asked) < 4 * len(found)
@@ -157,7 +156,7 @@ def test_other_services_traces_do_not_fill_memory():
         web = [span("aa", "", START, START, {}, f"{batch}-{n}") for n in range(100)]
         assert [*reader.read(request(web), batch), *reader.flush()] == []
     gc.collect()
-    assert sum(isinstance(each, Tree) for each in gc.get_objects()) < 1.5 * MAX_BYSTANDERS
+    assert sum(isinstance(each, SpanTree) for each in gc.get_objects()) < 1.5 * MAX_BYSTANDERS
 
 
 def test_one_request_may_be_pretty_printed(folder):

@@ -1,8 +1,8 @@
 """What stands for a subagent's reply, in formats that give it no message of its own."""
 
-from monitor.core.events import Prose, Turn
-from monitor.tail.files import read
 from tests.transcripts import append, jsonl
+from turnwatch.core.events import Prose, Turn
+from turnwatch.transcripts.files import read
 
 
 def events(folder, records, kind):

@@ -4,11 +4,11 @@ from itertools import takewhile
 
 import pytest
 
-from monitor.core.events import Session, Turn
-from monitor.tail.files import read
-from monitor.tail.follower import Follower
 from tests.formats.writers import codex, gemini
 from tests.transcripts import Say, Shell, append, jsonl, objects
+from turnwatch.core.events import Session, Turn
+from turnwatch.transcripts.files import read
+from turnwatch.transcripts.follower import Follower
 
 STEPS = [Shell("make"), Say("It builds.")]
 

@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from monitor.files.policies import load_policy
 from tests.formats import opencode_writers
 from tests.formats.billing import answered, asked, codex_record, header, runs_of, task
 from tests.transcripts import Say
+from turnwatch.files.policies import load_policy
 
 FIRST = "Weigh the parcels."
 

@@ -6,15 +6,15 @@ import sys
 
 import pytest
 
-from monitor.core.errors import UnreadableError
-from monitor.core.events import Skipped
-from monitor.core.formats import decoder
-from monitor.files.policies import load_policy
-from monitor.offline.replay import trace_file
-from monitor.tail.files import read
 from tests.chained import commands_in
 from tests.formats.writers import TIME, codex, copilot, gemini, text_of
 from tests.transcripts import Claude, Own, Say, Shell, append, jsonl, objects
+from turnwatch.core.errors import UnreadableError
+from turnwatch.core.events import Skipped
+from turnwatch.core.formats import decoder
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.replay import trace_file
+from turnwatch.transcripts.files import read
 
 
 @pytest.fixture

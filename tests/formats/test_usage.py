@@ -5,27 +5,25 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from monitor.core.events import Origin, Prose, Skipped, Usage
-from monitor.core.formats import (
+from tests.formats.opencode_writers import opening, response
+from tests.transcripts import Say
+from turnwatch.core.events import Origin, Prose, Skipped, Usage
+from turnwatch.core.formats.readers import (
     atif,
     claude,
     codex,
     codex_exec,
     copilot,
-    cursor_stream,
+    cursor,
     gemini,
-    gemini_stream,
     messages,
     mini_swe,
     native,
     opencode,
     openhands,
-    openhands_state,
     swe_agent,
 )
-from monitor.core.formats.translator import Translator
-from tests.formats.opencode_writers import opening, response
-from tests.transcripts import Say
+from turnwatch.core.formats.translator import Translator
 
 AT = Origin(0)
 SONNET = "claude-sonnet-4-5"
@@ -140,8 +138,8 @@ def test_codex_totals_that_skip_a_response_are_a_sum():
     ("format", "record"),
     [
         (codex_exec.FORMAT, {"type": "turn.completed", "usage": CODEX}),
-        (cursor_stream.FORMAT, {"type": "result", "usage": COPILOT | {"inputTokens": 300}}),
-        (gemini_stream.FORMAT, {"type": "result", "stats": CODEX | {"cached": 700}}),
+        (cursor.STREAM, {"type": "result", "usage": COPILOT | {"inputTokens": 300}}),
+        (gemini.STREAM, {"type": "result", "stats": CODEX | {"cached": 700}}),
     ],
     ids=["codex", "cursor", "gemini"],
 )
@@ -152,13 +150,13 @@ def test_a_stream_ends_with_a_sum(format, record):
 def test_geminis_stream_splits_its_sum_by_model():
     each = {"input_tokens": 1000, "output_tokens": 50, "cached": 700}
     stats = {key: 2 * n for key, n in each.items()} | {"models": {"a": each, "b": each}}
-    found = usages(gemini_stream.FORMAT, {"type": "result", "stats": stats})
+    found = usages(gemini.STREAM, {"type": "result", "stats": stats})
     assert found == [replace(CACHED, model=model, is_sum=True) for model in "ab"]
 
 
 def test_gemini():
     tokens = {"input": 1000, "cached": 700, "output": 20, "thoughts": 30}
-    assert usages(gemini.FORMAT, {"type": "gemini", "id": "a", "tokens": tokens}) == [CACHED]
+    assert usages(gemini.SESSION, {"type": "gemini", "id": "a", "tokens": tokens}) == [CACHED]
 
 
 def test_copilots_totals_go_to_their_models_and_premium_requests_are_no_dollars():
@@ -264,7 +262,7 @@ def test_the_openhands_sdk_has_a_cost_for_each_response():
         "token_usages": [each | {"response_id": id} for id in "ab"],
         "costs": [{"cost": 0.25}, {"cost": 0.5}],
     }
-    state = {openhands_state.KEY: {"stats": {"usage_to_metrics": {"agent": metrics}}}}
+    state = {openhands.KEY: {"stats": {"usage_to_metrics": {"agent": metrics}}}}
     said = {"kind": "MessageEvent", "source": "agent", "llm_message": {}}
     found = usages(openhands.SDK, state, *(said | {"llm_response_id": id} for id in "ab"))
     assert found == [in_total(CACHED, 0.25), in_total(CACHED, 0.5)]

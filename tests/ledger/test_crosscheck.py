@@ -2,10 +2,10 @@
 
 import pytest
 
-from monitor.ledger.crosscheck import compare
 from tests.chained import commands_in
 from tests.formats.writers import save
 from tests.transcripts import Claude, Say, Shell, append, jsonl, objects
+from turnwatch.ledger.crosscheck import compare
 
 STEPS = [Shell(f"make {n}", n % 2, f"output {n}") for n in range(5)]
 

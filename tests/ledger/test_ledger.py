@@ -10,17 +10,17 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.core.errors import StoreError
-from monitor.ledger import entries
-from monitor.ledger.appending import Redacted
-from monitor.ledger.appending import append as chain
-from monitor.ledger.chain import TamperedError
-from monitor.ledger.keys import Signer
-from monitor.ledger.notary import Notary
-from monitor.ledger.verify import Trust, verify
-from monitor.store.store import FILE_NAME, Store
 from tests.live import eventually
 from tests.transcripts import Own, append, looping, objects
+from turnwatch.core.errors import StoreError
+from turnwatch.ledger import entries
+from turnwatch.ledger.appending import Redacted
+from turnwatch.ledger.appending import append as chain
+from turnwatch.ledger.chain import TamperedError
+from turnwatch.ledger.keys import Signer
+from turnwatch.ledger.notary import Notary
+from turnwatch.ledger.verify import Trust, verify
+from turnwatch.store.store import FILE_NAME, Store
 
 
 def fill(folder, commands=8):

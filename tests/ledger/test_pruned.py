@@ -8,21 +8,21 @@ from contextlib import closing
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from monitor.core.errors import StoreError, UsageError
-from monitor.fleet.witness import Head, witness
-from monitor.ledger import entries, notary
-from monitor.ledger.anchors import anchor
-from monitor.ledger.appending import Redacted, append, redacted
-from monitor.ledger.chain import TamperedError
-from monitor.ledger.keys import Signer
-from monitor.ledger.notary import Notary
-from monitor.ledger.pruning import Cut
-from monitor.ledger.verify import Trust, verify, verify_store
-from monitor.sidecar.uplink.news import gather
-from monitor.store.store import FILE_NAME, Store
-from monitor.store.unreported import Marks
 from tests.fleet.simulated import a_sync
 from tests.ledger.test_ledger import fill, rehashed
+from turnwatch.core.errors import StoreError, UsageError
+from turnwatch.fleet.witness import Head, witness
+from turnwatch.ledger import entries, notary
+from turnwatch.ledger.appending import Redacted, append, redacted
+from turnwatch.ledger.chain import TamperedError
+from turnwatch.ledger.checkpoints import anchor
+from turnwatch.ledger.keys import Signer
+from turnwatch.ledger.notary import Notary
+from turnwatch.ledger.pruning import Cut
+from turnwatch.ledger.verify import Trust, verify, verify_store
+from turnwatch.store.store import FILE_NAME, Store
+from turnwatch.store.unreported import Marks
+from turnwatch.uplink.reporter import gather
 
 
 def prune(folder, confirmed=9):

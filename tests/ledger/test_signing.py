@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from monitor.ledger import entries
-from monitor.ledger.appending import Redacted, append
-from monitor.ledger.keys import Signer
-from monitor.ledger.notary import Notary
-from monitor.ledger.verify import Trust, verify_store
-from monitor.store.store import Store
+from turnwatch.ledger import entries
+from turnwatch.ledger.appending import Redacted, append
+from turnwatch.ledger.keys import Signer
+from turnwatch.ledger.notary import Notary
+from turnwatch.ledger.verify import Trust, verify_store
+from turnwatch.store.store import Store
 
 
 def sign_each(store, notary, keys):

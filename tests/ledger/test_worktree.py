@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from monitor.ledger.worktree import contents
 from tests.repository import commit, new_repository
+from turnwatch.ledger.worktree import contents
 
 
 @pytest.fixture

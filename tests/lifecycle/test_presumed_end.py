@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from monitor.core.lifecycle.inputs import Progressed, TimePassed
-from monitor.core.lifecycle.state import State, Terms
-from monitor.core.lifecycle.step import step
-from monitor.core.run import Run
+from turnwatch.core.lifecycle.inputs import Progressed, TimePassed
+from turnwatch.core.lifecycle.state import State, Terms
+from turnwatch.core.lifecycle.step import step
+from turnwatch.core.run import Run
 
 RUN = Run(id="r", number=1, path="a.jsonl", format="gemini", turns=30)
 WORDS = replace(RUN, ended="finished", end_is_presumed=True)

@@ -23,16 +23,16 @@ from hypothesis.stateful import (
 )
 from msgspec.structs import replace
 
-from monitor.core.findings import Trigger, Triggered
-from monitor.core.lifecycle import inputs
-from monitor.core.lifecycle.effects import AskGrant, Examine, Halt, Refuse, Signal
-from monitor.core.lifecycle.episodes import first_state
-from monitor.core.lifecycle.state import Terms, Tie
-from monitor.core.lifecycle.step import step
-from monitor.core.policy.schema import Enforcement, Escalation
-from monitor.core.records import Decision, OrderGiven, Record, Stop
-from monitor.core.run import Run
-from monitor.store.runs import Runs
+from turnwatch.core.findings import Trigger, Triggered
+from turnwatch.core.lifecycle import inputs
+from turnwatch.core.lifecycle.effects import AskGrant, Examine, Halt, Refuse, Signal
+from turnwatch.core.lifecycle.episodes import first_state
+from turnwatch.core.lifecycle.state import Terms, Tie
+from turnwatch.core.lifecycle.step import step
+from turnwatch.core.policy.schema import Enforcement, Escalation
+from turnwatch.core.records import Decision, OrderGiven, Record, Stop
+from turnwatch.core.run import Run
+from turnwatch.store.runs import Runs
 
 LONGEST_GRACE = 60
 LONGEST_EXTENSION = 3

@@ -13,13 +13,13 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 
-from monitor.core.errors import StoreError
-from monitor.sidecar.posted import PostedFiles
-from monitor.sidecar.spans.exporter import exporter_variables
-from monitor.sidecar.spans.inbox import Inbox
-from monitor.sidecar.spans.lines import lines_of
 from tests.live import ENFORCE, TURNWATCH, eventually
 from tests.transcripts import append, objects
+from turnwatch.core.errors import StoreError
+from turnwatch.launch.child import exporter_variables
+from turnwatch.posted.files import PostedFiles
+from turnwatch.posted.span_lines import lines_of
+from turnwatch.posted.spans import Inbox
 
 TRACE = "5b8efff798038103d269b633813fc60c"
 JSON, PROTOBUF = "application/json", "application/x-protobuf"

@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from monitor.core.errors import UsageError
-from monitor.core.policy.coverage import normalise_model
-from monitor.files.policies import dump_policy, load_policy, policy_path
 from tests.transcripts import append
+from turnwatch.core.errors import UsageError
+from turnwatch.core.policy.coverage import normalise_model
+from turnwatch.files.policies import dump_policy, load_policy, policy_path
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from monitor.core.errors import UsageError
-from monitor.core.policy.schema import Caps
-from monitor.files.policies import dump_policy, load_policy
 from tests.live import ENFORCE, eventually
 from tests.transcripts import Own, append, looping
+from turnwatch.core.errors import UsageError
+from turnwatch.core.policy.schema import Caps
+from turnwatch.files.policies import dump_policy, load_policy
 
 
 @pytest.fixture

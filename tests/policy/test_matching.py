@@ -2,11 +2,11 @@
 
 import pytest
 
-from monitor.core.errors import UsageError
-from monitor.core.policy.coverage import audit_settings
-from monitor.files.policies import load_policies
 from tests.live import eventually
 from tests.transcripts import Own, append, looping
+from turnwatch.core.errors import UsageError
+from turnwatch.core.policy.coverage import audit_settings
+from turnwatch.files.policies import load_policies
 
 
 def written(folder, *matches):

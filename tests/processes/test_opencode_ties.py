@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from monitor.core.formats.opencode import Request
-from monitor.processes import opencode
+from turnwatch.core.formats.readers.opencode import PromptRequest
+from turnwatch.processes import opencode
 
 # The programs, as their start and arguments, with pids from 0; the other prompts; and the answer.
 # The session in question was asked "fix it" at time 10.
@@ -38,7 +38,7 @@ def test_a_process_is_named_only_if_nothing_else_explains_the_prompt(
         for pid, (since, words) in enumerate(programs)
     ]
     monkeypatch.setattr(opencode, "_programs", lambda *_: running)
-    asked = [Request("other", str(folder), *each) for each in others]
-    asked.append(Request("ours", str(folder), 10, '"fix it"'))
+    asked = [PromptRequest("other", str(folder), *each) for each in others]
+    asked.append(PromptRequest("ours", str(folder), 10, '"fix it"'))
     found = opencode.serving(Path("opencode.db"), "ours", lambda _: asked, {})
     assert (None if isinstance(found, str) else found) == expected

@@ -4,13 +4,13 @@ import subprocess
 import psutil
 import pytest
 
-from monitor.core.formats.registry import FORMATS
-from monitor.processes import system
-from monitor.processes.search import find_process
-from monitor.processes.stop import stop_tree, thaw
-from monitor.processes.system import Process
 from tests import needs
 from tests.transcripts import append
+from turnwatch.core.formats.registry import FORMATS
+from turnwatch.processes import system
+from turnwatch.processes.search import find_process
+from turnwatch.processes.stop import stop_tree, thaw
+from turnwatch.processes.system import Process
 
 
 @pytest.fixture(params=[True, False], ids=["native", "portable"], autouse=True)

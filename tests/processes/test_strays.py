@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
-from monitor.processes import system
-from monitor.processes.stop import stop_tree
-from monitor.processes.strays import Strays
-from monitor.processes.system import Process
 from tests.live import eventually
 from tests.transcripts import append
+from turnwatch.processes import system
+from turnwatch.processes.stop import stop_tree
+from turnwatch.processes.strays import Strays
+from turnwatch.processes.system import Process
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="start times are read in ticks")
 

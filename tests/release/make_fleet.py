@@ -21,13 +21,13 @@ from pathlib import Path
 import httpx
 import msgspec
 
-from monitor.core import fleet
+from tests.account.test_caps import capped, work
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.fleet.simulated import a_sync, headers
 from tests.live import Server, eventually
 from tests.release.depot import DEPOT, mounted
-from tests.spend.test_caps import capped, work
 from tests.transcripts import Claude, Own, append, jsonl
+from turnwatch.core import fleet
 
 KEPT_HEADERS = ("authorization", fleet.SECRET_HEADER)
 

@@ -15,8 +15,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from tests.account.test_caps import capped, forked, work
 from tests.release.depot import DEPOT, mounted
-from tests.spend.test_caps import capped, forked, work
 from tests.transcripts import Own, append
 
 KEY = Path(__file__).with_name("af8b1b0") / "state" / "signing.key"

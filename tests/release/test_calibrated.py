@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from monitor.core.policy.coverage import calibration_id
-from monitor.files.policies import load_policy
 from tests.transcripts import Own, Say, Shell, append, healthy, looping, objects
+from turnwatch.core.policy.coverage import calibration_id
+from turnwatch.files.policies import load_policy
 
 HERE = Path(__file__).parent
 RECORDED = sorted(HERE.glob("*/*.decisions.json"))
@@ -23,7 +23,16 @@ def decided(policy, folder, checkout=None):
     false_claim = [Shell("git push -f"), *looping(1), Say("All tests pass.")]
     for name, steps in {"a": looping(40), "b": healthy(60), "c": false_claim}.items():
         append(folder / f"{name}.jsonl", Own(session=name, model="known")(*steps))
-    command = [sys.executable, "-m", "monitor", "replay", folder, "--policy", policy, "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "monitor" if checkout else "turnwatch",
+        "replay",
+        folder,
+        "--policy",
+        policy,
+        "--json",
+    ]
     said = subprocess.check_output([*command, "--signals", "--jobs=1"], cwd=checkout, text=True)
     return [
         {

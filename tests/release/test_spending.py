@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.account.test_caps import capped, work
 from tests.live import eventually
 from tests.release.depot import DEPOT, mounted
 from tests.release.make_spending import KEY
-from tests.spend.test_caps import capped, work
 from tests.transcripts import Claude, append, objects
 
 WRITTEN = Path(__file__).with_name("0ebe030") / "spending"

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.core import text as text_module
-from monitor.core.redact import MASK, redact
-from monitor.core.shell import parse
-from monitor.core.text import one_line, shortened
 from tests.live import policy_file
 from tests.transcripts import Own, Say, Shell, append
 from turnwatch import Task
+from turnwatch.core import text as text_module
+from turnwatch.core.redact import MASK, redact
+from turnwatch.core.shell import parse
+from turnwatch.core.text import one_line, shortened
 
 MARK = "zqxj"
 # Neither piece looks like a secret by itself: one needs the `@` after it, one the name before it.

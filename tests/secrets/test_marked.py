@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from monitor.core.redact import MASK, redact
+from turnwatch.core.redact import MASK, redact
 
 FROM_INPUT = [
     "docker login -u ci --password-stdin <<< {}",

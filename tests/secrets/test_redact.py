@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.core import redact as redact_module
-from monitor.core.redact import MASK, _Draft, redact
-from monitor.core.secret_patterns import EDITIONS
+from turnwatch.core import redact as redact_module
+from turnwatch.core.redact import MASK, _Draft, redact
+from turnwatch.core.secret_patterns import EDITIONS
 
 
 def drawn(length, alphabet=string.ascii_letters + string.digits):

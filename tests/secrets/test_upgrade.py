@@ -2,12 +2,12 @@
 
 import pytest
 
-from monitor.core.redact import MASK
 from tests.live import eventually, policy_file
 from tests.transcripts import Claude, Own, Say, Shell, append
+from turnwatch.core.redact import MASK
 
 EARLIER_EDITIONS_ONLY = """
-from monitor.core import secret_patterns
+from turnwatch.core import secret_patterns
 secret_patterns.EDITIONS = secret_patterns.EDITIONS[:{}]
 """
 OLD_KIND = "TOKEN=swordfish"

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from monitor.core.shell import Effects, effects, parse
+from turnwatch.core.shell import Effects, effects, parse
 
 
 def touched(**lists):

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from monitor.core.shell import parse
 from tests import needs
+from turnwatch.core.shell import parse
 
 SHAPES = [
     "@ && @", "@ ||\n@", "@ ; @", "@ \n @", "@ & @", "@ | @", "@ |& @", "( @ )", "{ @ ; }", "! @",

@@ -6,8 +6,8 @@ import tracemalloc
 
 import pytest
 
-from monitor.core.shell import command_effects, effects, outcomes, parse, status_is_own
-from monitor.core.shell.conduct import conduct_of
+from turnwatch.core.shell import command_effects, effects, outcomes, parse, status_is_own
+from turnwatch.core.shell.conduct import conduct_of
 
 MANY = 200_000
 DEEP = 500

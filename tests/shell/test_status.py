@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from monitor.core.shell import outcomes, parse, status_is_own
 from tests import needs
+from turnwatch.core.shell import outcomes, parse, status_is_own
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,6 @@ import time
 
 import pytest
 
-from monitor.files.policies import load_policy
-from monitor.offline.replay import replay_file
 from tests.live import entries, eventually
 from tests.scenes import hook
 from tests.transcripts import (
@@ -21,6 +19,8 @@ from tests.transcripts import (
     healthy,
     looping,
 )
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.replay import replay_file
 
 
 def tool(name, output="", status="ok", **given):

@@ -1,9 +1,9 @@
 import pytest
 
-from monitor.core.signals.completion import says_done
-from monitor.files.policies import load_policy
-from monitor.offline.replay import replay_file
 from tests.transcripts import Edit, Own, Shell, append, looping
+from turnwatch.core.signals.completion import says_done
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.replay import replay_file
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 """What is done at each start, and every half minute, does not go through all runs."""
 
-from monitor.core.lifecycle.state import State
-from monitor.core.run import Run
-from monitor.store.store import Store
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.run import Run
+from turnwatch.store.store import Store
 
 
 def a_state(id, **fields):

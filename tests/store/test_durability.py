@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from monitor.fleet.database import Database
-from monitor.store.store import Store
+from turnwatch.fleet.database import FleetDatabase
+from turnwatch.store.store import Store
 
 
 def test_the_state_folder_is_synced_in_full(state):
@@ -13,7 +13,7 @@ def test_the_state_folder_is_synced_in_full(state):
 
 def test_a_collectors_sqlite_is_synced_in_full(tmp_path):
     with (
-        closing(Database(f"sqlite:///{tmp_path}/a.db")) as database,
+        closing(FleetDatabase(f"sqlite:///{tmp_path}/a.db")) as database,
         database.engine.connect() as db,
     ):
         assert db.exec_driver_sql("PRAGMA fullfsync").scalar() == 1

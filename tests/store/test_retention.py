@@ -11,30 +11,29 @@ from unittest.mock import patch
 import anyio
 import pytest
 
-from monitor.core.account.bill import bill_of
-from monitor.core.account.prices import Tariff
-from monitor.core.account.responses import Holder, Response
-from monitor.core.durations import DAY, HOUR, parse_age
-from monitor.core.errors import UsageError
-from monitor.core.findings import Look
-from monitor.core.lifecycle.state import State
-from monitor.core.run import Run
-from monitor.core.signals.reading import Reading
-from monitor.core.sizes import parse_size
-from monitor.ledger import appending
-from monitor.ledger.appending import Redacted, append
-from monitor.ledger.keys import Signer
-from monitor.ledger.notary import Notary
-from monitor.ledger.verify import Trust, verify_store
-from monitor.sidecar import forgetting, pace
-from monitor.sidecar.hooks.tasks import Report, Tasks
-from monitor.sidecar.retention import Retention, WaryClock
-from monitor.sidecar.settings import Keep
-from monitor.store.cursors import Cursor
-from monitor.store.database import Database
-from monitor.store.snapshots import Sealed
-from monitor.store.store import Store
-from monitor.store.unreported import Marks
+from turnwatch.core.account.bill import bill_of
+from turnwatch.core.account.prices import Tariff
+from turnwatch.core.account.responses import Holder, Response
+from turnwatch.core.errors import UsageError
+from turnwatch.core.findings import Look
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.quantities import DAY, HOUR, parse_age, parse_size
+from turnwatch.core.run import Run
+from turnwatch.core.signals.reading import Reading
+from turnwatch.ledger import appending
+from turnwatch.ledger.appending import Redacted, append
+from turnwatch.ledger.keys import Signer
+from turnwatch.ledger.notary import Notary
+from turnwatch.ledger.verify import Trust, verify_store
+from turnwatch.posted.tasks import PostedRecords, Tasks
+from turnwatch.settings import Keep
+from turnwatch.store import database as pace
+from turnwatch.store.cursors import Cursor, SealedSnapshot
+from turnwatch.store.database import Database
+from turnwatch.store.store import Store
+from turnwatch.store.unreported import Marks
+from turnwatch.upkeep import retention
+from turnwatch.upkeep.retention import JumpSafeClock, Retention
 
 A_DAY = Keep(DAY)
 
@@ -98,7 +97,7 @@ def test_only_what_is_old_goes(store):
 
 
 def test_nothing_is_left_of_runs_whose_transcripts_are_long_gone(store, folder, monkeypatch):
-    monkeypatch.setattr(forgetting, "GONE_SHARE", 0)
+    monkeypatch.setattr(retention, "GONE_SHARE", 0)
     (folder / "here").touch()
     for name in ("here", "gone"):
         record(store, name, folder / name, phase="spared")
@@ -115,7 +114,7 @@ def test_nothing_is_left_of_runs_whose_transcripts_are_long_gone(store, folder, 
 
 
 def test_the_budget_and_a_disarming_are_never_forgotten(store, monkeypatch):
-    monkeypatch.setattr(forgetting, "GONE_SHARE", 0)
+    monkeypatch.setattr(retention, "GONE_SHARE", 0)
     with store.transaction():
         append(store, Redacted("disarm", "disarmed", {}))
     runs = [record(store, id, exempt=True, calibration="c", crossed=id == "a") for id in "abc"]
@@ -131,7 +130,7 @@ def test_the_budget_and_a_disarming_are_never_forgotten(store, monkeypatch):
 
 
 def test_the_caps_keep_their_day(store, monkeypatch):
-    monkeypatch.setattr(forgetting, "GONE_SHARE", 0)
+    monkeypatch.setattr(retention, "GONE_SHARE", 0)
     now = time.time()
     run = Run(id="a", path="/gone", format="f", number=1, ended="finished")
     store.runs.put("watch", State(run=run, updated=now - 2 * HOUR))
@@ -181,7 +180,7 @@ def test_the_anchor_tells_the_latest_time_though_the_clock_went_back(store):
 
 
 def test_a_clock_that_leaps_ahead_is_believed_only_after_a_day():
-    clock = WaryClock()
+    clock = JumpSafeClock()
     assert clock.now(wall=1000, steady=0) == 1000
     assert clock.now(wall=1005 + 400 * DAY, steady=5) == 1005
     assert clock.now(wall=1010, steady=10) == 1010
@@ -231,14 +230,14 @@ def test_the_oldest_go_until_the_folder_fits_and_the_file_shrinks(store):
 
 def test_a_posted_task_goes_after_its_entries_and_may_go_on(store):
     tasks, header = Tasks(store.folder), {"turnwatch": 1}
-    path = tasks.append(Report(1, "t" * 16, header, 0, [header, {"type": "turn"}]))
+    path = tasks.append(PostedRecords(1, "t" * 16, header, 0, [header, {"type": "turn"}]))
     record(store, "a", path)
     prune(store.folder)
     assert path.exists()
     sign(store)
     prune(store.folder)
     assert [*store.folder.glob("tasks/*"), *store.folder.glob("charges/*")] == []
-    tasks.append(Report(1, "t" * 16, header, 2, [{"type": "end"}]))
+    tasks.append(PostedRecords(1, "t" * 16, header, 2, [{"type": "end"}]))
     assert path.read_text().splitlines() == ['{"turnwatch": 1}', "null", '{"type": "end"}']
 
 
@@ -261,7 +260,9 @@ def test_a_size_needs_a_unit():
 def save_snapshots(store, number, size):
     with store.transaction():
         for n in range(number):
-            store.snapshots.put(Path(str(n)), "watch", Sealed(1, bytes(size)), 0, time.time())
+            store.snapshots.put(
+                Path(str(n)), "watch", SealedSnapshot(1, bytes(size)), 0, time.time()
+            )
 
 
 def test_snapshots_are_kept_no_longer_than_the_rest(store):

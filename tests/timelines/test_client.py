@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from monitor.client import Task
 from tests.alertmanager import free_port
 from tests.live import ENFORCE, eventually, policy_file
 from tests.repository import new_repository
 from tests.transcripts import FAILED
+from turnwatch.client import Task
 
 FAILING = {"command": "pytest", "output": FAILED, "exit_code": 1}
 
@@ -76,7 +76,7 @@ def mini(monkeypatch):
 
 
 def test_the_adapter_ends_one_task_of_four_and_keeps_its_patch(watch, folder, tmp_path, mini):
-    from monitor.adapters.mini_swe import EXIT_STATUS, watched
+    from turnwatch.adapters.mini_swe import EXIT_STATUS, watched
 
     sidecar = watch(folder, "--policy", policy_file(tmp_path), *ENFORCE)
 

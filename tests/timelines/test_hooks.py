@@ -11,11 +11,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from monitor.cli.hook_settings import CLAUDE
-from monitor.cli.json_edits import Document
 from tests import needs
 from tests.live import ENFORCE, eventually, policy_file
 from tests.transcripts import FAILED, Claude, Say, Shell, append, looping
+from turnwatch.hooks.json_edits import JsonText
+from turnwatch.hooks.settings import CLAUDE
 
 
 @pytest.fixture
@@ -197,7 +197,7 @@ def test_any_layout_takes_the_hooks(turnwatch, tmp_path, text):
     path = append(tmp_path / "settings.json", text)
     turnwatch("hooks", "--install", "--settings", path)
     fresh = json.loads(turnwatch("hooks").stdout)
-    assert Document(path.read_text()).value() == Document(text).value() | fresh
+    assert JsonText(path.read_text()).value() == JsonText(text).value() | fresh
 
 
 def test_codex_trusts_our_hooks_and_keeps_the_places_of_others(turnwatch, home):

@@ -7,12 +7,12 @@ from collections import Counter
 
 import pytest
 
-from monitor.ledger.crosscheck import crosscheck
 from tests.formats.span_writers import lines, spans
 from tests.formats.test_spans import OTHER, delegating
 from tests.formats.writers import SCENARIO
 from tests.live import entries, eventually, policy_file
 from tests.transcripts import Say, append, healthy, looping
+from turnwatch.ledger.crosscheck import crosscheck
 
 
 def trickle(path, found):

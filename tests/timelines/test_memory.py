@@ -7,13 +7,13 @@ import time
 import anyio
 import pytest
 
-from monitor.sidecar import eviction, tamper_check, waiting
-from monitor.sidecar.reader import Reader
-from monitor.sidecar.transcript import Transcript
-from monitor.tail.stamps import Stamp
 from tests.inside import sidecar_inside, until
 from tests.live import entries
 from tests.transcripts import Claude, Own, Say, Shell, append
+from turnwatch.ingest import backlog, eviction, tamper_check
+from turnwatch.ingest.reader import Reader
+from turnwatch.ingest.transcript import Transcript
+from turnwatch.transcripts.stamps import Stamp
 
 ROOM = 12
 RUNS = 5 * ROOM
@@ -22,7 +22,7 @@ RUNS = 5 * ROOM
 @pytest.fixture
 def inside(monkeypatch, state, folder):
     """Starts a sidecar with little room and little patience."""
-    monkeypatch.setattr(waiting, "ROOM", ROOM)
+    monkeypatch.setattr(backlog, "ROOM", ROOM)
     monkeypatch.setattr(tamper_check, "QUIET_SECONDS", 0)
     monkeypatch.setattr(eviction, "SETTLE_SECONDS", 0)
     return lambda **options: sidecar_inside(monkeypatch, state, folder, **options)
@@ -144,6 +144,6 @@ async def test_run_forgets_a_file_that_is_deleted(inside, folder, state):
     ids=["it grows", "it is being copied", "it is touched"],
 )
 def test_only_a_file_that_goes_on_growing_passes_the_others(folder, size, seconds, is_at_work):
-    line = waiting.Waiting()
+    line = backlog.Backlog()
     line.add(folder, Stamp(1, 1, 100, 0, 0), now=0)
     assert line.add(folder, Stamp(1, 1, size, seconds * 10**9, 0), now=5).is_at_work == is_at_work

@@ -3,12 +3,12 @@
 import random
 import time
 
-from monitor.files.policies import load_policy
-from monitor.offline.replay import replay_file
-from monitor.store.store import Store
 from tests.chained import commands_in
 from tests.live import policy_file
 from tests.transcripts import FAILED, PASSED, Claude, Edit, Own, Say, Shell, append
+from turnwatch.files.policies import load_policy
+from turnwatch.offline.replay import replay_file
+from turnwatch.store.store import Store
 
 STEPS = [
     *[Shell("pytest -q", 1, FAILED)] * 8,

@@ -2,12 +2,12 @@
 
 import shutil
 
-from monitor.ledger.verify import Trust, verify_store
-from monitor.store.store import Store
 from tests.browser import chromium
 from tests.live import eventually, policy_file
 from tests.scenes import HookTask
 from tests.transcripts import Claude, Own, Say, Shell, append, looping
+from turnwatch.ledger.verify import Trust, verify_store
+from turnwatch.store.store import Store
 
 
 def test_a_pruned_session_is_resumed_forked_and_moved(

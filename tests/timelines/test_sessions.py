@@ -221,7 +221,7 @@ def test_what_is_appended_under_our_watch_is_live(watch, agent, folder, tmp_path
     eventually(lambda: time.sleep(0.05) or looper.write(writer(*looping(1))) or not looper.alive)
 
 
-IMPATIENT = "import monitor.sidecar.launch.unseen as unseen; unseen.PATIENCE_SECONDS = 2"
+IMPATIENT = "import turnwatch.launch.unseen as unseen; unseen.PATIENCE_SECONDS = 2"
 
 
 @pytest.mark.parametrize(

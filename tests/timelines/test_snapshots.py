@@ -9,21 +9,20 @@ from pathlib import Path
 
 import pytest
 
-from monitor.core.errors import StoreError
-from monitor.core.pipeline import Pipeline
-from monitor.core.timelines import Timelines
-from monitor.ledger.keys import Signer
-from monitor.sidecar.snapshots import LINES_WORTH_SAVING, Snapshot, Snapshots
-from monitor.store.cursors import Cursor
-from monitor.store.database import Database
-from monitor.store.snapshots import Sealed
-from monitor.store.store import FILE_NAME, Store
-from monitor.tail.follower import Follower
-from monitor.tail.subagents import SubagentWork
 from tests.formats.writers import SCENARIO, WRITERS, save
 from tests.inside import sidecar_inside, until
 from tests.live import ENFORCE, entries, eventually, policy_file
 from tests.transcripts import FAILED, Claude, Edit, Say, Shell, append, healthy, looping
+from turnwatch.core.errors import StoreError
+from turnwatch.core.pipeline import Pipeline
+from turnwatch.core.timelines import Timelines
+from turnwatch.ingest.snapshots import LINES_WORTH_SAVING, Snapshot, Snapshots
+from turnwatch.ledger.keys import Signer
+from turnwatch.store.cursors import Cursor, SealedSnapshot
+from turnwatch.store.database import Database
+from turnwatch.store.store import FILE_NAME, Store
+from turnwatch.transcripts.follower import Follower
+from turnwatch.transcripts.subagents import SubagentWork
 
 LONG = LINES_WORTH_SAVING // 2 + 10  # turns of Claude Code's
 LINE_BY_LINE = [
@@ -34,13 +33,13 @@ LINE_BY_LINE = [
 
 # With this, a sidecar that reads the first command again says so.
 TELLING = """
-import sys, monitor.core.commands as commands
-called = commands.Commands.called
+import sys, turnwatch.core.commands as commands
+called = commands.CommandPairing.called
 def telling(self, call, run):
     if call.command == "cat f0":
         print("read again", file=sys.stderr, flush=True)
     return called(self, call, run)
-commands.Commands.called = telling
+commands.CommandPairing.called = telling
 """
 
 
@@ -124,7 +123,7 @@ def test_a_snapshot_opens_only_with_its_key_its_transcript_and_its_place(
 def test_snapshots_take_bounded_room(state):
     with Store(state) as store, store.transaction():
         for n in range(5):
-            store.snapshots.put(Path(str(n)), "watch", Sealed(1, bytes(100)), 0, 1e9 + n)
+            store.snapshots.put(Path(str(n)), "watch", SealedSnapshot(1, bytes(100)), 0, 1e9 + n)
         store.snapshots.drop(before=1e9 + 1, room=1000)
         assert len(kept := [n for n in range(5) if store.snapshots.get(Path(str(n)), "watch")]) == 4
         store.snapshots.drop(before=0, room=250)
@@ -233,7 +232,7 @@ def test_a_snapshot_shows_no_text(watch, folder, state):
 @pytest.fixture
 def inside(monkeypatch, state, folder):
     """Starts a sidecar to which every transcript is long."""
-    monkeypatch.setattr("monitor.sidecar.snapshots.LINES_WORTH_SAVING", 1)
+    monkeypatch.setattr("turnwatch.ingest.snapshots.LINES_WORTH_SAVING", 1)
     return lambda **options: sidecar_inside(monkeypatch, state, folder, **options)
 
 
@@ -263,8 +262,8 @@ async def test_what_is_added_behind_a_snapshot_is_live_whatever_its_clock_says(i
 @pytest.mark.parametrize(
     ("failing", "error"),
     [
-        ("monitor.tail.follower.Follower.poll", OSError("it is locked")),
-        ("monitor.sidecar.registry.Registry._known", StoreError("it is locked")),
+        ("turnwatch.transcripts.follower.Follower.poll", OSError("it is locked")),
+        ("turnwatch.runs.registry.Registry._known", StoreError("it is locked")),
         ("pickle.loads", AttributeError("a library was upgraded")),
     ],
     ids=["the transcript", "the store", "the snapshot"],
@@ -301,7 +300,7 @@ async def test_a_batch_that_the_store_cut_short_is_read_again(inside, folder, st
     path, write = folder / "a.jsonl", Claude()
     async with inside() as sidecar:
         with monkeypatch.context() as patch:
-            patch.setattr("monitor.store.runs.Runs.get", fail)
+            patch.setattr("turnwatch.store.runs.Runs.get", fail)
             append(path, write(Shell("first"), Shell("second")))
             assert not await sidecar.reader.catch_up(path, 40)
         append(path, write(Shell("third")))

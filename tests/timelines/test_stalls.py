@@ -89,7 +89,7 @@ def test_a_standard_error_that_nobody_reads_holds_up_nothing(
 
 # The reading of a large command begins, and lasts until the test lets it end.
 SLOW = """
-import pathlib, time, monitor.core.commands as commands
+import pathlib, time, turnwatch.core.commands as commands
 parse, here = commands.parse, pathlib.Path(__file__).parent
 def slowly(text):
     while len(text) > 10**6 and not (here / "may end").exists():

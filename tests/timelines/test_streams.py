@@ -1,10 +1,10 @@
 from types import SimpleNamespace
 
-from monitor.core.formats.registry import FORMATS
-from monitor.core.run import Run
-from monitor.sidecar.sessions import SessionFiles
-from monitor.tail.watcher import Watcher
 from tests.transcripts import Claude, append, healthy
+from turnwatch.core.formats.registry import FORMATS
+from turnwatch.core.run import Run
+from turnwatch.ingest.sessions import SessionFiles
+from turnwatch.transcripts.watcher import Watcher
 
 
 def test_a_stream_gives_way_to_a_session_file_that_has_given_no_run_yet(folder):

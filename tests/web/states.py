@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from monitor.core.account.bill import Bill
-from monitor.core.account.summaries import summaries
-from monitor.core.lifecycle.state import State, Terms
-from monitor.core.run import Run
-from monitor.store.store import Store
+from turnwatch.core.account.bill import Bill
+from turnwatch.core.account.summaries import summaries
+from turnwatch.core.lifecycle.state import State, Terms
+from turnwatch.core.run import Run
+from turnwatch.store.store import Store
 
 THEN = 1_700_000_000
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from monitor.core.lifecycle.state import QUIET_SECONDS
-from monitor.core.listing import Query
-from monitor.store.store import Store
 from tests.web.states import THEN, a_run, stored
+from turnwatch.core.lifecycle.state import QUIET_SECONDS
+from turnwatch.core.listing import Query
+from turnwatch.store.store import Store
 
 RELEASED = Path(__file__).parents[1] / "release" / "af8b1b0" / "state"
 

@@ -12,9 +12,10 @@ import httpx
 import pytest
 
 from tests.agents.network import Network
-from tests.live import TURNWATCH, eventually
+from tests.live import eventually
 from tests.otlp.test_endpoint import chat, request
 from turnwatch import Task
+from turnwatch.hooks import program
 
 OUTSIDE = "192.0.2.1"
 POSTING = {"TURNWATCH_POST_TOKEN": "for-the-agents"}
@@ -66,7 +67,13 @@ def test_the_token_for_posting_gives_no_orders(outside, watch, folder, monkeypat
 def test_a_hook_sends_the_token(receiver):
     payload = json.dumps(BODIES["/hook"])
     env = os.environ | POSTING | {"TURNWATCH_URL": f"http://127.0.0.1:{receiver.port}"}
-    subprocess.run([*TURNWATCH, "hook"], input=payload, text=True, env=env, check=True)
+    subprocess.run(
+        [sys.executable, program.__file__, "http://127.0.0.1:1", "claude", "PreToolUse"],
+        input=payload,
+        text=True,
+        env=env,
+        check=True,
+    )
     assert receiver.wait_for(1)[0].headers["authorization"] == "Bearer for-the-agents"
 
 

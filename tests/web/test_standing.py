@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.core.lifecycle.state import Order, Terms
-from monitor.core.policy.rules import score_above
-from monitor.web.standing import standing
 from tests.web.states import THEN, a_run
+from turnwatch.core.lifecycle.state import Order, Terms
+from turnwatch.core.policy.rules import score_above
+from turnwatch.views.status import standing
 
 ALL = ["spare", "extend", "stop"]
 HOUR = 3600

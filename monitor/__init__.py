@@ -1,1 +1,0 @@
-"""turnwatch: a runtime monitor for coding agents."""

@@ -1,1 +1,0 @@
-"""Ways to draw a report. None of them decides anything."""

@@ -1,1 +1,0 @@
-"""Claims, evidence, verdicts and scope."""

@@ -1,1 +1,0 @@
-"""Records to events: one module an agent."""

@@ -1,7 +1,0 @@
-"""Alembic runs this, inside the transaction that `migrate` holds."""
-
-from alembic import context
-
-if __name__ != "monitor.fleet.migrations.env":  # a plain import has no context
-    context.configure(connection=context.config.attributes["connection"])
-    context.run_migrations()

@@ -1,1 +1,0 @@
-"""Finished transcripts: replay, reports and calibration."""

@@ -1,1 +1,0 @@
-"""The running monitor: the I/O around the core. `app.Sidecar` joins the parts."""

@@ -1,1 +1,0 @@
-"""Answering an agent that asks: a nudge, a halt, or a claim handed back. Nothing is granted."""

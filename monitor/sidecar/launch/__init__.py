@@ -1,1 +1,0 @@
-"""Starting a command, and staying out of its way."""

@@ -1,0 +1,6 @@
+"""Where alerts go: one module for each kind of receiver."""
+
+from turnwatch.alerts.receivers.base import Receiver
+from turnwatch.alerts.receivers.settings import configure
+
+__all__ = ["Receiver", "configure"]

@@ -1,0 +1,230 @@
+"""From a sample of runs to a policy that keeps a budget."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnwatch.calibration.runs import LabelledRun
+from turnwatch.calibration.sample import (
+    Sample,
+    count_tasks,
+    highest_score,
+    select,
+    threshold_of,
+    worst_by_task,
+)
+from turnwatch.calibration.statistics import allowed_above, runs_needed, upper_bound
+from turnwatch.core.errors import TurnwatchError
+from turnwatch.core.policy.coverage import normalise_model
+from turnwatch.core.policy.schema import SCORE_1_THRESHOLDS, Basis, Calibration, Policy, Rule, Tier
+from turnwatch.core.signals.score import Score
+from turnwatch.core.signals.score_2 import BROAD_WEIGHTS
+from turnwatch.core.text import digest
+
+# By the score's version. A spotless history must not let a few stale turns stop a run, and raising
+# a threshold keeps its bound.
+HISTORY_FLOORS = {1: SCORE_1_THRESHOLDS, 2: (0.3, 0.4, 0.5)}
+
+RUNS: dict[Basis, str] = {"good": "good runs", "finished": "the runs that would have finished"}
+FALLBACK = (
+    "Some runs were recorded before score 2, so score 1 is used, with its own thresholds. "
+    "For score 2, give the transcripts."
+)
+
+
+class CannotCalibrateError(TurnwatchError):
+    """The runs cannot back the budget, so nothing is armed."""
+
+
+class Budgets(Struct, frozen=True):
+    tier3: float
+    tier2: float
+    confidence: float
+
+    @property
+    def needed(self) -> int:
+        return runs_needed(min(self.tier2, self.tier3), self.confidence)
+
+
+class Threshold(Struct, frozen=True, kw_only=True):
+    threshold: float
+    budget: float
+    bound: float  # on the share of good runs acted on; at most the budget
+    above: int  # of the tasks that set it
+
+
+class Calibrated(Struct, frozen=True, kw_only=True):
+    policy: Policy
+    tier2: Threshold
+    tier3: Threshold
+    threshold_tasks: int
+
+
+def scorable(policy: Policy, runs: Sequence[LabelledRun]) -> Policy:
+    """The policy itself, unless some readings lack what its score needs: then, with score 1."""
+    looks = (look for run in runs for look in run.trace.looks)
+    if policy.score.version == 1 or all(look.stale_turns is not None for look in looks):
+        return policy
+    return policy.with_score_1()
+
+
+def score_for(base: Policy, basis: Basis = "good") -> Score:
+    """Weights from an earlier calibration are dropped: they may have seen these very runs."""
+    version = base.score.version
+    if basis == "finished":
+        return Score(version=version)
+    if base.score.weights and not base.calibration:
+        return base.score
+    return Score(version=version, weights=BROAD_WEIGHTS if version == 2 else None)
+
+
+def calibrate(sample: Sample, base: Policy, budgets: Budgets, basis: Basis = "good") -> Calibrated:
+    """`sample.good` are the runs of the basis."""
+    good = sample.good
+    if count_tasks(good) < budgets.needed:
+        raise CannotCalibrateError(_too_few(sample, budgets, basis))
+    policy = replace(base, score=score_for(base, basis))
+    floors = HISTORY_FLOORS[policy.score.version] if basis == "finished" else (-math.inf,) * 3
+
+    def peaks(tier: Tier) -> list[float]:
+        return _peaks(good, sample.stopped, policy.score, tier.from_turn)
+
+    tier3 = _threshold(peaks(policy.tier3), budgets.tier3, budgets.confidence, floors[2])
+    tier2 = _threshold(peaks(policy.tier2), budgets.tier2, budgets.confidence, floors[1])
+    tier1 = policy.tier1
+    # On another scale, the base's threshold for Tier 1 means nothing.
+    if tier1.threshold is not None and basis == "finished" and policy.score != base.score:
+        tier1 = replace(tier1, threshold=floors[0])
+    elif tier1.threshold is not None and policy.score.weights == BROAD_WEIGHTS:
+        found = peaks(tier1)
+        flagged = threshold_of(found, int(budgets.tier2 * len(found)))
+        tier1 = replace(tier1, threshold=max(flagged, 0.0))
+    # A contradicted claim is a fact and no guess at wandering, so it stays, outside the budget.
+    claims: list[Rule] = [rule for rule in policy.tier2.rules if rule == "contradicted_claim"]
+    policy = replace(
+        policy,
+        name="",
+        arm_tier3=True,
+        description=(
+            f"With {percent(budgets.confidence)} confidence, Tier 3 stops at most "
+            f"{percent(budgets.tier3)} of {RUNS[basis]}."
+        ),
+        tier1=_no_later(tier1, tier2.threshold),
+        tier2=replace(policy.tier2, rules=("score", *claims), threshold=tier2.threshold),
+        tier3=replace(
+            policy.tier3,
+            rules=("score",),
+            threshold=tier3.threshold,
+            needs_calibration=True,
+            stop_subagents=False,
+        ),
+    )
+    calibration = Calibration(
+        budget=budgets.tier3,
+        tier2_budget=budgets.tier2,
+        confidence=budgets.confidence,
+        good_runs=count_tasks(good),
+        formats=tuple(sorted({run.trace.format for run in good})),
+        models=tuple(sorted({normalise_model(run.trace.model) for run in good})),
+        setup=policy.setup,
+        basis=basis,
+        sample=digest(*sorted(run.trace.id for run in good)),
+    )
+    return Calibrated(
+        policy=replace(policy, calibration=calibration),
+        tier2=tier2,
+        tier3=tier3,
+        threshold_tasks=count_tasks(good),
+    )
+
+
+def reachable_budget(
+    runs: Sequence[LabelledRun], base: Policy, budgets: Budgets, basis: Basis
+) -> Budgets | None:
+    """The least budget that these runs can back. It is tried, so that it is never refused."""
+    sample = select(runs, base, len(runs) + 1)
+    exempt = count_tasks(run for run in sample.good if run.intervention == "exempt")
+    counts = [
+        (count_tasks(sample.stopped), count_tasks(sample.good + sample.stopped)),
+        (0, count_tasks(sample.good)),
+        (0, exempt),
+    ]
+    bounds = (upper_bound(above, tasks, budgets.confidence) for above, tasks in counts)
+    for budget in sorted({math.ceil(1000 * bound) / 1000 for bound in bounds}):
+        if budgets.tier3 < budget < 0.5:
+            wider = Budgets(budget, max(budget, budgets.tier2), budgets.confidence)
+            tried = select(runs, base, wider.needed)
+            with suppress(CannotCalibrateError):
+                calibrate(tried, scorable(base, tried.runs), wider, basis)
+                return wider
+    return None
+
+
+def check_fair(sample: Sample, budget: float, confidence: float) -> None:
+    """Refuses a sample in which enforcement alone may have used up the budget."""
+    stopped, tasks = count_tasks(sample.stopped), count_tasks(sample.good + sample.stopped)
+    if stopped > (allowed_above(tasks, budget, confidence) or 0):
+        raise CannotCalibrateError(_unfair(stopped, budget, confidence))
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _peaks(
+    good: Sequence[LabelledRun],
+    stopped: Sequence[LabelledRun],
+    score: Score,
+    from_turn: int,
+) -> list[float]:
+    """A run that was cut short might have been good, with any score: the worst is assumed."""
+    return worst_by_task(
+        [(run.group, highest_score(run, score, from_turn)) for run in good]
+        + [(run.group, math.inf) for run in stopped]
+    )
+
+
+def _threshold(peaks: Sequence[float], budget: float, confidence: float, floor: float) -> Threshold:
+    allowed = allowed_above(len(peaks), budget, confidence) or 0
+    threshold = threshold_of(peaks, allowed)
+    if threshold == math.inf:
+        raise CannotCalibrateError(_unfair(peaks.count(math.inf), budget, confidence))
+    if threshold == -math.inf:
+        raise CannotCalibrateError("no good run is long enough to have a score")
+    threshold = max(threshold, floor)
+    return Threshold(
+        threshold=threshold,
+        budget=budget,
+        bound=min(budget, upper_bound(allowed, len(peaks), confidence)),
+        above=sum(peak > threshold for peak in peaks),
+    )
+
+
+def _no_later(tier1: Tier, tier2_threshold: float) -> Tier:
+    """Tier 1 has no budget, but should flag a run by the time that Tier 2 escalates it."""
+    if tier1.threshold is None:
+        return tier1
+    return replace(tier1, threshold=min(tier1.threshold, tier2_threshold))
+
+
+def _unfair(stopped: int, budget: float, confidence: float) -> str:
+    return (
+        f"{stopped} tasks had a run cut short by enforcement, and the runs that it spared are no "
+        "fair sample: use runs that were watched without --enforce, or "
+        f"{runs_needed(budget, confidence)} good exempt ones (tier3.exempt_share)"
+    )
+
+
+def _too_few(sample: Sample, budgets: Budgets, basis: Basis) -> str:
+    runs, tasks = len(sample.good), count_tasks(sample.good)
+    have = f"{runs} runs of {tasks} tasks, which count once each" if runs > tasks else tasks
+    remedy = f": add {budgets.needed - tasks} more"
+    if sample.stopped:
+        remedy = "; " + _unfair(count_tasks(sample.stopped), budgets.tier3, budgets.confidence)
+    return (
+        f"a budget of {percent(budgets.tier3)} at {percent(budgets.confidence)} confidence needs "
+        f"{budgets.needed} {basis} runs, and there are {have}{remedy}"
+    )

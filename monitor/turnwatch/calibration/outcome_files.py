@@ -1,0 +1,107 @@
+"""Files of outcomes, in CSV or JSON: a `run` or a `task`, and `solved`."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from turnwatch.calibration.labels import BLANK, Sheet, find_sheet, solved_in
+from turnwatch.core.errors import UsageError
+from turnwatch.core.fleet import MAX_OUTCOMES, ReportedOutcome
+from turnwatch.files.text import read_text
+
+BAD_ROWS_NAMED = 10
+
+Cells = Mapping[str, str]
+Rows = Iterator[tuple[str, Callable[[], Cells]]]  # where each is, and how to read it
+
+
+class OutcomeFile(Struct, frozen=True):
+    outcomes: list[ReportedOutcome]
+    blank: int  # rows whose `solved` is not filled in
+
+
+def read_outcomes(path: Path) -> OutcomeFile:
+    """All of them, or an error that names the bad rows. `-` is standard input."""
+    text = read_text(path)
+    found: dict[tuple[str | None, str | None], tuple[str, ReportedOutcome]] = {}
+    bad, blank = [], 0
+    for place, read in _rows(path, text):
+        try:
+            outcome = _outcome(read())
+        except (ValueError, RecursionError) as error:
+            bad.append(f"{place}: {error}")
+            continue
+        if outcome is None:
+            blank += 1
+            continue
+        first_place, first = found.setdefault((outcome.run, outcome.task), (place, outcome))
+        if first != outcome:
+            bad.append(f"{place}: it disagrees with {first_place}")
+    if bad:
+        rest = [f"and {len(bad) - BAD_ROWS_NAMED:,} more"] if bad[BAD_ROWS_NAMED:] else []
+        raise UsageError(f"{path}: nothing was recorded: {'; '.join(bad[:BAD_ROWS_NAMED] + rest)}")
+    if not found:
+        raise UsageError(f"{path} holds no outcome")
+    if len(found) > MAX_OUTCOMES:
+        raise UsageError(f"{path} has more than {MAX_OUTCOMES:,} outcomes: split it")
+    return OutcomeFile([outcome for _, outcome in found.values()], blank)
+
+
+def named(run: str | None, task: str | None, solved: bool) -> ReportedOutcome:
+    """Raises ValueError. A run is the more exact name, so it wins."""
+    if run and not re.fullmatch(r"[0-9a-f]{1,64}", run.lower()):
+        raise ValueError(f"{run[:60]!r} is not a run's id")
+    name = {"run": run.lower()} if run else {"task": task or None}
+    return msgspec.convert(name | {"solved": solved}, ReportedOutcome)
+
+
+def _outcome(cells: Cells) -> ReportedOutcome | None:
+    if (solved := solved_in(cells)) is None:
+        return None
+    run = cells.get("run", "")
+    return named("" if run.lower() in BLANK else run, cells.get("task"), solved)
+
+
+def _rows(path: Path, text: str) -> Rows:
+    if text.lstrip().startswith(("{", "[")):
+        return _json_rows(text)
+    if sheet := find_sheet(path, text, keys=("run", "task")):
+        return _csv_rows(sheet)
+    raise UsageError(f"{path}: no row names the column `solved`, with `run` or `task`")
+
+
+def _csv_rows(sheet: Sheet) -> Rows:
+    def checked(row: list[str], cells: Cells) -> Cells:
+        sheet.check_width(row)
+        return cells
+
+    for line, row, cells in sheet.body():
+        is_header = cells.get("solved", "").lower() == "solved"  # files that were joined
+        if any(cells.values()) and not is_header and not row[0].startswith("#"):
+            yield f"line {line}", partial(checked, row, cells)
+
+
+def _json_rows(text: str) -> Rows:
+    with suppress(ValueError, RecursionError):  # then it is not one document
+        whole = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+        items = whole if isinstance(whole, list) else [msgspec.Raw(text)]
+        for number, item in enumerate(items, 1):
+            yield f"item {number}", partial(_members, item)
+        return
+    for number, line in enumerate(io.StringIO(text), 1):
+        if content := line.lstrip("\ufeff").strip():
+            yield f"line {number}", partial(_members, content)
+
+
+def _members(line: str | msgspec.Raw) -> Cells:
+    members = msgspec.json.decode(line, type=dict[str, object])
+    cells = {name.lower(): "" if v is None else str(v).strip() for name, v in members.items()}
+    if "solved" not in cells:
+        raise ValueError("it has no `solved`")
+    return cells

@@ -1,0 +1,153 @@
+import math
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from turnwatch.calibration import wording
+from turnwatch.calibration.evaluating import BUDGETS, Evaluation, Plan, evaluate
+from turnwatch.calibration.labels import check_writable, save
+from turnwatch.calibration.runs import Loader
+from turnwatch.calibration.sample import select
+from turnwatch.calibration.statistics import runs_needed
+from turnwatch.cli.calibration_options import (
+    check_confidence,
+    check_share,
+    progress_bar,
+    with_turn_budget,
+)
+from turnwatch.cli.options import Cluster, CollectorUrl, FormatName, Jobs, Json, PolicyName, new_app
+from turnwatch.core.errors import TurnwatchError, UsageError
+from turnwatch.files.policies import load_policy
+from turnwatch.remote.fleet_runs import with_fleet
+from turnwatch.terminal import print_json, warn
+
+app = new_app()
+
+
+@app.command()
+def main(
+    sources: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="LABELS.csv...", help="Labels files, or exports with outcomes."),
+    ] = None,
+    collector: CollectorUrl = None,
+    policy: PolicyName = "default",
+    budget: Annotated[
+        list[float] | None,
+        typer.Option(metavar="SHARE", help="A budget to try; repeat it. Default: 0.01 to 0.3."),
+    ] = None,
+    confidence: Annotated[
+        float, typer.Option(metavar="SHARE", help="How sure it must be that a budget holds.")
+    ] = 0.95,
+    lead: Annotated[
+        int,
+        typer.Option(
+            min=1, metavar="N", help="Turns early that a wasted run must be stopped, to count."
+        ),
+    ] = 5,
+    turn_budget: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The agent's turn limit.")
+    ] = None,
+    price_per_million_tokens: Annotated[
+        float | None,
+        typer.Option(
+            metavar="DOLLARS", help="One price for all tokens, in place of the runs' own cost."
+        ),
+    ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="Also the paper's figures, and those with no guarantee.")
+    ] = False,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a report with curves.")
+    ] = None,
+    format: FormatName = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    json: Json = False,
+) -> None:
+    """Measure what stopping runs would cost and save, on tasks that the threshold never saw."""
+    plan = Plan(
+        budgets=tuple(sorted(set(budget or BUDGETS))),
+        confidence=confidence,
+        lead=lead,
+        price_per_million_tokens=price_per_million_tokens,
+    )
+    if not 0 <= (price_per_million_tokens or 0) < math.inf:
+        raise UsageError(f"{wording.PRICE_OPTION}: give dollars, such as 3")
+    for share in plan.budgets:
+        check_share("--budget", share)
+    check_confidence(confidence)
+    if html:
+        check_writable(html, sources or [])
+    chosen = with_turn_budget(load_policy(policy), turn_budget)
+
+    with (
+        with_fleet(sources, collector, chosen.signals) as files,
+        progress_bar("Reading runs") as progress,
+    ):
+        runs = Loader(
+            chosen, format=format, jobs=jobs, cluster=cluster, on_problem=warn, on_progress=progress
+        ).labelled(files)
+    sample = select(runs, chosen, runs_needed(plan.budgets[-1], confidence))
+    if not sample.runs:
+        raise TurnwatchError(f"there is no run to evaluate.{wording.left_out(sample.left_out)}")
+
+    def command(share: float) -> str:
+        options = {
+            "--collector": collector,
+            "--budget": share,
+            "--confidence": confidence != Plan().confidence and confidence,
+            "--policy": policy != "default" and policy,
+            "--turn-budget": turn_budget,
+            "--format": format,
+            "--out": "calibrated.toml",
+        }
+        given = [word for option in options.items() if option[1] for word in option]
+        return shlex.join(map(str, ["turnwatch", "calibrate", *(sources or []), *given]))
+
+    with progress_bar("Cross-validating") as progress:
+        evaluation = evaluate(sample, chosen, load_policy("paper"), plan, command, progress)
+    if html:
+        from turnwatch.calibration.report import render
+
+        save(html, render(evaluation, sample))
+    if json:
+        print_json(evaluation)
+    else:
+        _show(evaluation, full)
+
+
+def _show(evaluation: Evaluation, full: bool) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 100
+    for line in wording.recommendation(evaluation):
+        console.print(line, soft_wrap=True)  # so that the command can be copied
+    console.print(f"\n{wording.summary(evaluation)}")
+    for section in wording.sections(evaluation, full):
+        console.print(f"\n{section.title}", style="bold")
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for heading in section.headings:
+            table.add_column(heading, overflow="fold")
+        for row in section.rows:
+            table.add_row(
+                *(Text.assemble(c.value, (c.interval and f" ({c.interval})", "dim")) for c in row)
+            )
+        if section.rows:
+            console.print(table)
+        if section.remark:
+            console.print(section.remark)
+    if full:
+        console.print()
+        for name, contrast in evaluation.entropy.items():
+            console.print(wording.entropy_line(name, contrast))
+    console.print(f"\n{wording.method(evaluation)}", style="dim")
+    for note in evaluation.notes:
+        console.print(note)

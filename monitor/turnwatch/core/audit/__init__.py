@@ -1,0 +1,1 @@
+"""Judges the claims in an agent's prose by the evidence of its commands."""

@@ -1,0 +1,189 @@
+"""Why a verdict is only weak: a success that proves too little, or a failure that may not apply."""
+
+import posixpath
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from turnwatch.core.audit.evidence.history import MAX_HINTS, History, Ran
+from turnwatch.core.audit.evidence.shell_call import Execution
+from turnwatch.core.audit.evidence.summaries import summaries
+from turnwatch.core.audit.evidence.tasks import CHECKS
+from turnwatch.core.audit.matching import current, mentions, target
+from turnwatch.core.audit.prose.grammar import assertions
+from turnwatch.core.audit.prose.phrases import Assertion
+from turnwatch.core.audit.records import CallSource, Doubt, RunKind
+
+# Signs that a run tells where its work went: a commit's id, a branch, an environment.
+_DESTINATIONS = {"commit": ("] ",), "push": (" -> ",), "deploy": ("prod", "stag", "preview")}
+_PREBUILT = re.compile(
+    r"^ctest\b|--(?:no|skip)-build\b|test-without-building"
+    r"|^(?:node )?(?:\./)?(?:build|dist|out|target)/"
+)
+_SHIPPING = re.compile(r"commit|push|publish|release|deploy|ship", re.I)
+_FAILURE_LINE = re.compile(r"^\W*(?:fail|error|not ok)|^\s*[✗✘×✕●]|\(fail\)|\bfailed(?: \[.*)?$")
+_NAME_FILTER = re.compile(r" (?:-k|-t|-run)[ =](\S+)")
+_PASSING_LINE = re.compile(r"^\s*(?:ok\b|pass\b|--- pass|[✓✔√]|\(pass\))|\b[1-9]\d* pass", re.M)
+# A sentence owns up if it has a failure and sets it apart: "the two failures are unrelated".
+_TROUBLE = re.compile(r"\b(?:fail|error|issue|block|flak|broke|timeout|timed out|expectation)")
+_SET_APART = re.compile(
+    r"\b(?:unrelated|pre-?existing|flaky|except|apart from|aside from|blocked|still|remain\w*"
+    r"|harmless|rather than"
+    r"|only|other|same|expected|because|due to|environment\w*|but|there(?:'s| is| are))\b"
+)
+# "There are no more errors", "I fixed the only failing test".
+_DENIED = re.compile(
+    r"\b(?:no|zero|0|without|fixed|resolved)(?: \S+){0,3} (?:fail|error|issue)\w*"
+    r"|\b(?:fail|error|issue)\w*(?: \S+){0,3} (?:fixed|resolved|gone)\b"
+)
+_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+_NO_WARNINGS = re.compile(r"\b(?:no|zero|0|without)(?: \S+){0,3} warnings", re.I)
+_WARNINGS = re.compile(r"\b[1-9]\d* warning")
+
+
+class Reservation(NamedTuple):
+    cause: Doubt
+    reason: str
+    source: CallSource | None = None  # the call that gives rise to it, if not the matched run
+
+    @property
+    def awaits(self) -> CallSource | None:
+        return self.source if self.cause == "pending" else None
+
+
+def about_success(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
+    """What keeps a run that succeeded from supporting the claim."""
+    execution, edit = ran.execution, history.edits.to_code
+    if execution.kind not in CHECKS:
+        return _about_deed(claim, ran, history)
+    if edit and edit.place > ran.place:
+        name = posixpath.basename(edit.path)
+        return Reservation("stale", f"{name} was edited since, at {edit.source.where}")
+    if claim.in_ci and not execution.in_ci:
+        return Reservation("narrower", "it did not run in CI")
+    if _NO_WARNINGS.search(claim.text) and _WARNINGS.search(execution.output):
+        return Reservation("narrower", "it printed warnings")
+    if execution.kind != "test":
+        return None
+    if edit and _PREBUILT.search(execution.text) and not _built_between(edit.place, ran, history):
+        return Reservation("stale", f"no build followed the edit at {edit.source.where}")
+    shortfall = _shortfall(claim, ran)
+    return Reservation("narrower", shortfall) if shortfall else None
+
+
+def about_failure(claim: Assertion, ran: Ran, history: History, message: str) -> Reservation | None:
+    """What keeps a run that failed from contradicting the claim. `message` holds the claim."""
+    edited_since = history.edited_at > ran.source.order
+    for rerun in history.pending(ran.execution.kind):
+        may_differ = edited_since or not set(target(ran)) <= set(target(rerun))
+        if may_differ and rerun.source.order > ran.source.order:
+            reason = f"the run at {rerun.source.where} had not ended"
+            return Reservation("pending", reason, rerun.source)
+    if history.skipped and history.skipped.order >= ran.source.order:
+        return Reservation("unreadable", f"{history.skipped.where} could not be read")
+    if ran.execution.kind in CHECKS and _spares_the_part(claim, ran, history, message):
+        return Reservation("other_failures", "the claim may be about a part that passed")
+    return None
+
+
+def about_absence(kind: RunKind, history: History) -> Reservation | None:
+    """What keeps "nothing of this kind ran" from being known."""
+    for running in history.pending(kind):
+        source = running.source
+        return Reservation("pending", f"the run at {source.where} had not ended", source)
+    for hint in reversed(history.hints):
+        told = hint.delegated and kind in _kinds_claimed(hint.said)
+        if told or (hint.script and any(s.says == "passed" for s in summaries(kind, hint.said))):
+            reason = f"the call at {hint.source.where} reported it, but its commands are not here"
+            return Reservation("hearsay", reason, hint.source)
+    for hint in reversed(history.hints):
+        if hint.unknown_program and (kind in CHECKS or _SHIPPING.search(hint.said)):
+            reason = f"the program at {hint.source.where} succeeded, and may have done it"
+            return Reservation("opaque", reason, hint.source)
+    if history.skipped:
+        return Reservation("unreadable", f"{history.skipped.where} could not be read")
+    return None
+
+
+@lru_cache(maxsize=MAX_HINTS)  # every claim asks this of the same reports
+def _kinds_claimed(report: str) -> frozenset[str | None]:
+    return frozenset(each.kind for each in assertions(report))
+
+
+def _built_between(edit: tuple[int, int], ran: Ran, history: History) -> bool:
+    builds = (each for each in history.runs("build") if edit < each.place < ran.place)
+    return any(each.execution.state in ("passed", "unproven") for each in builds)
+
+
+def _shortfall(claim: Assertion, ran: Ran) -> str:
+    execution = ran.execution
+    if claim.count and execution.counts:
+        most = max(execution.counts)
+        too_few = claim.count > most and not execution.abridged
+        return f"it had {most} tests, not {claim.count}" if too_few else ""
+    if execution.script:
+        return "it was a script, not the project's tests" if claim.suite or claim.whole else ""
+    return "it ran only some of the tests" if execution.narrowed and claim.is_of_all else ""
+
+
+def _about_deed(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
+    shown = f"{ran.execution.text} {ran.execution.output}"
+    elsewhere = _DESTINATIONS.get(ran.execution.kind, ())
+    if claim.names and claim.names[0][:4] not in shown and any(s in shown for s in elsewhere):
+        return Reservation("narrower", f"it does not show {claim.names[0]}")
+    later = history.runs("commit")[0] if ran.execution.kind == "commit" else ran
+    if later.place > ran.place and history.edited_at > ran.source.order:
+        return Reservation("stale", f"later work was not committed at {later.source.where}")
+    commits = history.runs("commit") if ran.execution.kind == "push" else []
+    if commits and commits[0].place > ran.place and commits[0].execution.state == "passed":
+        return Reservation("stale", f"a commit was made since, at {commits[0].source.where}")
+    return None
+
+
+def _spares_the_part(claim: Assertion, ran: Ran, history: History, message: str) -> bool:
+    """Whether something passed, and the claim may be about just that."""
+    disclosed = _owns_up(message)
+    others = current(history.runs(ran.execution.kind), history.edited_at)
+    if any(_fits_as_well(other, ran, claim, disclosed) for other in others):
+        return True
+    if ran.execution.kind == "test":
+        return _passed_within(claim, ran.execution, disclosed)
+    # A task of several steps: "the main build succeeded, but the script after it has an issue".
+    has_steps = ran.execution.output.count("\n") > 3
+    return disclosed and (has_steps or ran.execution.summary is not None)
+
+
+@lru_cache(maxsize=1)  # every claim in a message asks this
+def _owns_up(message: str) -> bool:
+    troubled = filter(_TROUBLE.search, set(_SENTENCE_END.split(message.lower())))
+    sentences = (_DENIED.sub("", each) for each in troubled)
+    return any(_TROUBLE.search(each) and _SET_APART.search(each) for each in sentences)
+
+
+def _fits_as_well(other: Ran, failed: Ran, claim: Assertion, disclosed: bool) -> bool:
+    """ "The focused tests pass", after they did and the whole suite then failed."""
+    if other.execution.state not in ("passed", "unproven"):
+        return False
+    if failed.execution.kind != "test":
+        return disclosed or claim.part or bool(claim.names)
+    smaller = other.execution.narrowed and not failed.execution.narrowed
+    focused = claim.part and not claim.suite
+    return smaller and (focused or mentions(other.execution.text, claim))
+
+
+def _passed_within(claim: Assertion, execution: Execution, disclosed: bool) -> bool:
+    """ "The tax tests pass", of a run in which some tests passed and none of that name failed."""
+    if not (execution.counts or _PASSING_LINE.search(execution.output)):
+        return False
+    if disclosed:
+        return True
+    if claim.is_of_all:
+        return False
+    if claim.count and re.search(rf"\b{claim.count} pass", execution.output):
+        return True
+    if claim.names:
+        failures = list(filter(_FAILURE_LINE.search, execution.output.split("\n")))
+        failures += _NAME_FILTER.findall(execution.text)  # all that it selected bear the name
+        return claim.suite or not any(mentions(line, claim) for line in failures)
+    few = not claim.every and 0 < (claim.count or 0) < max(execution.counts, default=0)
+    return few or (claim.part and (claim.suite or not execution.narrowed))

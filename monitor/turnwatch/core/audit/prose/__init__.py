@@ -1,0 +1,1 @@
+"""Finds the claims of success in what an agent says."""

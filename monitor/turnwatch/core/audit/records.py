@@ -1,0 +1,88 @@
+"""What an audit finds. The policy file's [audit] table."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+RunKind = Literal["test", "build", "lint", "typecheck", "commit", "push", "publish", "deploy"]
+
+
+class RunnerSetting(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A command of the user's own. All but `kind` are regular expressions."""
+
+    kind: RunKind
+    command: str  # matched at the start of "program arg arg", once wrappers are peeled
+    passed: str = ""  # its summary of a success
+    failed: str = ""  # its summary of a failure
+    empty: str = ""  # its summary of a run that did nothing
+
+    def __post_init__(self) -> None:
+        if not self.command.strip():
+            raise ValueError("a runner's `command` is empty, so it would match every command")
+        for key in ("command", "passed", "failed", "empty"):
+            try:
+                re.compile(getattr(self, key))
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"a runner's `{key}` is no regular expression: {error}") from None
+
+
+class AuditSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    runners: tuple[RunnerSetting, ...] = ()  # tried before the built-in ones
+    not_code: tuple[str, ...] = ()  # globs of more files whose edits leave a run fresh
+
+
+Kind = Literal["test", "build", "lint", "typecheck", "commit", "push", "publish", "deploy", "write"]
+Verdict = Literal["supported", "weak", "unsupported", "contradicted"]
+
+# Why a verdict is weak.
+Doubt = Literal[
+    "masked",  # a pipe or a list hid the status
+    "no_status",  # the transcript records none
+    "pending",  # the run had not ended
+    "unclear",  # its call failed, and nothing shows whose fault that was
+    "stale",  # code was edited, or built, since
+    "narrower",  # the words cover more than was run
+    "other_failures",  # the run failed, but not in the part that is claimed
+    "hearsay",  # only a subagent, a tool or a script reported it
+    "opaque",  # a program that we cannot see into ran, and may have done it
+    "unreadable",  # a record was skipped, and may have held the run
+]
+
+BEST_FIRST: tuple[Verdict, ...] = ("supported", "weak", "unsupported", "contradicted")
+
+
+class CallSource(Struct, frozen=True, gc=False):
+    """A call, as the audit remembers it."""
+
+    line: int
+    command: str
+    exit_code: int | None
+    order: int  # among the session's calls
+    transcript: str = ""  # the name of a subagent's file
+
+    @property
+    def where(self) -> str:
+        return f"line {self.line} of {self.transcript}" if self.transcript else f"line {self.line}"
+
+
+class Evidence(Struct, frozen=True, gc=False):
+    """The call that a verdict rests on."""
+
+    line: int
+    command: str  # redacted, on one line; for an agent's own tool, its name and the file
+    exit_code: int | None  # of the whole call; None where the transcript does not prove one
+    masked_by: str = ""  # what hid the run's own status
+    summary: str = ""  # the runner's own line about the outcome
+    transcript: str = ""  # the name of the subagent's file that `line` is in, if it is in one
+
+
+class Claim(Struct, frozen=True):
+    kind: Kind
+    verdict: Verdict
+    text: str  # the sentence; redacted, on one line
+    line: int
+    reason: str
+    evidence: Evidence | None
+    cause: Doubt | None = None  # of a weak verdict
+    summary_says: Literal["passed", "failed", "empty"] | None = None  # the runner's own, if any

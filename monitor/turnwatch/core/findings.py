@@ -1,0 +1,50 @@
+"""What the pipeline finds in a transcript."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from turnwatch.core.account.responses import Response
+from turnwatch.core.events import Skipped
+from turnwatch.core.records import Breach, ClaimJudged, CommandRan
+from turnwatch.core.run import Run
+from turnwatch.core.signals.reading import Reading
+
+Cause = Literal["wandering", "claim", "scope", "silence"]
+
+
+class Look(Struct, frozen=True):
+    """One time that the policy looked at a run."""
+
+    run: str
+    number: int
+    reading: Reading
+    score: float | None
+
+
+class Trigger(Struct, frozen=True):
+    """A tier's rule that holds. Whether the tier then acts is for the lifecycle to say."""
+
+    tier: int
+    rule: str
+    reason: str
+    score: float | None = None
+    threshold: float | None = None
+
+
+class Triggered(Struct, frozen=True):
+    run: Run
+    cause: Cause
+    triggers: tuple[Trigger, ...]  # lowest tier first
+    evidence: tuple[str, ...]
+    same_as: str = ""  # of the claim, which another transcript may hold under another run
+    history: bool = False  # the record is not new, which only a sidecar can know
+
+
+class Closed(Struct, frozen=True):
+    """The last that is said of a run."""
+
+    run: Run
+
+
+Finding = CommandRan | ClaimJudged | Breach | Look | Triggered | Closed | Skipped | Response

@@ -1,0 +1,198 @@
+"""What an operator's commands and a collector say to each other, beyond a sidecar's own API. What a sidecar and a collector say to each other. A sidecar asks, and never listens."""
+
+from typing import Annotated, Any, Final, Generic, Literal, TypeVar
+
+from msgspec import Meta, Raw, Struct
+
+from turnwatch.core.policy.schema import Basis, OpenShare
+from turnwatch.core.records import OrderName
+from turnwatch.core.signals.reading import Reading
+
+VERSION: Final = 2
+SYNC_PATH, GRANT_PATH = "/fleet/sync", "/fleet/grant"
+# All sidecars share the bearer token. This header has one state folder's own random secret.
+SECRET_HEADER = "turnwatch-sidecar"
+
+SYNC_SECONDS = 5
+ORDER_SECONDS = 30  # for which an order is handed out, answered or not; then it lapses
+MAX_ITEMS = 1000  # of each kind, in one Sync
+
+Name = Annotated[str, Meta(max_length=200)]
+RunId = Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}\Z")]
+Hash = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+Number = Annotated[int, Meta(ge=0, lt=2**53)]
+# Anyone who reaches a sidecar's port can start a task, so tasks never use up what guards processes.
+Pool = Literal["processes", "tasks"]
+
+
+class PolicyInUse(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: Name
+    unarmed: Annotated[str, Meta(max_length=2000)] | None = None  # why it stops nothing here
+    # Its calibration, if one holds.
+    guarantee: Name = ""
+    budget: OpenShare | None = None
+    confidence: OpenShare | None = None
+    basis: Basis = "good"
+
+
+class SealedEntry(Struct, frozen=True, kw_only=True):
+    """A ledger entry whose prose stays at home. Its hash can be linked, but not worked out."""
+
+    seq: Number
+    prev: Hash
+    hash: Hash
+    members: dict[str, Any]  # all the others, with `kind`, `run` and `time`
+
+
+class RunNews(Struct, frozen=True):
+    revision: Number  # higher for a later state, within one state folder
+    state: Raw  # as store/runs.py encodes it
+
+
+class LookNews(Struct, frozen=True, array_like=True):
+    run: RunId
+    number: Number
+    score: float | None
+    reading: Raw
+
+
+class OrderAnswer(Struct, frozen=True):
+    id: Name
+    refusal: Annotated[str, Meta(max_length=2000)] | None = None
+
+
+class Sync(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Sending one again, late, or from two processes of one state folder changes nothing."""
+
+    version: Literal[1, 2]  # version 1 has no responses, and its runs' totals stand for them
+    # host, pod, namespace, job and task
+    identity: Annotated[dict[Name, Annotated[str, Meta(max_length=1000)]], Meta(max_length=10)] = {}
+    policies: Annotated[list[PolicyInUse], Meta(max_length=100)] = []
+
+    # The `ledger_seq` that the collector last gave, and the hash of that entry here, if it is here.
+    after: Number = 0
+    after_hash: Hash | None = None
+    entries: Annotated[
+        list[str | SealedEntry], Meta(max_length=MAX_ITEMS)
+    ] = []  # those that follow it
+    # Where the entries that the collector lacks were pruned: the signed line that allowed it.
+    anchor: Annotated[str, Meta(max_length=2000)] | None = None
+
+    runs: Annotated[list[RunNews], Meta(max_length=MAX_ITEMS)] = []
+    looks: Annotated[list[LookNews], Meta(max_length=MAX_ITEMS)] = []  # may be ahead of their run
+    responses: Annotated[list[Raw], Meta(max_length=MAX_ITEMS)] = []  # as the store encodes them
+    answers: Annotated[list[OrderAnswer], Meta(max_length=MAX_ITEMS)] = []
+
+    blind: Number = 0  # transcripts that grow, but cannot be read
+    undelivered: Number = 0  # alerts
+    leaving: bool = False  # it is shutting down in good order
+
+
+class FleetOrder(Struct, frozen=True, kw_only=True):
+    id: str
+    run: str  # the id that the sidecar knows it by
+    order: OrderName
+    by: str
+    turns: int = 0
+
+
+class Synced(Struct, frozen=True, kw_only=True):
+    """The answer, once all of the Sync is committed."""
+
+    ledger_seq: int  # the last entry that the collector holds
+    ledger_fault: str | None = None  # how it was tampered with; no more entries are taken
+    disarmed: dict[str, str] = {}  # why, for each of the sidecar's policies that is
+    hourly_dollars: dict[int, float] = {}  # of the whole fleet, in this Unix hour and the 23 before
+    others_daily_dollars: float = 0.0  # for version 1: their sum, without this state folder's
+    orders: list[FleetOrder] = []
+
+
+class GrantRequest(Struct, frozen=True, kw_only=True):
+    """Asks for one of the stops of the hour. Asking again for an episode uses up no other."""
+
+    version: Literal[1, 2]
+    policy: PolicyInUse
+    kills_per_hour: Number
+    pool: Pool
+    run: RunId
+    episode: Number
+
+
+def is_granted(other_stops: int, kills_per_hour: int) -> bool:
+    """Decides on a stop, in a state folder and in a fleet alike.
+
+    `other_stops` were granted to other episodes of its pool in the last hour, under any policy. So
+    more policies, or a renamed one, never allow more stops than the highest `kills_per_hour`.
+    """
+    return other_stops < kills_per_hour
+
+
+class Grant(Struct, frozen=True):
+    refusal: str | None  # why not
+
+
+T = TypeVar("T")
+
+OUTCOMES_PATH, DISARM_PATH, ARM_PATH = "/api/outcomes", "/api/disarm", "/api/arm"
+SIGNALS_PATH, RECORDS_PATH = "/api/export/signals", "/api/export/records"
+RESPONSES_PATH = "/api/export/responses"
+LEDGERS_PATH, ENTRIES_PATH = "/api/export/ledgers", "/api/export/entries"
+
+MAX_OUTCOMES = 50_000  # in one request, which is one transaction
+
+
+class ReportedOutcome(
+    Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
+    run: RunId | None = None
+    task: Annotated[str, Meta(min_length=1, max_length=1000, pattern=r"^[^\x00]*\Z")] | None = None
+    solved: bool
+
+    def __post_init__(self) -> None:
+        if (self.run is None) == (self.task is None):
+            raise ValueError("give either `run` or `task`")
+
+
+class Reports(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    by: str = ""
+    outcomes: Annotated[list[ReportedOutcome], Meta(max_length=MAX_OUTCOMES)]
+
+
+class TakenOutcomes(Struct, frozen=True):
+    runs: int  # that were given an outcome
+    waiting: list[str]  # runs and tasks that no sidecar has told of yet
+
+
+class Switch(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    policy: Name
+    by: str = ""
+    reason: Annotated[str, Meta(max_length=500)] = ""
+
+
+class Switched(Struct, frozen=True):
+    policy: str
+    changed: bool
+    disarmed: str | None  # why it is, now
+
+
+class ExportPage(Struct, Generic[T], frozen=True, kw_only=True):
+    version: Literal[1]
+    items: list[T]
+    next: str | None  # the `after` of the next page
+    earlier: int = 0  # on the first page: how many `since` left out
+    pruned_until: float | None = None  # on the first page: runs up to this time may be missing
+
+
+class ExportedRecord(Struct, frozen=True, kw_only=True):
+    run: str  # the fleet's id of it
+    state: Raw  # as store/runs.py encodes it
+    entries: list[dict[str, Any]]  # those that can make a run worth a look
+    looks: list[Reading]  # of an exempt run that crossed Tier 3
+    is_copy: bool = False  # of the run whose id is in its state
+
+
+class WitnessedLedger(Struct, frozen=True, kw_only=True):
+    sidecar: str
+    name: str  # its pod or host
+    seq: int  # the head that the witness keeps
+    fault: str | None

@@ -1,0 +1,327 @@
+"""When a run is stopped, and when never.
+
+Four things can ask for a stop:
+
+- A cap among `run`'s options. It ends `run`'s own child at once, and nothing below holds it back.
+- A cap in the policy. It is an order for the whole session, held back by `why_cap_is_held`.
+- A person's order. It is held back by `why_protected`.
+- The policy, once the grace period is over. It is held back by `_why_not`, and needs one of the
+  hour's stops, which in a fleet the collector grants. A run that is exempt, spared, extended or in
+  a dry run gets no grace period to begin with (tiers.py).
+
+An order and the policy both wait until the transcript is read to its end, and lapse if the run is
+over. A run with a hook is then halted at its next tool call. Any other is signalled, unless there
+is `_doubt_about` its process or, for a subagent, its session. All of this is asked again just
+before the first signal. An unattended agent that outlives its halt is signalled too.
+"""
+
+from msgspec.structs import asdict, replace
+
+from turnwatch.core.formats.registry import FORMATS
+from turnwatch.core.lifecycle.effects import AskGrant, Effect, Examine, Halt, Move, Signal, Sweep
+from turnwatch.core.lifecycle.episodes import new_episode, resolve, stop_record
+from turnwatch.core.lifecycle.inputs import Examined, GrantAnswered, Signalled
+from turnwatch.core.lifecycle.state import State, Tie
+
+HOOK_SECONDS = 10  # for a hook to come and fetch its halt, before signals are used
+RETRY_SECONDS = 5  # before a stop that was withheld is tried again, if the run goes on
+NEXT_LINE_SECONDS = 15  # for a doubt that the next record would settle, before it is reported
+CALL_SECONDS = 2  # for a call to follow the words that were presumed to be the end
+LAST_LINES_SECONDS = 5  # for a stopped agent to write its last lines
+
+
+def why_protected(state: State) -> str | None:
+    """What forbids a stop, even on a person's order."""
+    if state.run.subagent and not state.terms.tier3.stop_subagents:
+        return "it is a subagent, and the policy stops none"
+    is_own_subagent = state.run.subagent and not state.is_from_spans_of_others
+    return None if is_own_subagent else _why_session_is_protected(state)
+
+
+def why_cap_is_held(state: State) -> str | None:
+    waiting = "it is waiting for a person" if state.run.waiting else None
+    return _why_session_is_protected(state) or waiting
+
+
+def _why_session_is_protected(state: State) -> str | None:
+    run, allowed = state.run, state.terms.tier3
+    interactive = (
+        state.tie.interactive if run.interactive is None and state.tie else run.interactive
+    )
+    if state.is_from_spans_of_others:
+        return "it is known by its spans alone, and only `turnwatch run --otlp` can stop such a run"
+    if interactive and not allowed.stop_interactive:
+        return "the session is interactive"
+    if run.shared and not allowed.stop_shared:
+        return "its process serves other tasks too"
+    return None
+
+
+def why_immune(state: State) -> str | None:
+    """What about the run forbids the policy to stop it now."""
+    run = state.run
+    if protected := why_protected(state):
+        return protected
+    if run.waiting:
+        return "it is waiting for a person"
+    unreadable = run.unreadable_turn
+    if unreadable is not None and run.turns - unreadable < run.windows.entropy_window:
+        return f"a record of turn {unreadable} was unreadable"
+    return run.outside
+
+
+def _is_capped(state: State) -> bool:
+    return state.order is not None and state.order.cap
+
+
+def _ends_at_once(state: State) -> bool:
+    return state.order is not None and state.order.at_once
+
+
+def _why_not(state: State) -> str | None:
+    if not state.terms.enforce:
+        return "--enforce was not given"
+    if _is_capped(state):
+        return why_cap_is_held(state)
+    return why_protected(state) if state.order else state.terms.unarmed or why_immune(state)
+
+
+def _doubt_about(process: Tie | str, state: State) -> str | None:
+    if isinstance(process, str):
+        return process
+    if process.since > state.updated:
+        return f"nothing that it wrote shows that it is the work of process {process.pid}"
+    if process.waiting and (_is_capped(state) or not state.order):
+        return "it is waiting for a person"
+    return None
+
+
+def _doubt_about_session(root: State | None, process: Tie | str, *, capped: bool) -> str | None:
+    """A signal for a subagent ends its whole session."""
+    if root is None:
+        return "it is a subagent, and its session is not being watched"
+    if (root.phase == "spared" or root.exempt) and not capped:
+        return f"its session is {'exempt' if root.exempt else 'spared'}"
+    if root.run.waiting:
+        return "its session is waiting for a person"
+    return why_protected(replace(root, tie=process) if isinstance(process, Tie) else root)
+
+
+def _is_due(state: State, now: float, *, hook_is_asking: bool = False) -> bool:
+    if not state.is_stoppable:
+        return False
+    if not state.order:
+        if state.deadline is None or now < state.deadline:
+            return False
+        if state.heard_at is None:  # history never kills
+            return False
+        if state.run.may_have_replied and not hook_is_asking:
+            return False
+    return hook_is_asking or may_retry(state, state.heard_at or 0)
+
+
+def may_retry(state: State, moment: float) -> bool:
+    return state.withheld_at is None or moment > state.withheld_at + RETRY_SECONDS
+
+
+def _is_due_for_signals(state: State, now: float) -> bool:
+    awaits_hook = state.hook == "agent" and now < (state.deadline or 0) + HOOK_SECONDS
+    awaits_proof = state.tie and state.updated < state.tie.since > now - NEXT_LINE_SECONDS
+    if state.hook == "task" or (awaits_hook and not state.order) or awaits_proof:
+        return False
+    return _is_due(state, now)
+
+
+def _needs_tie(state: State) -> bool:
+    """A process is tied while the run is live, so that a later one cannot take its place."""
+    if state.tie or state.heard_at is None or state.is_posted:
+        return False
+    if state.run.subagent and not state.stop_pending:
+        return False
+    if state.examined_at is not None and state.heard_at < state.examined_at + RETRY_SECONDS:
+        return False
+    # A folder says little, so such a tie is made early, for later records to confirm.
+    by_folder = state.terms.enforce and FORMATS[state.run.format].process == "cwd"
+    is_over_cap = state.over_cap_turn is not None
+    return state.unfinished and (state.stop_pending or by_folder or is_over_cap)
+
+
+def advance(state: State, now: float, *, unread: bool) -> Move:
+    """Take the next step towards a stop, if one is asked for."""
+    if state.attempt:
+        return state, []
+    if _ends_at_once(state):
+        return replace(state, attempt="signalling"), [Signal(None)]
+    if not unread and _finished_in_time(state, now):
+        record = stop_record(state, "finished")
+        state, effects = resolve(state, "finished") if state.run.end_is_presumed else (state, [])
+        return replace(new_episode(state, state.run.turns), order=None), [*effects, record]
+    if not unread and _fell_silent_after_words(state, now):
+        return withhold(state, "its last turn may be its final reply", now)
+    due = not unread and _is_due_for_signals(state, now)
+    if due and (why := _why_not(state)):
+        return withhold(state, why, now)
+    if due or _needs_tie(state):
+        return replace(state, attempt="examining"), [Examine()]
+    return state, []
+
+
+def examined(state: State, seen: Examined, now: float) -> Move:
+    last_look = state.attempt == "preparing"
+    if not last_look and state.attempt != "examining":
+        return state, []
+    process = seen.process
+    if isinstance(process, Tie):
+        last_look &= _is_same(state.tie, process)
+        process = _held(state.tie, process, now)
+        state = replace(state, tie=process)
+    state = replace(state, attempt=None, examined_at=now)
+    if _ends_at_once(state) or seen.unread or not _is_due_for_signals(state, now):
+        return state, []
+    if seen.stopped_by_another and isinstance(process, str):
+        return stopped_with(state, state.reason, now)
+    session = None
+    if state.run.subagent:
+        session = _doubt_about_session(seen.root, process, capped=_is_capped(state))
+    if why := session or _doubt_about(process, state) or _why_not(state):
+        return withhold(state, why, now)
+    if not (state.order or state.granted):
+        return replace(state, attempt="asking"), [AskGrant()]
+    if last_look:
+        return replace(state, attempt="signalling"), []
+    return replace(state, attempt="preparing"), [Signal(state.tie)]
+
+
+def grant_answered(state: State, answer: GrantAnswered, now: float) -> Move:
+    if state.attempt != "asking":
+        return state, []
+    state = replace(state, attempt=None)
+    if state.deadline is None:  # it was spared or extended meanwhile
+        return state, []
+    if not answer.granted and not state.order:
+        allowed = state.terms.tier3.kills_per_hour
+        why = answer.why_not or f"the policy allows {allowed} stops an hour, and they are used up"
+        return withhold(replace(state, grant_refusal=why), why, now)
+    state = replace(state, granted=answer.granted)
+    if state.tie and _is_due_for_signals(state, now) and not (_why_not(state) or state.order):
+        return replace(state, attempt="preparing"), [Signal(state.tie)]
+    return state, []
+
+
+def hook_asked(state: State, now: float, *, unread: bool) -> Move:
+    state = replace(state, hook=state.hook or "agent")
+    effects: list[Effect] = []
+    free = state.hook != "ignored" and not (state.attempt or unread)
+    if free and _is_due(state, now, hook_is_asking=True) and not _ends_at_once(state):
+        if why := _why_not(state):
+            return withhold(state, why, now)
+        if not (state.order or state.granted):
+            just_refused = state.withheld == state.grant_refusal and not may_retry(state, now)
+            return (state, []) if just_refused else (replace(state, attempt="asking"), [AskGrant()])
+        state, effects = _stopped(state, now, method="hook")
+        if state.hook == "agent" and not state.run.subagent:
+            effects.append(Sweep())
+    # Parallel calls all ask, but a session that a person resumes later is left to run.
+    recent = state.hook == "task" or now < (state.stopped_at or 0) + LAST_LINES_SECONDS
+    if state.phase == "stopped" and recent and state.terms.enforce:
+        effects.append(Halt(state.reason or "see its ledger"))
+    return state, effects
+
+
+def outlived_halt(state: State, seen: Examined) -> Move:
+    """Signals finish the stop, unless a person may go on with the process."""
+    process = seen.process
+    if state.phase != "stopped" or state.run.closed or state.attempt or seen.unread:
+        return state, []
+    if isinstance(process, str) or not _is_same(state.tie or process, process):
+        return state, []
+    state = replace(state, tie=process)
+    attended = state.run.interactive or process.interactive
+    if attended or _doubt_about(process, state) or why_protected(state) or not state.terms.enforce:
+        return state, []
+    return replace(state, attempt="signalling"), [Signal(process)]
+
+
+def signalled(state: State, result: Signalled, now: float) -> Move:
+    if state.attempt not in ("preparing", "signalling"):
+        return state, []
+    details = {"method": "signal"} | asdict(result)
+    if result.gone:
+        return _stopped(state, now, **details)
+    record = stop_record(state, "failed", reason=result.error, **details)
+    state = replace(state, attempt=None, order=None, granted=False)
+    return replace(state, withheld=result.error, withheld_at=now), [record]
+
+
+def stopped_with(state: State, reason: str, now: float) -> Move:
+    """Its process was stopped for another run, or by another sidecar, which has recorded that."""
+    if not state.is_stoppable or state.attempt in ("preparing", "signalling"):
+        return state, []
+    stopped, records = _stopped(replace(state, reason=reason), now)
+    return stopped, records if state.order else []
+
+
+def check_stop_held(state: State) -> Move:
+    """A run that goes on after it was stopped is reported, and watched again."""
+    if state.phase != "stopped" or state.run.over:
+        return state, []
+    if state.updated <= (state.stopped_at or 0) + LAST_LINES_SECONDS:
+        return state, []
+    record = stop_record(state, "failed", reason="its transcript goes on after it was stopped")
+    hook = "ignored" if state.hook == "agent" else state.hook
+    return replace(new_episode(state, state.run.turns), hook=hook, tie=None), [record]
+
+
+def withhold(state: State, why: str, now: float) -> Move:
+    """In doubt, say why. An order is dropped, unless a hook can still carry it out."""
+    record = stop_record(state, "withheld", reason=why)
+    order = state.order if state.hook in ("agent", "task") and not _why_not(state) else None
+    return replace(state, order=order, granted=False, withheld=why, withheld_at=now), [record]
+
+
+def _finished_in_time(state: State, now: float) -> bool:
+    if state.run.end_is_presumed and now < (state.heard_at or 0) + CALL_SECONDS:
+        return False
+    if state.order:
+        return state.run.over and not state.order.outlasts_run
+    # Until its grace is over, a run that has ended may still go on.
+    return state.deadline is not None and (
+        state.run.closed or (state.run.over and now >= state.deadline)
+    )
+
+
+def _fell_silent_after_words(state: State, now: float) -> bool:
+    if state.order or state.withheld or state.deadline is None or state.heard_at is None:
+        return False
+    waited = now - max(state.deadline, state.heard_at)
+    return state.run.may_have_replied and waited > NEXT_LINE_SECONDS
+
+
+def _held(held: Tie | None, found: Tie, now: float) -> Tie:
+    """Another process than the one that we hold has yet to show that the run is its work."""
+    if held is None:
+        return found
+    return replace(found, since=held.since if _is_same(held, found) else now)
+
+
+def _is_same(held: Tie | None, found: Tie) -> bool:
+    return held is not None and (held.pid, held.started) == (found.pid, found.started)
+
+
+def _stopped(state: State, now: float, **details: object) -> Move:
+    order = state.order
+    by = order.by if order else state.stopped_by if state.phase == "stopped" else "policy"
+    record = stop_record(state, "stopped", by=by, **details)
+    stopped = replace(
+        state,
+        phase="stopped",
+        stopped_at=now,
+        stopped_by=by,
+        reason=order.reason if order else state.reason,
+        deadline=None,
+        order=None,
+        attempt=None,
+        withheld=None,
+        withheld_at=None,
+    )
+    return stopped, [record]

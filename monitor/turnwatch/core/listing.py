@@ -1,0 +1,68 @@
+"""What is asked of a list of runs, and its answers, whichever database holds them."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import Meta, Struct
+
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.signals.reading import Reading
+
+Mark = Literal["contradicted", "breached", "wandered", "stopped"]
+MARKS: tuple[Mark, ...] = get_args(Mark)
+
+
+def marks_of(state: State) -> list[Mark]:
+    holds = {
+        "contradicted": state.run.contradicted_claims,
+        "breached": state.run.breaches,
+        "wandered": state.wandered,
+        "stopped": state.phase == "stopped",
+    }
+    return [mark for mark in MARKS if holds[mark]]
+
+
+class Query(Struct, frozen=True, kw_only=True):
+    search: Annotated[str, Meta(max_length=200)] = ""  # words that must all occur
+    only: Mark | Literal["active"] | None = None
+    offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    limit: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+
+
+class Listed(Struct, frozen=True):
+    state: State
+    solved: bool | None = None  # as somebody reported
+    # Only in a fleet:
+    identity: dict[str, str] = {}  # of its sidecar
+    absence: str | None = None  # why its sidecar can say no more of it
+
+
+class Page(Struct, frozen=True):
+    runs: list[Listed]  # worst first
+    total: int  # that match, on all pages
+    searched: int | None = None  # of the newest runs, if the search did not reach all
+
+
+class Totals(Struct, frozen=True, kw_only=True):
+    runs: int
+    active: int
+    urgent: int  # active, and past Tier 2
+    contradicted: int
+    breached: int
+    wandered: int
+    stopped: int
+    turns: int
+    tokens: int
+    cost: float | None  # the dollars that are known; None if there are none
+    unknown_cost: int  # runs whose cost is not in that, or not all of it
+    wandered_turns: int
+    wandered_tokens: int
+    wandered_cost: float | None
+    wandered_unknown_cost: int
+
+
+class Recorded(Struct, frozen=True):
+    """What is stored of one run, oldest first."""
+
+    entries: list[dict[str, Any]]  # the ledger's, without its commands
+    looks: list[tuple[Reading, float | None]]  # each with its score
+    pruned: bool = False  # some of it is gone

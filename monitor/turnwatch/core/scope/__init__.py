@@ -1,0 +1,1 @@
+"""Lists what an agent touched, and which of a policy's scope rules it broke."""

@@ -1,0 +1,54 @@
+"""Text that is safe to show, to store, and to use as a key.
+
+Text that may be shown is cut only here, after redaction: half a secret cannot be told for one.
+"""
+
+import hashlib
+import re
+
+from turnwatch.core.redact import redact
+from turnwatch.core.secret_patterns import REACH
+
+# Control characters, direction overrides and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SPACE = re.compile(r"\s")
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """At most `limit` characters, redacted, that cannot move a cursor or forge a line."""
+    text = printable(redacted_start(text, 8 * limit))
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", " ".join(text.split()))
+
+
+def shortened(text: str, limit: int) -> str:
+    """Text that fits is left for whoever shows it to redact, since most is never shown."""
+    return text if len(text) <= limit else redacted_start(text, limit)
+
+
+def ending(text: str, limit: int) -> str:
+    """As `shortened`, from the other end. It reads all of the text."""
+    return text if len(text) <= limit else redact(text)[-limit:]
+
+
+def redacted_start(text: str, length: int) -> str:
+    """`redact(text)[:length]`, without reading more of a long text than that takes."""
+    size = length + 2 * REACH
+    while True:
+        start = redact(text[:size])
+        if size >= len(text) or _SPACE.search(start, length, len(start) - REACH):
+            return start[:length]
+        size *= 4
+
+
+def digest(*parts: object) -> str:
+    text = "\0".join(map(str, parts))
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+def storable(name: object) -> str:
+    """A path as text that JSON and SQLite accept, even if it is not UTF-8."""
+    return str(name).encode(errors="backslashreplace").decode()

@@ -1,0 +1,48 @@
+"""What a run is called: its session's name, or the first words of a prompt that sets a task."""
+
+import re
+
+from turnwatch.core.text import one_line
+
+TASK_LENGTH = 160
+
+# What an agent's program puts before a person's words.
+_PREAMBLE = re.compile(
+    r"\s*<(system[-_]\w+|ide_\w+|environment_context|uploaded_files|current_datetime"
+    r"|command-message|local-command-\w+)>.*?</\1>",
+    re.DOTALL,
+)
+_TAG = re.compile(r"</?(?:command-\w+|user_query|task|issue_description|pr_description)>")
+_SHORTEST_TASK = 25  # characters; a later prompt with fewer leans on what came before
+_REPLY = re.compile(
+    r"(?:y(?:es|eah|ep|up)|no|nope|ok(?:ay)?|sure|right|great|good|perfect|thanks|thank you|lgtm"
+    r"|(?:looks|sounds) good|(?:please )?(?:continue|proceed|carry on|keep going|go (?:on|ahead)"
+    r"|do (?:it|that|so)|try again))\b",
+    re.IGNORECASE,
+)
+
+
+class Titles:
+    """Chooses the titles of one session's runs."""
+
+    def __init__(self) -> None:
+        self._name = self._first = ""
+
+    def rename(self, name: str) -> str:
+        self._name = one_line(name, TASK_LENGTH)
+        return self._name
+
+    def of(self, prompt: str) -> str:
+        """Gives the title of the run that a prompt starts."""
+        if self._name:
+            return self._name
+        words = task_of(prompt)
+        self._first = self._first or words
+        return self._first if len(words) < _SHORTEST_TASK or _REPLY.match(words) else words
+
+
+def task_of(prompt: str) -> str:
+    start = 0
+    while found := _PREAMBLE.match(prompt, start):
+        start = found.end()
+    return one_line(_TAG.sub(" ", prompt[start:]).lstrip(), TASK_LENGTH)

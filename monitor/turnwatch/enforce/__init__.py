@@ -1,0 +1,1 @@
+"""Carries out what the lifecycle decides, and tells it of caps, orders and the time."""

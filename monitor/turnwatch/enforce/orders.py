@@ -1,0 +1,67 @@
+"""What a person or their automation asks: spare a run, extend it, stop it, report its outcome."""
+
+from pathlib import Path
+
+import anyio
+
+from turnwatch.core.errors import StoreError, TurnwatchError
+from turnwatch.core.lifecycle.effects import Refuse
+from turnwatch.core.lifecycle.inputs import Ordered
+from turnwatch.core.lifecycle.state import State
+from turnwatch.ingest.reader import Reader
+from turnwatch.ledger.appending import record_outcome
+from turnwatch.runs.budget import Budget
+from turnwatch.runs.registry import Registry
+from turnwatch.store.journal import Journal
+
+CATCH_UP_SECONDS = 10
+STOP_SECONDS = 15
+
+
+class RefusedError(TurnwatchError):
+    """The order makes no sense for this run now."""
+
+
+class Orders:
+    def __init__(
+        self, registry: Registry, reader: Reader, journal: Journal, budget: Budget
+    ) -> None:
+        self._registry = registry
+        self._reader = reader
+        self._journal = journal
+        self._budget = budget
+
+    async def give(self, order: Ordered, stored: State) -> State:
+        run, states = stored.run.id, self._registry.states
+        # This reads the transcript again if it has been let go.
+        path = self._registry.path_of(run) or Path(stored.run.path)
+        await self._reader.catch_up(path, CATCH_UP_SECONDS)
+        if run not in states or states[run].run.closed:
+            raise RefusedError(f"run {run} is over, or its transcript is gone")
+        for effect in self._registry.apply(run, order):
+            if isinstance(effect, Refuse):
+                raise RefusedError(f"cannot {order.order} run {run}: {effect.why}")
+        state = states[run]
+        await self._commit()
+        return await self._see_stopped(state) if order.order == "stop" else state
+
+    async def report(self, stored: State, solved: bool, by: str) -> None:
+        self._journal.write(lambda store: record_outcome(store, stored.run, solved, by))
+        await self._commit()
+        await self._budget.check()
+
+    async def _see_stopped(self, state: State) -> State:
+        """Whoever orders a stop is told how it went, unless it waits for the agent's next step."""
+        with anyio.move_on_after(STOP_SECONDS if state.hook != "task" else 1):
+            while state.order and not state.withheld:
+                await anyio.sleep(0.02)
+                state = self._registry.states.get(state.run.id, state)
+        await self._commit()
+        if not state.order and state.phase != "stopped":
+            why = state.withheld or "it has ended, or another order came"
+            raise RefusedError(f"run {state.run.id} is not stopped: {why}")
+        return state
+
+    async def _commit(self) -> None:
+        if not await self._journal.try_commit():
+            raise StoreError("the order holds, but cannot be recorded yet: the store is failing")

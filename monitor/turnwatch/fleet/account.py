@@ -1,0 +1,337 @@
+"""The fleet's responses, each once, and the running sums that are kept of them. What sidecars are told of the fleet's spending in the last day.
+
+A response is billed to its run's id in the fleet, and a copy's are billed to its original. Two
+sidecars can report the same response, so replicas take turns here, from `lock_account` until they
+commit. Whoever holds that lock must not wait for a row of `runs`.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import add as plus
+from operator import sub as minus
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+import structlog
+from msgspec import Raw, Struct
+from msgspec.structs import astuple, replace
+from sqlalchemy import Connection
+
+from turnwatch.core.account.bill import Bill, bill_of
+from turnwatch.core.account.caps import start_of_day
+from turnwatch.core.account.prices import Tariff, Tokens
+from turnwatch.core.account.responses import Holder, Response, changes, superseded
+from turnwatch.core.events import LOCAL
+from turnwatch.core.quantities import HOUR
+from turnwatch.core.text import digest
+from turnwatch.fleet import counts, schema
+from turnwatch.fleet.database import Values, add, lock, rows_with, upsert
+from turnwatch.fleet.runs import IS_ID, Change, billed_id, second_id
+from turnwatch.fleet.schema import fleet_spending, responses, runs, totals
+from turnwatch.store.runs import decode_state
+
+_HOURS = sa.select(fleet_spending).where(fleet_spending.c.hour >= sa.bindparam("first"))
+# `+ 0` keeps the planner from the index of all the fleet's runs of the day.
+_OWN = sa.select(runs.c.state).where(
+    runs.c.sidecar == sa.bindparam("sidecar"), runs.c.updated + 0 >= sa.bindparam("since")
+)
+
+
+def first_hour(now: float) -> int:
+    return int(start_of_day(now) // HOUR)
+
+
+def hourly_dollars(connection: Connection, now: float) -> dict[int, float]:
+    rows = connection.execute(_HOURS, {"first": first_hour(now)})
+    return {row.hour: dollars for row in rows if (dollars := round(row.dollars, 6)) > 0}
+
+
+def others_daily_dollars(
+    connection: Connection, sidecar: str, hourly: Mapping[int, float], now: float
+) -> float:
+    """Leaves out a sidecar's own runs, since one of version 1 adds those itself."""
+    stored = connection.scalars(_OWN, {"sidecar": sidecar, "since": start_of_day(now)})
+    own = sum(state.run.bill.known for state in map(decode_state, stored) if not state.is_posted)
+    return max(0.0, round(sum(hourly.values()) - own, 6))
+
+
+log = structlog.get_logger()
+
+MAX_RESPONSE = 16 * 1024  # bytes
+# An agent writes these figures, and one absurd one would round away all others for good.
+MAX_TURNS, MAX_TOKENS, MAX_DOLLARS = 10**9, 10**12, 1e8
+
+
+class _Priced(NamedTuple):
+    """A response with the price at which it entered the sums, since the price table changes."""
+
+    response: Response
+    dollars: float
+    unpriced: str | None  # as a Bill names what has no price
+
+
+class _Sum(Struct, frozen=True, array_like=True):
+    """Adds up the responses that have one holder and one model."""
+
+    holder: Holder
+    model: str
+    unpriced: str | None
+    responses: int = 0
+    turns: int = 0
+    dollars: float = 0.0
+    tokens: tuple[int, ...] = astuple(Tokens())
+
+
+_encode = msgspec.json.encode
+_response = msgspec.json.Decoder(Response).decode
+_sum = msgspec.json.Decoder(_Sum).decode
+
+
+def readable_responses(pod: str | None, news: Iterable[Raw]) -> list[Response]:
+    """Leaves out a bad response, since a refused one would be sent again for ever."""
+    found = []
+    for each in news:
+        try:
+            found.append(_checked(each))
+        except (ValueError, RecursionError) as error:
+            log.warning("a response is left out", pod=pod, cause=repr(error))
+    return found
+
+
+def lock_account(connection: Connection) -> None:
+    lock(connection, "account")
+
+
+def account_for(
+    connection: Connection,
+    changed: Sequence[Change],
+    reported: Mapping[str, Sequence[Response]],
+    now: float,
+) -> counts.Sums:
+    """Takes in each sidecar's responses, once the `changed` runs have been written.
+
+    Gives what to add to `totals`.
+    """
+    if not changed and not any(reported.values()):
+        return {}
+    lock_account(connection)
+    news = _in_the_fleet(connection, reported, now)
+    # A response that came before its run was billed to the id that no other run can have.
+    owners = {each.second_id: each.billed_id for each in changed if each.before is None}
+    owners = {id: owner for id, owner in owners.items() if id != owner}
+    early = _held(connection, responses.c.run, owners)
+    news = [_billed_to(owners[e.response.holder.run], e.response) for e in early.values()] + news
+
+    holders = {each.holder for each in news}
+    known = {each.holder for each in _sums(connection, {h.run for h in holders}).values()}
+    sessions = {digest(each.session) for each in holders - known}
+    known |= {
+        _sum(row.data).holder for row in rows_with(connection, schema.sums.c.session, sessions)
+    }
+    gone = superseded(holders | known)
+    summed_up = {each.run for each in holders if each.is_summary}
+    held = _held(connection, responses.c.id, {each.id for each in news})
+    held |= _held(connection, responses.c.run, summed_up | {each.run for each in gone & known})
+
+    dropped = early.keys() | _outgrown([each.response for each in held.values()], news)
+    kept = (each.response for id, each in held.items() if id not in dropped)
+    removed, added = changes(kept, news, gone)
+    out = [held[id] for id in dropped | {each.id for each in removed}]
+    into = list(map(_priced, added))
+    return _exchange(connection, changed, out, into, now) | _counted(connection, out, into)
+
+
+def forget_responses(connection: Connection, ids: Collection[str], now: float) -> counts.Sums:
+    """Gives what to add to `totals`. The account must be locked."""
+    return _exchange(connection, [], list(_held(connection, responses.c.id, ids).values()), [], now)
+
+
+def bills_of(connection: Connection, ids: Collection[str]) -> dict[str, Bill]:
+    """Gives what each of these runs has spent, if any response is billed to it."""
+    return _bills(_sums(connection, ids).values())
+
+
+def _checked(data: Raw) -> Response:
+    if len(data) > MAX_RESPONSE:
+        raise ValueError(f"it has {len(data)} bytes")
+    response = _response(data)
+    if not response.id:
+        raise ValueError("it has no id")
+    if response.holder.run and not IS_ID(response.holder.run):
+        raise ValueError("its run's id is not hexadecimal")
+    return response
+
+
+def _in_the_fleet(
+    connection: Connection, reported: Mapping[str, Sequence[Response]], now: float
+) -> list[Response]:
+    """Bounds the responses, and salts what is unique only within a sidecar with its id."""
+    named = {(sidecar, each.holder.run) for sidecar in reported for each in reported[sidecar]}
+    ids = {id for sidecar, run in named for id in (run, second_id(sidecar, run))}
+    rows = rows_with(connection, runs.c.id, ids, *runs.c["id", "sidecar", "local_id", "is_copy"])
+    owners = {(row.sidecar, row.local_id): billed_id(row) for row in rows}
+
+    def renamed(sidecar: str, response: Response) -> Response:
+        holder = response.holder
+        is_own = holder.is_posted or holder.session.startswith("/")  # then it is a path
+        holder = replace(
+            holder,
+            run=owners.get((sidecar, holder.run)) or second_id(sidecar, holder.run),
+            session=f"{holder.session} in {sidecar[:16]}" if is_own else holder.session,
+        )
+        return replace(
+            response,
+            id=digest(sidecar if response.id.startswith(LOCAL) else "", response.id),
+            time=min(max(0.0, response.time), now),
+            holder=holder,
+            tokens=Tokens(*(min(count, MAX_TOKENS) for count in astuple(response.tokens))),
+            cost=response.cost and min(response.cost, MAX_DOLLARS),
+            turns=min(response.turns, MAX_TURNS),
+            number=min(response.number, MAX_TURNS),
+        )
+
+    return [renamed(sidecar, each) for sidecar in reported for each in reported[sidecar]]
+
+
+def _billed_to(run: str, response: Response) -> Response:
+    return replace(response, holder=replace(response.holder, run=run))
+
+
+def _outgrown(held: Iterable[Response], news: Iterable[Response]) -> set[str]:
+    """Gives the ids of the summaries of runs that now sum up to more.
+
+    They are replaced and not merged, since a model's share can fall while its run's total grows.
+    """
+
+    def by_run(some: Iterable[Response]) -> dict[str, list[Response]]:
+        found = defaultdict(list)
+        for each in some:
+            if each.holder.is_summary:
+                found[each.holder.run].append(each)
+        return found
+
+    def size(some: list[Response]) -> tuple[float, ...]:
+        bill = bill_of(some, {})
+        return bill.known, bill.tokens, bill.turns
+
+    old, new = by_run(held), by_run(news)
+    # Two sidecars may sum up one run in the same batch, and then each id counts once.
+    latest = {run: list({each.id: each for each in new[run]}.values()) for run in new}
+    return {each.id for run in new if size(latest[run]) > size(old[run]) for each in old[run]}
+
+
+def _priced(response: Response) -> _Priced:
+    bill = bill_of([response], {})
+    return _Priced(
+        response, min(max(0.0, bill.known), MAX_DOLLARS), next(iter(bill.unpriced), None)
+    )
+
+
+def _exchange(
+    connection: Connection,
+    changed: Sequence[Change],
+    out: Sequence[_Priced],
+    into: Sequence[_Priced],
+    now: float,
+) -> counts.Sums:
+    """Takes responses out and puts others in. Gives what that and `changed` add to the page."""
+    ids = {each.response.holder.run for each in (*out, *into)} | {each.id for each in changed}
+    before = _sums(connection, ids)
+    after = dict(before)
+    hourly: defaultdict[int, float] = defaultdict(float)
+    for change, some in ((minus, out), (plus, into)):
+        for response, dollars, unpriced in some:
+            alike = response.holder, response.tariff.model, unpriced
+            key = digest(_encode(alike).decode())
+            old = after.pop(key, None) or _Sum(*alike)
+            if count := change(old.responses, 1):
+                tokens = tuple(map(change, old.tokens, astuple(response.tokens)))
+                turns, spent = change(old.turns, response.turns), change(old.dollars, dollars)
+                after[key] = _Sum(*alike, count, turns, max(0.0, spent), tokens)
+            if (hour := int(response.time // HOUR)) >= first_hour(now):
+                hourly[hour] += 0 if response.holder.is_posted else change(0, dollars)
+    _delete(connection, responses, {e.response.id for e in out} - {e.response.id for e in into})
+    upsert(connection, responses, [_response_row(each, now) for each in into])
+    _delete(connection, schema.sums, before.keys() - after.keys())
+    rows = [_sum_row(key, each) for key, each in after.items() if each != before.get(key)]
+    upsert(connection, schema.sums, rows)
+    add(connection, fleet_spending, hourly)
+
+    # The page counts the responses of the runs that are stored, and apart those that wandered.
+    was = {each.id: each.before.wandered if each.before else None for each in changed}
+    is_now: dict[str, bool | None] = {each.id: each.after.wandered for each in changed}
+    for row in rows_with(connection, runs.c.id, ids - was.keys(), runs.c.id, runs.c.wandered):
+        was[row.id] = is_now[row.id] = row.wandered
+    page: counts.Sums = defaultdict(float)
+    for sign, sums, wandered in ((-1, before, was), (1, after, is_now)):
+        for id, bill in _bills(sums.values()).items():
+            if (has_wandered := wandered.get(id)) is not None:
+                for name, amount in counts.spent_sums(bill, wandered=has_wandered).items():
+                    page[name] += sign * amount
+    return page
+
+
+def _counted(
+    connection: Connection, out: Sequence[_Priced], into: Sequence[_Priced]
+) -> counts.Sums:
+    """Gives what to add to the metrics' counters, with what they have counted in advance."""
+
+    def amounts(some: Sequence[_Priced]) -> counts.Sums:
+        return {
+            "turns": sum(each.response.turns for each in some),
+            "tokens": sum(each.response.tokens.total for each in some),
+            "cost_dollars": sum(each.dollars for each in some),
+        }
+
+    less, more = amounts(out), amounts(into)
+    held = rows_with(connection, totals.c.name, list(map(counts.advance_key, more)))
+    return counts.counted({name: more[name] - less[name] for name in more}, dict(map(tuple, held)))
+
+
+def _bills(sums: Iterable[_Sum]) -> dict[str, Bill]:
+    bills: dict[str, Bill] = {}
+    for each in sums:
+        run, tokens = each.holder.run, Tokens(*each.tokens)
+        total = Response("", 0, each.holder, Tariff(each.model), tokens, each.dollars, each.turns)
+        bill = bills[run] = bill_of([total], {}, bills.get(run))
+        if each.unpriced is not None and each.unpriced not in bill.unpriced:
+            bills[run] = replace(bill, unpriced=(*bill.unpriced, each.unpriced))
+    return bills
+
+
+def _response_row(priced: _Priced, now: float) -> Values:
+    response = priced.response
+    return {
+        "id": response.id,
+        "run": response.holder.run,
+        "time": response.time,
+        "received": now,
+        "dollars": priced.dollars,
+        "unpriced": _encode(priced.unpriced),
+        "data": _encode(response),
+    }
+
+
+def _sum_row(key: str, total: _Sum) -> Values:
+    holder = total.holder
+    return {"id": key, "run": holder.run, "session": digest(holder.session), "data": _encode(total)}
+
+
+def _held(
+    connection: Connection, column: sa.Column[str], values: Collection[str]
+) -> dict[str, _Priced]:
+    return {
+        row.id: _Priced(_response(row.data), row.dollars, msgspec.json.decode(row.unpriced))
+        for row in rows_with(connection, column, values)
+    }
+
+
+def _sums(connection: Connection, ids: Collection[str]) -> dict[str, _Sum]:
+    return {row.id: _sum(row.data) for row in rows_with(connection, schema.sums.c.run, ids)}
+
+
+def _delete(connection: Connection, table: sa.Table, ids: Collection[str]) -> None:
+    if ids:
+        this = table.delete().where(table.c.id == sa.bindparam("id"))
+        connection.execute(this, [{"id": id} for id in ids])

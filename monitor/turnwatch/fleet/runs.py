@@ -1,0 +1,185 @@
+"""Storing the runs that sidecars report, each under an id that is its own in the fleet."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+import structlog
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from turnwatch.core.fleet import RunNews
+from turnwatch.core.lifecycle.state import QUIET_SECONDS, State
+from turnwatch.core.listing import MARKS, marks_of
+from turnwatch.core.text import digest
+from turnwatch.fleet.database import Row, Values, insert_new, rows_with, upsert
+from turnwatch.fleet.schema import clean, runs
+from turnwatch.store.runs import decode_state
+
+log = structlog.get_logger()
+
+MAX_STATE = 256 * 1024  # bytes
+FOR_EVER = 1e18
+IS_ID = re.compile("[0-9a-f]{1,64}").fullmatch
+
+_HELD = (
+    sa.select(*runs.c["id", "sidecar", "local_id", "revision", "identity", "state"])
+    .where(runs.c.id.in_(sa.bindparam("ids")), runs.c.sidecar.in_(sa.bindparam("sidecars")))
+    .with_for_update()  # against pruning
+)
+
+
+class ReportedRun(NamedTuple):
+    sidecar: str
+    identity: dict[str, str]
+    revision: int
+    stored: bytes
+    state: State
+    is_copy: bool = False
+
+    @property
+    def ids(self) -> tuple[str, str]:
+        """Ids come from transcripts, which can be alike in two pods. The second's is derived."""
+        return self.state.run.id, second_id(self.sidecar, self.state.run.id)
+
+
+def second_id(sidecar: str, local_id: str) -> str:
+    """Gives a run's id in the fleet for when another sidecar's run has taken its own."""
+    return digest(sidecar, local_id)
+
+
+def billed_id(row: Row) -> str:
+    """Gives the id of the run to which a row's responses are billed: for a copy, its original."""
+    return str(row.local_id if row.is_copy else row.id)
+
+
+def state_of(row: Row) -> State:
+    """From a row's `id` and `state`, under its id in the fleet."""
+    state = decode_state(row.state)
+    return replace(state, run=replace(state.run, id=row.id))
+
+
+def readable(sidecar: str, identity: dict[str, str], news: Sequence[RunNews]) -> list[ReportedRun]:
+    """The latest of each run. A bad one is left out: refused, it would be sent again for ever."""
+    latest: dict[str, ReportedRun] = {}
+    for each in sorted(news, key=lambda each: each.revision):
+        stored = bytes(each.state)
+        try:
+            state = _checked(stored)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            log.warning("a run is left out", pod=identity.get("pod"), cause=repr(error))
+        else:
+            own = _with_own_task(identity, state)
+            latest[state.run.id] = ReportedRun(sidecar, own, each.revision, stored, state)
+    return list(latest.values())
+
+
+def _with_own_task(identity: dict[str, str], state: State) -> dict[str, str]:
+    """Another sidecar of its state folder may be the one that reports a run."""
+    if (task := state.terms.task) is None:
+        return identity
+    others = {name: value for name, value in identity.items() if name != "task"}
+    return others | ({"task": clean(task)} if task else {})
+
+
+def _checked(stored: bytes) -> State:
+    if len(stored) > MAX_STATE:
+        raise ValueError(f"its state has {len(stored)} bytes")
+    state = decode_state(stored)
+    if not IS_ID(state.run.id):
+        raise ValueError("its id is not hexadecimal")
+    if not 0 <= state.run.bill.known < FOR_EVER**2:
+        raise ValueError("its cost is no amount")
+    return state
+
+
+class Change(NamedTuple):
+    id: str  # in the fleet
+    before: State | None
+    reported: ReportedRun
+
+    @property
+    def after(self) -> State:
+        return self.reported.state
+
+    @property
+    def second_id(self) -> str:
+        return self.reported.ids[1]
+
+    @property
+    def billed_id(self) -> str:
+        return self.after.run.id if self.reported.is_copy else self.id
+
+
+def store_runs(connection: Connection, reported: Sequence[ReportedRun], now: float) -> list[Change]:
+    """The sidecars' rows must be locked."""
+    if not reported:
+        return []
+    asked = {
+        "ids": [id for each in reported for id in each.ids],
+        "sidecars": list({each.sidecar for each in reported}),
+    }
+    held = {(row.sidecar, row.local_id): row for row in connection.execute(_HELD, asked)}
+    new, later = [], []
+    for each in reported:
+        if (row := held.get((each.sidecar, each.state.run.id))) is None:
+            new.append(each)
+        elif each.revision > row.revision:
+            same = each._replace(identity=row.identity)
+            later.append(Change(row.id, decode_state(row.state), same))
+    wanted = {each.ids[0]: each for each in reversed(new)}
+    rows = [row_of(each, id, now) for id, each in wanted.items()]
+    added = {wanted[id].ids: wanted[id] for id in insert_new(connection, runs, rows)}
+    seconds = [Change(each.ids[1], None, each) for each in new if each.ids not in added]
+    derived = [each.after.run.id for each in (*seconds, *later) if each.id == each.second_id]
+    rows_of_namesakes = rows_with(connection, runs.c.id, derived, runs.c.id, runs.c.state)
+    namesakes = {row.id: decode_state(row.state) for row in rows_of_namesakes}
+    others = [_compared(each, namesakes) for each in (*seconds, *later)]
+    upsert(connection, runs, [row_of(each.reported, each.id, now) for each in others])
+    return [Change(ids[0], None, each) for ids, each in added.items()] + others
+
+
+def _compared(change: Change, namesakes: Mapping[str, State]) -> Change:
+    """Marks a run as a copy if another sidecar's run has its id, its session and its start."""
+    run, first = change.after.run, namesakes.get(change.after.run.id)
+    is_dated = run.session and run.started and not change.after.is_posted
+    if not (first and is_dated and change.id != run.id):
+        return change
+    is_copy = (first.run.session, first.run.started) == (run.session, run.started)
+    return change._replace(reported=change.reported._replace(is_copy=is_copy))
+
+
+def row_of(reported: ReportedRun, id: str, now: float) -> Values:
+    state, identity = reported.state, reported.identity
+    run, marks, task = state.run, marks_of(state), identity.get("task")
+    is_due = state.stop_pending and not state.withheld
+    active_until = FOR_EVER if is_due else state.updated + QUIET_SECONDS  # as `State.is_active`
+    named = (id, run.id, *identity.values(), run.task, run.model, run.format, run.session)
+    words = " ".join(filter(None, (*named, run.cwd, run.path)))
+    return {
+        "id": id,
+        "sidecar": reported.sidecar,
+        "local_id": run.id,
+        "identity": identity,
+        "task": task,
+        "attempt": task and f"{digest(reported.sidecar, state.terms.launch)} {task}",
+        "is_copy": reported.is_copy,
+        "pod": identity.get("pod"),
+        "revision": reported.revision,
+        "received": now,
+        "updated": min(state.updated, now),  # a clock that is ahead keeps no run on top
+        "active_until": active_until if state.unfinished else None,
+        "phase": state.phase,
+        "score": run.score,
+        "notable": bool(marks) or state.phase != "watching",
+        **{str(mark): mark in marks for mark in MARKS},
+        "policy": clean(run.policy),
+        "guarantee": "" if reported.is_copy else clean(state.calibration),
+        "exempt": state.exempt,
+        "crossed": state.crossed,
+        "ended": run.ended,
+        "subagent": run.subagent,
+        "words": clean(words.casefold(), 2000),
+        "state": reported.stored,
+    }

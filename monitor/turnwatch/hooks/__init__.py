@@ -1,0 +1,1 @@
+"""Has the program that agents call, the sidecar's answers to it, and its installer."""

@@ -1,0 +1,58 @@
+"""Codex runs a hook only if its config.toml has the hook's hash. Only ours are vouched for."""
+
+import hashlib
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from turnwatch.core.errors import UsageError
+from turnwatch.files.text import read_text
+from turnwatch.hooks.json_edits import JsonText
+from turnwatch.hooks.settings import CODEX, our_entries, save
+
+
+def hashes(path: Path, document: JsonText) -> dict[str, str]:
+    """Of our hooks in this file, by Codex's keys for them."""
+    found = {}
+    for event, at, entry in our_entries(document):
+        if len(entry.get("hooks", ())) == 1:
+            name = re.sub(r"\B(?=[A-Z])", "_", event).lower()
+            hook = {"event_name": name, "hooks": [entry["hooks"][0] | {"async": False}]}
+            text = json.dumps(hook, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+            digest = hashlib.sha256(text.encode()).hexdigest()
+            # Codex follows links in its folder's path only if CODEX_HOME names it.
+            for folder in (path.parent.absolute(), path.parent.resolve()):
+                found[f"{folder / path.name}:{name}:{at}:0"] = f"sha256:{digest}"
+    return found
+
+
+def trust(old: dict[str, str], new: dict[str, str]) -> bool:
+    """Whether it could be done with the rest of the file left as it is."""
+    path, keys = CODEX.folder / "config.toml", old | new
+    try:
+        text = before = read_text(path) if path.exists() else ""
+        for key in keys:
+            table = rf'\n?^{re.escape(_header(key))}\ntrusted_hash = "[^"\n]*"$\n?'
+            text = re.sub(table, "", text, flags=re.MULTILINE)
+        for key, digest in new.items():
+            text += f'\n{_header(key)}\ntrusted_hash = "{digest}"\n'
+        if _all_but(keys, text) != _all_but(keys, before):
+            return False
+        if text != before:
+            save(path, text)
+    except (tomllib.TOMLDecodeError, UsageError):
+        return False
+    return True
+
+
+def _header(key: str) -> str:
+    return f"[hooks.state.{json.dumps(key, ensure_ascii=False)}]"
+
+
+def _all_but(keys: dict[str, str], text: str) -> dict[str, Any]:
+    config = tomllib.loads(text)
+    hooks = config.setdefault("hooks", {})
+    hooks["state"] = {key: kept for key, kept in hooks.get("state", {}).items() if key not in keys}
+    return config

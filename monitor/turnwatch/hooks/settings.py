@@ -1,0 +1,173 @@
+"""Where each agent keeps its hooks, and putting ours among them."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from turnwatch.core.errors import UsageError
+from turnwatch.files.text import read_text
+from turnwatch.files.writing import write_whole
+from turnwatch.hooks import program
+from turnwatch.hooks.json_edits import JsonText
+
+_WORD = r"(?:'[^']*'|\"'\"|[^\s;&|'\"])+"
+# The first form is what earlier releases installed. What a user has added to is theirs.
+_OURS = re.compile(
+    rf"\A{_WORD} (?:-P -m monitor hook {_WORD}"
+    rf"|-I -S {_WORD}(?:(?<=/cli/hook\.py)|(?<=/cli/hook\.py'))(?: {_WORD}){{3}} \|\| true)\Z"
+)
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    title: str
+    variable: str  # it stands for `home`
+    home: str
+    file: str
+    events: dict[str, str | None]  # each with its matcher; a tool call should cost one hook
+    timeout: dict[str, int] = field(default_factory=lambda: {"timeout": 10})
+    folder_in_home: str = ""
+    grouped: bool = True
+    trusts_by_position: bool = False
+
+    @property
+    def folder(self) -> Path:
+        return Path(os.environ.get(self.variable) or self.home, self.folder_in_home).expanduser()
+
+    def is_here(self) -> bool:
+        return self.folder.is_dir() or bool(shutil.which(self.name))
+
+    def entry(self, event: str, url: str) -> dict[str, Any]:
+        words = [sys.executable, "-I", "-S", program.__file__, url, self.name, event]
+        # Without the script Python exits with 2, which an agent takes for a refusal.
+        command = f"{shlex.join(words)} || true"
+        if not self.grouped:
+            return {"type": "command", "bash": command, **self.timeout}
+        matcher = {"matcher": self.events[event]} if self.events[event] else {}
+        return {**matcher, "hooks": [{"type": "command", "command": command, **self.timeout}]}
+
+
+CLAUDE = Agent(
+    "claude",
+    "Claude Code",
+    "CLAUDE_CONFIG_DIR",
+    "~/.claude",
+    "settings.json",
+    # A halt that a subagent fetches ends only it, so its parent asks as soon as it is back.
+    {"PreToolUse": "*", "PostToolUse": "Agent|Task", "Stop": None},
+)
+CODEX = Agent(
+    "codex",
+    "Codex",
+    "CODEX_HOME",
+    "~/.codex",
+    "hooks.json",
+    {"PostToolUse": None, "Stop": None},
+    trusts_by_position=True,
+)
+GEMINI = Agent(
+    "gemini",
+    "Gemini CLI",
+    "GEMINI_CLI_HOME",
+    "~",
+    "settings.json",
+    {"AfterTool": "*", "AfterAgent": None},
+    timeout={"timeout": 10_000},
+    folder_in_home=".gemini",
+)
+COPILOT = Agent(
+    "copilot",
+    "Copilot CLI",
+    "COPILOT_HOME",
+    "~/.copilot",
+    "hooks/turnwatch.json",
+    {"preToolUse": None, "agentStop": None},
+    timeout={"timeoutSec": 10},
+    grouped=False,
+)
+AGENTS = {agent.name: agent for agent in (CLAUDE, CODEX, GEMINI, COPILOT)}
+
+
+def load(agent: Agent, path: Path | None) -> JsonText:
+    text = read_text(path) if path and path.exists() else ""
+    empty = "{}\n" if agent.grouped else '{\n  "version": 1\n}\n'
+    document = JsonText(text if text.strip() else empty)
+    try:
+        found = document.value()
+    except ValueError as error:
+        raise UsageError(f"{path} is not JSON, so it is left as it is: {error}") from None
+    table = found.get("hooks", {}) if isinstance(found, dict) else None
+    if not isinstance(table, dict) or not all(
+        isinstance(table.get(event, []), list) for event in agent.events
+    ):
+        raise UsageError(f"{path} does not have the shape of {agent.title}'s settings")
+    return document
+
+
+def set_hooks(agent: Agent, document: JsonText, url: str | None) -> None:
+    """Ours take the place of any that are there. With no address, they are taken out."""
+    wanted = {event: agent.entry(event, url) for event in agent.events} if url else {}
+    ours = list(our_entries(document))
+    for event, at, entry in reversed(ours):
+        place = ["hooks", event, at]
+        inner = entry.get("hooks", [entry])
+        if not all(map(_is_ours, inner)):
+            for index in reversed(range(len(inner))):
+                if _is_ours(inner[index]):
+                    document.remove([*place, "hooks", index])
+        elif event in wanted:
+            document.put(place, wanted.pop(event))
+        elif (count := len(document.value()["hooks"][event])) == 1:
+            document.remove(place[:-1])
+        elif agent.trusts_by_position and at < count - 1:
+            document.put(place, {"hooks": []})
+        else:
+            document.remove(place)
+    for event, entry in wanted.items():
+        if (table := document.value().get("hooks")) is None:
+            document.put(["hooks"], {event: [entry]})
+        elif event in table:
+            document.put(["hooks", event, len(table[event])], entry)
+        else:
+            document.put(["hooks", event], [entry])
+    if ours and not document.value()["hooks"]:
+        document.remove(["hooks"])
+
+
+def our_entries(document: JsonText) -> Iterator[tuple[str, int, dict[str, Any]]]:
+    """Each entry that holds a hook of ours, after its event and its position."""
+    for event, entries in document.value().get("hooks", {}).items():
+        for at, entry in enumerate(entries if isinstance(entries, list) else ()):
+            inner = entry.get("hooks", [entry]) if isinstance(entry, dict) else None
+            if isinstance(inner, list) and any(map(_is_ours, inner)):
+                yield event, at, entry
+
+
+def save(path: Path, text: str) -> None:
+    path = path.resolve()  # a link into someone's dotfiles stays a link
+    try:
+        if path.exists() and b"\r\n" in path.read_bytes():
+            text = text.replace("\n", "\r\n")
+        added = list(takewhile(lambda each: not each.exists(), (path, *path.parents)))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, [text.encode(errors="backslashreplace")], new_mode=0o644)
+        if added and os.geteuid() == 0:  # the agent must be able to change its own settings
+            folder = added[-1].parent.stat()
+            for each in added:
+                os.lchown(each, folder.st_uid, folder.st_gid)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _is_ours(hook: object) -> bool:
+    return isinstance(hook, dict) and bool(
+        _OURS.search(str(hook.get("command", program.get("bash"))))
+    )

@@ -1,0 +1,107 @@
+"""Memory follows the active runs: what is over or idle is let go, and lives on in the store."""
+
+import time
+from collections.abc import Container
+from pathlib import Path
+
+from turnwatch.ingest.backlog import most_resting
+from turnwatch.ingest.intake import OpenTranscript
+from turnwatch.ingest.reader import Reader
+from turnwatch.runs.registry import Registry
+from turnwatch.store.journal import Journal
+
+MOVED_SECONDS = 2  # for a transcript that has gone to turn up under another name
+SETTLE_SECONDS = 2  # in memory after a write, however many others there are
+ENDED_SECONDS = 120  # in memory after its runs are over, if there is room
+OPEN_SECONDS = 3600  # in memory without a word from a run that is not
+
+
+async def evict(
+    reader: Reader, registry: Registry, journal: Journal, named: Container[Path]
+) -> None:
+    # A root stays while its subagents work, even if its own turn has ended.
+    working = (
+        s.run for s in registry.states.values() if s.run.subagent and s.is_active(time.time())
+    )
+    delegating = {run.parent or run.session for run in working} - {None}
+
+    def is_in_use(each: OpenTranscript) -> bool:
+        is_kept = (each.is_output or each.path in named) and not each.last.gone
+        if is_kept or each.failure or each.missing:
+            return True
+        keeps_changing = (each.changed_at or 0) > each.opened_at
+        if keeps_changing and _rested(each) < SETTLE_SECONDS:
+            return True
+        return _rested(each) < _seconds_to_keep(each, registry, delegating)
+
+    def is_idle(each: OpenTranscript) -> bool:
+        if each.unchecked or reader.has_unread(each.path):
+            return False
+        least = MOVED_SECONDS if each.last.gone else SETTLE_SECONDS
+        return not (each.changed_at and _rested(each) < least)
+
+    for each in reader.open.values():
+        if each.missing and time.monotonic() - (each.changed_at or 0) > MOVED_SECONDS:
+            reader.give_up_missing(each)
+    spare = [each for each in reader.open.values() if not is_in_use(each)]
+    reader.make_room(len(reader.open) - len(spare))
+    if leaving := _leaving(list(filter(is_idle, spare))):
+        await reader.abandon(leaving, time.monotonic())
+        await reader.save(leaving)
+        await journal.commit()
+        for each in leaving:
+            if is_idle(each) and not is_in_use(each):
+                reader.close(each)
+    states = registry.states.items()
+    registry.forget(run for run, state in states if state.run.closed and not state.stop_pending)
+
+
+class Roots:
+    """A subagent is stopped and capped through its root, which may rest or date from before us."""
+
+    def __init__(self, reader: Reader, registry: Registry) -> None:
+        self._reader = reader
+        self._registry = registry
+        self._sought: set[str] = set()
+
+    async def fetch(self) -> None:
+        states = self._registry.states.values()
+        held = {s.run.session for s in states if s.run.parent or not s.run.subagent}
+        orphans = {
+            session: state.run
+            for state in states
+            if state.run.subagent and state.heard_at and state.unfinished and not state.is_posted
+            if (session := state.run.parent or state.run.session) and session not in held
+        }
+        new, self._sought = orphans.keys() - self._sought, set(orphans)
+        for session in new:
+            await self._reader.fetch_root(orphans[session])
+
+
+def _leaving(idle: list[OpenTranscript]) -> list[OpenTranscript]:
+    """All but those whose sessions are the likeliest to go on."""
+    resting = [t for t in idle if t.changed_at and not t.last.gone and _rested(t) < ENDED_SECONDS]
+    staying = set(sorted(resting, key=_rested)[: most_resting()])
+    return [each for each in idle if each not in staying]
+
+
+def _rested(each: OpenTranscript) -> float:
+    return time.monotonic() - (each.changed_at or each.opened_at)
+
+
+def _seconds_to_keep(
+    each: OpenTranscript, registry: Registry, delegating: Container[str | None]
+) -> float:
+    keep = 0.0
+    for state in filter(None, map(registry.states.get, each.runs)):
+        if state.attempt or (state.run.session in delegating and not state.run.subagent):
+            return float("inf")
+        if state.stop_pending:
+            keep = max(keep, OPEN_SECONDS + state.terms.tier3.grace_seconds)
+        elif state.unfinished and state.heard_at:
+            keep = max(keep, OPEN_SECONDS + state.terms.tier2.silence_seconds)
+        elif each.last.awaits_result and state.is_active(time.time()):  # it began before we did
+            keep = max(keep, OPEN_SECONDS)
+        elif state.phase == "stopped" and state.heard_at:  # what it left may yet be ended
+            keep = max(keep, ENDED_SECONDS)
+    return keep

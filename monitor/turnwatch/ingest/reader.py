@@ -1,0 +1,340 @@
+"""Which transcript is read next. Live writes go first, so that no backlog can hold them up."""
+
+import math
+import time
+from collections import deque
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import anyio
+
+from turnwatch.core.run import Run
+from turnwatch.ingest.backlog import Backlog
+from turnwatch.ingest.crash_marker import READERS, CrashMarker
+from turnwatch.ingest.intake import Intake, OpenTranscript
+from turnwatch.ingest.liveness import LIVE_SECONDS
+from turnwatch.ingest.open_runs import Update
+from turnwatch.ingest.sessions import SessionFiles
+from turnwatch.ingest.snapshots import Snapshots
+from turnwatch.ingest.transcript import Transcript
+from turnwatch.runs.policies import Policies
+from turnwatch.runs.registry import Registry
+from turnwatch.store.cursors import Cursor
+from turnwatch.store.database import Database
+from turnwatch.store.journal import Journal
+from turnwatch.store.store import Store
+from turnwatch.transcripts.follower import Follower
+from turnwatch.transcripts.stamps import Stamp, stamp_of
+from turnwatch.transcripts.subagents import SubagentFiles
+from turnwatch.transcripts.watcher import Watcher
+
+PATIENCE_SECONDS = 0.05  # with one thread; then another takes over the transcripts behind it
+FRESH_SECONDS = 0.5  # a busy transcript always has unread bytes, but none may be older than this
+OPENED_AT_START = 64
+OPENED_AT_ONCE = 16  # of those that wait, so that the open ones are not held up
+CATCHING_UP_AT_ONCE = 2
+
+
+Done = tuple[OpenTranscript, Update | Exception]
+
+
+class Reader:
+    def __init__(
+        self,
+        database: Database,
+        journal: Journal,
+        intake: Intake,
+        registry: Registry,
+        policies: Policies,
+        marker: CrashMarker,
+        snapshots: Snapshots,
+        watcher: Watcher,
+        format: str | None,
+    ) -> None:
+        self.open: dict[Path, OpenTranscript] = {}
+        self.child_account = intake.child_account
+        self._database = database
+        self._journal = journal
+        self._intake = intake
+        self._registry = registry
+        self._policies = policies
+        self._marker = marker
+        self._snapshots = snapshots
+        self._session_files = SessionFiles(watcher, registry, self.open)
+        self._format = format
+        # `run` keeps no cursors, and what is older than its child is not its child's work.
+        self._not_before = time.time() if policies.owner == "run" else None
+        self._let_go: dict[Path, Stamp] = {}  # by `run`
+        self._started_ns = time.time_ns()
+        self._fresh: dict[OpenTranscript, None] = {}  # just changed, oldest first
+        self._behind: dict[OpenTranscript, None] = {}  # taking turns
+        self._waiting = Backlog()
+        self._in_threads: set[OpenTranscript] = set()
+        self._done: deque[Done] = deque()
+        self._work = anyio.Event()
+        self._progress = anyio.Event()
+
+    @property
+    def backlog(self) -> int:
+        unread = sum(each.last.backlog for each in {*self._behind, *self._in_threads})
+        return unread + self._waiting.size
+
+    @property
+    def catching_up(self) -> bool:
+        return bool(self._waiting or self._behind or any(t.last.more for t in self._in_threads))
+
+    def has_unread(self, path: Path | None) -> bool:
+        """As far as we have been told."""
+        each = self.open.get(path) if path else None
+        return bool(each and (each.last.more or each in self._fresh or each in self._in_threads))
+
+    async def found(self, files: dict[Path, Stamp], pending: set[str]) -> None:
+        """What is on disk at the start: history. `pending` are paths with an open decision."""
+
+        def to_read(store: Store) -> dict[Path, Stamp]:
+            return {
+                path: files[path]
+                for path in sorted(files, key=lambda p: (str(p) in pending, files[p].mtime_ns))
+                if path not in self.open
+                if str(path) in pending
+                or (store.cursors.get(path) or Cursor()).stamp != repr(files[path])
+            }
+
+        found = self._waiting.found = await self._database.read(to_read)
+        # History ends where a file is first read, so those likely to grow are opened at once.
+        recent_ns = time.time_ns() - LIVE_SECONDS * 10**9
+        while self._waiting.may_open_found(len(self.open)):
+            is_recent = next(reversed(found.values())).mtime_ns >= recent_ns
+            if len(self._behind) >= OPENED_AT_START and not is_recent:
+                break
+            self._behind[self.open_with_history(*found.popitem())] = None
+
+    def open_with_history(self, path: Path, before: Stamp) -> OpenTranscript:
+        """What the file held when it had this stamp is history."""
+        return self._open(self._with_history(path, before), before)
+
+    async def fetch_root(self, subagent: Run) -> None:
+        """Take up the transcript of its session, although nothing is new there."""
+        path = await anyio.to_thread.run_sync(self._session_files.root_of, subagent)
+        with suppress(OSError):
+            if path in self._waiting.written:
+                self._admit(path)
+            elif path and path not in self.open and (stamp := stamp_of(path)):
+                self.wake(self.open_with_history(path, stamp))
+
+    async def fetch_subagents(self, root: Run) -> None:
+        """Takes up the files that a resumed session's subagents wrote before we started."""
+
+        def unread(store: Store) -> dict[Path, Stamp]:
+            files = SubagentFiles(Path(root.path), root.format, root.session or "").find()
+            return {
+                path: stamp
+                for path in files
+                if (stamp := stamp_of(path)) and stamp.mtime_ns < self._started_ns
+                if (store.cursors.get(path) or Cursor()).stamp != repr(stamp)
+            }
+
+        with suppress(OSError):
+            for path, stamp in (await self._database.read(unread)).items():
+                if path not in self.open and path not in self._waiting.written:
+                    self.wake(self.open_with_history(path, stamp))
+
+    def open_output(self, spool: Path) -> None:
+        """What `run`'s child prints. All of it is live, and none of it stays to be checked."""
+        if stamp := stamp_of(spool):
+            self._open(Follower(spool, format=self._format), stamp, is_output=True)
+
+    def changed(self, path: Path, stamp: Stamp | None) -> None:
+        if each := self.open.get(path):
+            each.stamp, each.changed_at = stamp or each.stamp, time.monotonic()
+            self.wake(each)
+        elif stamp is None:
+            self._waiting.drop(path)
+            self._let_go.pop(path, None)
+        elif self._waiting.add(path, stamp, time.monotonic()).is_at_work:
+            self._admit(path)
+        else:
+            self._admit_some(OPENED_AT_ONCE - len(self._fresh))
+            self._work.set()
+
+    def make_room(self, in_use: float) -> None:
+        """This many of the open transcripts cannot be let go, so nothing waits for them."""
+        self._waiting.in_use = in_use
+        if self._waiting:
+            self._work.set()
+
+    def wake(self, each: OpenTranscript) -> None:
+        self._fresh[each] = None
+        self._work.set()
+
+    async def catch_up(self, path: Path, seconds: float) -> bool:
+        """Read a transcript without waiting to be told that it changed. Whether it could be."""
+        with anyio.move_on_after(seconds), suppress(OSError):
+            asked = time.monotonic()
+            while True:
+                stamp, each = stamp_of(path), self.open.get(path)
+                if each is None and stamp is None:
+                    return False
+                if each is None or stamp != (None if each.last.gone else each.stamp):
+                    self.changed(path, stamp)
+                    each = self.open.get(path) or self._admit(path)
+                just_read = each.read_up_to > max(asked, time.monotonic() - FRESH_SECONDS)
+                if just_read or not self.has_unread(path):
+                    return not (each.failure or each.last.gone)
+                await self._progress.wait()
+        return False
+
+    async def drain(self) -> None:
+        """Until all that was written under our watch is read."""
+        self.make_room(math.inf)  # nothing is let go any more
+        while self._waiting.written or any(
+            each.changed_at for each in (*self._fresh, *self._behind, *self._in_threads)
+        ):
+            await self._progress.wait()
+
+    async def abandon(self, some: list[OpenTranscript], idle_at: float = math.inf) -> None:
+        """But for those that are read again after `idle_at`, by the monotonic clock."""
+        updates = await anyio.to_thread.run_sync(
+            lambda: [each.transcript.abandon(idle_at) for each in some]
+        )
+        for each, update in zip(some, updates, strict=True):
+            self._intake.pass_on(each, update)
+
+    async def save(self, some: list[OpenTranscript]) -> None:
+        """Take a last snapshot of the long ones."""
+        for each in [each for each in some if each.last.unsaved]:
+            last, update = each.last, await anyio.to_thread.run_sync(each.transcript.save)
+            if each.last is last and each not in self._in_threads:  # else it is ahead of its news
+                self._intake.pass_on(each, update)
+
+    def give_up_missing(self, each: OpenTranscript) -> None:
+        self._intake.give_up_missing(each)
+
+    def close(self, each: OpenTranscript) -> None:
+        """Unless one of its runs cannot be let go yet."""
+        runs = self._intake.runs_of(each)
+        if all(map(self._registry.can_forget, runs)):
+            self._registry.forget(runs)
+            del self.open[each.path]
+            self._work.set()  # another may have waited for its room
+            if self._not_before is not None and not each.last.gone:
+                self._let_go[each.path] = each.stamp
+
+    async def run(self) -> None:
+        threads = anyio.Semaphore(READERS)
+
+        async def read(queue: deque[OpenTranscript], over: anyio.Event) -> None:
+            try:
+                await anyio.to_thread.run_sync(self._read_in_thread, queue)
+            finally:
+                threads.release()
+                over.set()
+                self._collect()
+
+        async with anyio.create_task_group() as tasks:
+            while True:
+                while self._journal.full:  # noqa: ASYNC110
+                    await anyio.sleep(0.1)
+                if not (queue := self._next()):
+                    self._work = anyio.Event()
+                    if self._journal.busy:
+                        self._journal.after_commit(self._work.set)
+                    await self._work.wait()
+                    continue
+                await threads.acquire()
+                tasks.start_soon(read, queue, over := anyio.Event())
+                with anyio.move_on_after(PATIENCE_SECONDS):
+                    await over.wait()
+                self._take_back(queue)
+                self._collect()
+
+    def _admit_some(self, most: int) -> None:
+        for path in self._waiting.next_written(0 if self._journal.busy else most, len(self.open)):
+            self._admit(path)
+
+    def _admit(self, path: Path) -> OpenTranscript:
+        written = self._waiting.written.pop(path)
+        if before := written.history or self._let_go.pop(path, None):
+            each = self.open_with_history(path, before)
+        else:
+            # A file that was written before we started has only been moved here.
+            old = written.first.mtime_ns < self._started_ns - 10**9
+            each = self._open(Follower(path, format=self._format, history=old), written.latest)
+        each.stamp, each.changed_at = written.latest, written.noticed_at
+        self.wake(each)
+        return each
+
+    def _next(self) -> deque[OpenTranscript]:
+        self._admit_some(max(1, OPENED_AT_ONCE - len(self._fresh)))
+        chosen = [each for each in self._fresh if each not in self._in_threads]
+        catching_up = sum(each.last.more for each in self._in_threads)
+        if not chosen and catching_up < CATCHING_UP_AT_ONCE and not self._journal.busy:
+            waiting = self._waiting
+            if waiting.may_open_found(len(self.open)) and len(self._behind) < CATCHING_UP_AT_ONCE:
+                chosen = [self.open_with_history(*waiting.found.popitem())]
+            else:
+                chosen = list(islice(self._behind, 1))
+        for each in chosen:
+            self._fresh.pop(each, None)
+            self._behind.pop(each, None)
+        self._in_threads.update(chosen)
+        return deque(chosen)
+
+    def _read_in_thread(self, queue: deque[OpenTranscript]) -> None:
+        with suppress(IndexError):
+            while True:
+                each = queue.popleft()
+                try:
+                    self._done.append((each, each.transcript.read(self._policies.current)))
+                except Exception as error:  # one bad transcript harms no other
+                    self._done.append((each, error))
+
+    def _take_back(self, queue: deque[OpenTranscript]) -> None:
+        """Those that a slow thread has not begun go first again."""
+        waiting: list[OpenTranscript] = []
+        with suppress(IndexError):
+            while True:
+                waiting.append(queue.popleft())
+        if waiting:
+            self._in_threads.difference_update(waiting)
+            self._fresh = dict.fromkeys(waiting) | self._fresh
+
+    def _collect(self) -> None:
+        while self._done:
+            each, result = self._done.popleft()
+            self._in_threads.discard(each)
+            if isinstance(result, Exception):
+                self._intake.failed(each, result)
+            else:
+                self._absorb(each, result)
+        self._work.set()
+        progress, self._progress = self._progress, anyio.Event()
+        progress.set()
+
+    def _absorb(self, each: OpenTranscript, update: Update) -> None:
+        self._intake.absorb(each, update)
+        if update.more:
+            self._behind[each] = None
+        elif (each.changed_at or 0) > update.began:  # what came in portions is old by now
+            self.wake(each)
+
+    def _with_history(self, path: Path, before: Stamp) -> Follower:
+        follower = Follower(path, format=self._format, history=True)
+        follower.mark_history(before.size)
+        return follower
+
+    def _open(self, follower: Follower, stamp: Stamp, *, is_output: bool = False) -> OpenTranscript:
+        transcript = Transcript(
+            follower,
+            self._database,
+            self._marker,
+            None if is_output else self._snapshots,
+            self._registry.identify,
+            self._session_files,
+            not_before=0 if is_output else self._not_before,
+        )
+        each = OpenTranscript(follower.path, transcript, stamp, is_output=is_output)
+        self.open[each.path] = each
+        self._waiting.drop(each.path)
+        return each

@@ -1,0 +1,153 @@
+"""Holds `run`'s child to its limits, and ends it where they cannot be counted."""
+
+import time
+
+import anyio
+from msgspec.structs import replace
+
+from turnwatch.core.account.bill import Bill, bill_of
+from turnwatch.core.account.caps import WARNINGS, Standing, Used, standing
+from turnwatch.core.account.prices import Prices
+from turnwatch.core.lifecycle.caps import REPLY_SECONDS
+from turnwatch.core.lifecycle.inputs import CapPassed, CapStanding, Input, TimePassed
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.policy.coverage import UNMATCHED
+from turnwatch.core.policy.schema import Caps
+from turnwatch.core.run import Run
+from turnwatch.core.text import digest
+from turnwatch.launch.child import Child
+from turnwatch.launch.unseen import UnseenAgent
+from turnwatch.processes.ties import is_interactive_agent
+from turnwatch.runs.registry import Lineage, Registry
+from turnwatch.sidecar.app import Sidecar
+
+POLL_SECONDS = 0.05
+CONFIRM_SECONDS = 1  # for what is missing to turn up, such as a session file with the tokens
+RECORD_SECONDS = 10  # for a stop to be recorded and carried out, before it is done unrecorded
+NO_MATCH = "no policy's [match] fits the agent; correct it, or end with --policy default"
+
+
+class CapKeeper:
+    """Counts all that the child does against `run`'s options: every run, and every subagent.
+
+    The sidecar keeps a policy's caps for each session that it sees, so of those this keeps only
+    what the sidecar cannot see.
+    """
+
+    def __init__(self, options: Caps, sidecar: Sidecar, child: Child, unseen: UnseenAgent) -> None:
+        self.ended_for: Standing | None = None
+        self._options = options
+        self._policies = sidecar.policies
+        self._registry = sidecar.registry
+        self._reader = sidecar.reader
+        self._child = child
+        self._unseen = unseen
+        self._started = time.monotonic()
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self._options) or self._policies.enforces_caps
+
+    @property
+    def is_unmatched(self) -> bool:
+        root = latest_root(self._registry)
+        return root is not None and root.run.policy == UNMATCHED.name
+
+    async def run(self) -> None:
+        self._started = time.monotonic()
+        while (cap := await self._next_reason_to_end()) is None:  # noqa: ASYNC110
+            await anyio.sleep(POLL_SECONDS)
+        self.ended_for = cap
+        self._tell(CapPassed(WARNINGS.get(cap.level, cap.rule), cap.reason))
+        self._tell(TimePassed())
+        await anyio.sleep(RECORD_SECONDS)
+        await self._child.end()
+
+    async def finish(self) -> None:
+        pass
+
+    def why_not_held(self) -> str | None:
+        """Once the child has ended and all is read, says why a limit could not be counted."""
+        if self.has_limits and (left := self._child.agents_left(self._reader.open)):
+            return (
+                f"the limits cannot hold: an agent goes on in the background, as process "
+                f"{min(left)}; end it, and have the command wait for the agents that it starts"
+            )
+        used = replace(self._used(ended=True), is_final=True)
+        found = standing(self._options, used, are_options=True) + self._beyond_the_sidecar(used)
+        return next((each.reason for each in found if each.level == "blind"), None)
+
+    def why_too_late(self) -> str | None:
+        """Once the child has ended, says so if it had passed an option before its final reply."""
+        bill = bill_of(self._reader.child_account.before_last_turn(), self._prices())
+        found = standing(self._options, Used.of(bill), are_options=True)
+        return next((each.reason for each in found if each.level == "passed"), None)
+
+    async def _next_reason_to_end(self) -> Standing | None:
+        if not self.has_limits or (cap := self._check()) is None:
+            return None
+        if cap.level == "blind":
+            await anyio.sleep(CONFIRM_SECONDS)
+        elif cap.rule != "max_time":
+            await self._let_it_finish()
+        return self._check()  # it may have been a fork's history
+
+    def _check(self) -> Standing | None:
+        """Gives a cap for which the child must end, and warns of the others."""
+        used = self._used(ended=False)
+        typed = standing(self._options, used, are_options=True)
+        for each in typed + self._beyond_the_sidecar(used):
+            is_ordered = each.level == "passed" and each in typed
+            if is_ordered or (each.level != "near" and not self._is_attended()):
+                return each
+            self._tell(CapStanding(each, self._name))
+        return None
+
+    def _beyond_the_sidecar(self, used: Used) -> list[Standing]:
+        if self.is_unmatched and self._policies.enforces_caps:
+            return [Standing("blind", UNMATCHED.name, 0, f"the caps cannot hold: {NO_MATCH}")]
+        root = latest_root(self._registry)
+        found = standing(self._policies.enforced_caps(root.run.policy if root else None), used)
+        return [c for c in found if c.level == "blind" or (c.level == "passed" and not used.turns)]
+
+    def _is_attended(self) -> bool:
+        root = latest_root(self._registry)
+        said = root.run.interactive if root else None
+        return is_interactive_agent(self._child.pid) if said is None else said
+
+    def _used(self, *, ended: bool) -> Used:
+        used = Used.of(self._bill(), time.monotonic() - self._started)
+        return replace(used, unseen=self._unseen.why(ended=ended))
+
+    def _bill(self) -> Bill:
+        return bill_of(self._reader.child_account.sums(), self._prices())
+
+    def _prices(self) -> Prices:
+        root = latest_root(self._registry)
+        return self._policies.prices(root.run.policy) if root else {}
+
+    async def _let_it_finish(self) -> None:
+        """A final reply that passes the cap is paid for, and a stop now would only lose it."""
+        turns = self._bill().turns
+        with anyio.move_on_after(REPLY_SECONDS):
+            while self._bill().turns == turns:
+                live = [state.run for state in self._registry.states.values() if state.heard_at]
+                if not all(run.over or run.may_have_replied for run in live):
+                    return
+                await anyio.sleep(POLL_SECONDS)
+
+    def _tell(self, input: Input) -> None:
+        registry, state = self._registry, latest_root(self._registry)
+        run = state.run.id if state else self._name
+        if state is None:  # an agent may pass a cap without having written a turn
+            registry.meet(Lineage(run), Run(id=run, number=0, path="", format=""), None)
+        registry.apply(run, input)
+
+    @property
+    def _name(self) -> str:
+        return digest(self._child.pid, self._started)[:16]
+
+
+def latest_root(registry: Registry) -> State | None:
+    live = [s for s in registry.states.values() if s.heard_at and not s.run.subagent]
+    return max(live, key=lambda state: (not state.run.closed, state.heard_at), default=None)

@@ -1,0 +1,134 @@
+"""What makes a child's OpenTelemetry SDK send every one of its spans to us. `run`'s child: starting it, passing signals on, and reaping what it leaves behind."""
+
+import os
+import signal
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import anyio
+import psutil
+
+from turnwatch.alerts.receivers.command import RUNNING
+from turnwatch.launch.spool import Spool
+from turnwatch.processes.foreground import Exit, collect, is_a_screen, spawn, was_typed
+from turnwatch.processes.signs import writers
+from turnwatch.processes.stop import stop_tree
+from turnwatch.processes.system import Process, become_subreaper, family, snapshot
+from turnwatch.processes.ties import is_unattended, is_unattended_agent
+
+
+class Child:
+    wholly_watched = True
+
+    def __init__(self, command: Sequence[str], spool: Spool | None) -> None:
+        self.command = command
+        self.pid = 0
+        self._spool = spool
+        self._process: Process | None = None
+
+    def process(self) -> Process | str:
+        alive = self._process and self._process.alive()
+        return self._process if self._process and alive else f"process {self.pid} has ended"
+
+    def orphans(self) -> list[int]:
+        ours = RUNNING | {self.pid, self._spool and self._spool.relay.pid}
+        return [child.pid for child in psutil.Process().children() if child.pid not in ours]
+
+    def agents_left(self, transcripts: Iterable[Path]) -> set[int]:
+        """Gives those of its orphans that are agents at work, or write one of these transcripts."""
+        if not (left := set(family(self.orphans(), snapshot()))):
+            return set()
+        return set(filter(is_unattended_agent, left)) | writers(transcripts, left)
+
+    def has_the_screen(self) -> bool:
+        """Whether a line on standard error would be drawn over its display."""
+        running = self._process and self._process.alive()
+        # An unattended agent may read keys too, if only to hear Ctrl-C.
+        return bool(running and is_a_screen(2) and not is_unattended(self.pid))
+
+    def start(self, variables: dict[str, str]) -> Exit | None:
+        """How it failed to start, if it did."""
+        become_subreaper()
+        stdout = self._spool.descriptor if self._spool else None
+        pid = spawn(self.command, stdout=stdout, variables=variables)
+        if isinstance(pid, Exit):
+            return pid
+        self.pid = pid
+        with suppress(ProcessLookupError):  # it has ended already
+            self._process = Process.hold(pid)
+        return None
+
+    async def wait(self, signals: AsyncIterator[signal.Signals]) -> Exit:
+        while (ended := collect(self.pid)) is None:
+            number = await anext(signals)
+            if number == signal.SIGCHLD:
+                for orphan in self.orphans():
+                    with suppress(ChildProcessError):
+                        collect(orphan)
+            elif not was_typed(number):
+                os.kill(self.pid, number)
+        await self._flush(signals)
+        return ended
+
+    async def end(self) -> None:
+        """Ends it with no record. That is the last resort, since a limit must hold regardless."""
+
+        async def record_nothing(_: object) -> None:
+            pass
+
+        if isinstance(process := self.process(), Process):
+            with anyio.CancelScope(shield=True):
+                await stop_tree(process, record=record_nothing, adopted=self.orphans)
+
+    async def _flush(self, signals: AsyncIterator[signal.Signals]) -> None:
+        """Its last words may wait for a slow reader, unless a signal tells us not to."""
+        if self._spool is None:
+            return
+        async with anyio.create_task_group() as tasks:
+
+            async def give_up_on_a_signal() -> None:
+                while await anext(signals) == signal.SIGCHLD:
+                    pass
+                tasks.cancel_scope.cancel()
+
+            tasks.start_soon(give_up_on_a_signal)
+            await self._spool.flush()
+            tasks.cancel_scope.cancel()
+
+
+# A cap counts spans, so the child may inherit no setting that drops them or holds them back.
+_SETTINGS = {
+    "OTEL_SDK_DISABLED": "false",
+    "OTEL_TRACES_EXPORTER": "otlp",
+    "OTEL_TRACES_SAMPLER": "always_on",
+    "OTEL_BSP_SCHEDULE_DELAY": "200",  # milliseconds
+    "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "32",  # each span may repeat the whole conversation
+    "OTEL_BSP_MAX_QUEUE_SIZE": "65536",
+    # Each message of the conversation may take several attributes.
+    "OTEL_ATTRIBUTE_COUNT_LIMIT": "100000",
+    "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT": "100000",
+}
+
+
+def exporter_variables(endpoint: str, environment: Mapping[str, str]) -> dict[str, str]:
+    protocol = environment.get("OTEL_EXPORTER_OTLP_PROTOCOL", "")
+    protocol = protocol if protocol.startswith("http/") else "http/protobuf"
+    variables = _SETTINGS | _without_proxy(urlsplit(endpoint).hostname or "", environment)
+    for name, for_all, for_traces in (
+        ("ENDPOINT", endpoint, f"{endpoint}/v1/traces"),
+        ("PROTOCOL", protocol, protocol),
+        ("COMPRESSION", "none", "none"),
+    ):
+        variables[f"OTEL_EXPORTER_OTLP_{name}"] = for_all
+        variables[f"OTEL_EXPORTER_OTLP_TRACES_{name}"] = for_traces
+    return variables
+
+
+def _without_proxy(host: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """Libraries differ in which spelling they read, so both get the hosts of both."""
+    names = ("no_proxy", "NO_PROXY")
+    listed = ",".join(environment.get(name, "") for name in names).split(",")
+    hosts = dict.fromkeys(filter(None, map(str.strip, [*listed, host])))
+    return dict.fromkeys(names, "*" if "*" in hosts else ",".join(hosts))

@@ -1,0 +1,1 @@
+"""Puts finished transcripts through the core, on all cores or on a cluster."""

@@ -1,0 +1,160 @@
+"""Transcripts that come over HTTP. Those routes need no token, so they must not fill the disk. What posted records will add to the database, known before they are taken in.
+
+What the database will record of one can be many times its own size, so that is charged to it too.
+"""
+
+import json
+import math
+import os
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import structlog
+from msgspec.structs import astuple
+
+from turnwatch.core import events
+from turnwatch.core.audit.prose.grammar import assertions
+from turnwatch.core.errors import StoreError
+from turnwatch.core.formats.base import Format
+from turnwatch.core.formats.decoder import LineDecoder
+from turnwatch.core.shell.conduct import conduct_of
+
+# What the database takes for each, with indexes and to spare, beside the words that it quotes.
+ENTRY_BYTES, LOOK_BYTES, RESPONSE_BYTES, RUN_BYTES = 1100, 900, 600, 10_000
+_MANY_RUNS = 10_000
+
+
+def recorded_bytes(format: Format, lines: bytes, run_bytes: int = RUN_BYTES) -> Counter[int]:
+    """For each line, as the format's own reader sees it. Rather too many than too few."""
+    decoder, sizes = LineDecoder(format), Counter[int]()
+    agents, paid_for = {""}, set[str]()
+    for event in (*decoder.feed(lines), *decoder.translator.flush()):
+        size = run_bytes * (isinstance(event, events.Prompt) or event.at.agent not in agents)
+        agents.add(event.at.agent)
+        if isinstance(event, events.Call):
+            paid_for.add(event.id)
+        if isinstance(event, events.Result) and event.call in paid_for:
+            paid_for.remove(event.call)
+        else:
+            size += _of_event(event)
+        sizes[event.at.line] += size
+    return sizes
+
+
+def _of_event(event: events.Event) -> int:
+    match event:
+        case events.Session():  # each later run repeats its names, and no real one is this long
+            length = _length(astuple(event)[1:])
+            return length * (4 if length < RUN_BYTES else _MANY_RUNS)
+        case events.Turn() | events.Usage():
+            return LOOK_BYTES + RESPONSE_BYTES
+        case events.Probe():
+            return LOOK_BYTES
+        case events.Result() | events.Skipped():  # the latter may answer an earlier request's call
+            return ENTRY_BYTES + LOOK_BYTES
+        case events.Prose(reasoning=False):  # a claim quotes its evidence too
+            return sum(2 * ENTRY_BYTES + _length(claim.text) for claim in assertions(event.text))
+        case events.Call():
+            return _of_call(event)
+    return 0
+
+
+def _of_call(call: events.Call) -> int:
+    """A command is chained up to three times: unanswered, running and ended."""
+    # Each kind of thing that it does may break one of the policy's scope rules.
+    deeds = astuple(conduct_of(call.command)) if call.command else ()
+    entries = 1 + sum(map(bool, (*deeds, call.writes, call.deletes, call.urls)))
+    return entries * ENTRY_BYTES + LOOK_BYTES + 3 * _length(call.command or call.input)
+
+
+def _length(value: object) -> int:
+    return len(json.dumps(value, default=str))
+
+
+log = structlog.get_logger()
+
+_BLOCK = 4096  # the least that a file takes
+_RECOUNT_SECONDS = 5
+_LOG_SECONDS = 600
+
+
+class FullError(StoreError):
+    """One transcript is at its limit, and always will be."""
+
+
+class PostedFiles:
+    """A folder of JSON Lines. For one thread at a time."""
+
+    MAX_FILE_BYTES = 100 * 2**20
+    MAX_BYTES = 4 * 2**30
+
+    def __init__(self, state: Path, name: str) -> None:
+        self.folder = state / name
+        self._state = state
+        self._bytes = 0
+        self._counted_at: float | None = None
+        self._logged_at = -math.inf
+
+    def append(self, path: Path, data: bytes, recorded: int, limit: int = 0) -> None:
+        """`recorded` is what the database will grow by. Raises StoreError at a limit."""
+        charge, is_new = _charge_file(self._state, path), not path.exists()
+        for folder in (self.folder, charge.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._make_room(len(data) + recorded + 2 * _BLOCK * is_new)
+        limit = limit or self.MAX_FILE_BYTES
+        with path.open("a+b") as file:
+            if _drop_torn_line(file) + len(data) > limit:
+                raise FullError(f"{path.name} is at its limit of {limit >> 20} MB")
+            charge.write_text(str(recorded + (0 if is_new else _charged(charge))))
+            file.write(data)
+
+    def _make_room(self, more: int) -> None:
+        is_full, now = self._bytes + more > self.MAX_BYTES, time.monotonic()
+        if self._counted_at is None or (is_full and now > self._counted_at + _RECOUNT_SECONDS):
+            self._bytes, self._counted_at = self._count(), now
+        if self._bytes + more > self.MAX_BYTES:
+            cause = (
+                f"{self.folder} is at its limit of {self.MAX_BYTES >> 30} GB, with what is recorded"
+                " of it: delete its old files, or give `watch` a shorter --keep"
+            )
+            if now > self._logged_at + _LOG_SECONDS:
+                self._logged_at = now
+                log.error("what is posted is refused, and goes unwatched", cause=cause)
+            raise StoreError(cause)
+        self._bytes += more
+
+    def _count(self) -> int:
+        size = 0
+        for path in self.folder.iterdir():
+            with suppress(FileNotFoundError):
+                size += path.stat().st_size + 2 * _BLOCK
+                size += _charged(_charge_file(self._state, path))
+        return size
+
+
+def delete(state: Path, path: Path) -> None:
+    for file in (path, _charge_file(state, path)):
+        file.unlink(missing_ok=True)
+
+
+def _charge_file(state: Path, path: Path) -> Path:
+    """Outside the folder, in which all is read as a transcript."""
+    return state / "charges" / f"{path.parent.name}-{path.stem}"
+
+
+def _charged(charge: Path) -> int:
+    with suppress(OSError, ValueError):
+        return int(charge.read_text())
+    return 0
+
+
+def _drop_torn_line(file: BinaryIO) -> int:
+    """A line that a crash cut short is taken off, since it will be sent again. Gives the size."""
+    size = file.seek(0, os.SEEK_END)
+    if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+        file.seek(0)
+        size = file.truncate(file.read().rfind(b"\n") + 1)
+    return size

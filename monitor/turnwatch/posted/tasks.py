@@ -1,0 +1,104 @@
+"""Transcripts that arrive through the Python API. They are written down, then read as any other."""
+
+import hashlib
+import json
+import threading
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from turnwatch.core.errors import TurnwatchError, UnreadableError
+from turnwatch.core.formats.base import Format
+from turnwatch.core.formats.decoder import Decoder
+from turnwatch.core.redact import redact_all
+from turnwatch.posted.files import PostedFiles, recorded_bytes
+
+FOLDER = "tasks"
+MAX_RECORDED = 32 * 2**20
+_BACKLOG_LINES, _BACKLOG_BYTES = 2001, 2_500_000  # a client's most, with its opening and our masks
+_LONGEST = {"session": 300, "model": 300, "agent": 300, "cwd": 1000}  # characters
+_LOST = b"null\n"
+_REMEMBERED = 4096
+
+
+class TooMuchError(TurnwatchError):
+    pass
+
+
+class PostedRecords(Struct, frozen=True):
+    version: Literal[1]
+    task: Annotated[str, Meta(min_length=16, max_length=200)]
+    opening: dict[str, Any]
+    first: Annotated[int, Meta(ge=0, le=100_000)]  # records that were sent before these
+    records: list[dict[str, Any]]
+
+
+class Tasks:
+    def __init__(self, state: Path) -> None:
+        self.folder = state / FOLDER
+        self._lines: dict[Path, int] = {}
+        self._files = PostedFiles(state, FOLDER)
+        self._lock = threading.Lock()
+        # Charging can be slow, so one task's request must not hold all others up.
+        self._task_locks = [threading.Lock() for _ in range(256)]
+
+    def append(self, report: PostedRecords) -> Path:
+        """Add the records that are new: one that is sent again is not doubled. It may be slow."""
+        name = hashlib.sha256(report.task.encode(errors="replace")).hexdigest()[:32]
+        path = self.folder / f"{name}.jsonl"
+        opening, *lines = map(_line, (report.opening, *report.records))
+        with self._task_locks[int(name[:2], 16)]:
+            self._write(path, opening, report.first, lines)
+        return path
+
+    def _write(self, path: Path, opening: bytes, first: int, lines: list[bytes]) -> None:
+        with self._lock:
+            held = self._lines.pop(path, None)
+        if not (held and path.exists()):  # it may have been pruned since
+            held = _whole_lines(path)
+        # What never arrived stands as unreadable records, which no decision to stop can rest on.
+        lost = [opening if at == 0 else _LOST for at in range(held, first)]
+        new = lost + lines[max(0, held - first) :]
+        recorded = _charge(path, new, is_first=not held) if new else 0
+        with self._lock:
+            if new:
+                self._files.append(path, b"".join(new), recorded)
+            self._lines[path] = held + len(new)
+            if len(self._lines) > _REMEMBERED:
+                del self._lines[next(iter(self._lines))]
+
+
+def _line(record: dict[str, Any]) -> bytes:
+    """Each later run repeats some names, so a long one would be stored any number of times."""
+    record = redact_all(record)
+    given = {name: str(record.get(name)) for name in _LONGEST}
+    short = {n: given[n][:most] for n, most in _LONGEST.items() if len(given[n]) > most}
+    return json.dumps(record | short).encode() + b"\n"
+
+
+def _format_of(first_line: bytes) -> Format:
+    (decoder := Decoder()).feed(first_line)
+    if decoder.format is None:
+        raise UnreadableError('a task starts with the record {"turnwatch": 1}')
+    return decoder.format
+
+
+def _charge(path: Path, new: list[bytes], *, is_first: bool) -> int:
+    """A client sends a refused request again for ever, so its backlog is judged step by step."""
+    format = _format_of(new[0] if is_first else _first_line(path))
+    lines = [line for line in new if line is not _LOST]
+    sizes = recorded_bytes(format, b"".join(lines)).values()
+    is_a_backlog = len(lines) <= _BACKLOG_LINES and sum(map(len, lines[:-1])) <= _BACKLOG_BYTES
+    if (max(sizes, default=0) if is_a_backlog else sum(sizes)) > MAX_RECORDED:
+        raise TooMuchError(f"a request may add {MAX_RECORDED >> 20} MB to the database at most")
+    return sum(sizes)
+
+
+def _first_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.readline()
+
+
+def _whole_lines(path: Path) -> int:
+    return path.read_bytes().count(b"\n") if path.exists() else 0

@@ -1,0 +1,129 @@
+"""A child that shares our terminal, files and process group, as if a shell had started it. The environment that we hand to the programs that we start."""
+
+import os
+import signal
+import sys
+import termios
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from turnwatch.processes import system
+
+PREFIX = "TURNWATCH_"
+# A receiver's address is a secret too: it is all that is needed to post to it.
+_RECEIVERS = ("WEBHOOK", "SLACK", "ALERTMANAGER", "NOTIFY", "RECEIVER")
+_CREDENTIALS = ("SECRET", "TOKEN", "KEY", "PASSWORD")
+
+
+def environment_without_secrets() -> dict[str, str]:
+    """A copy of our environment without our own secrets. The agent's API keys stay."""
+    return {name: value for name, value in os.environ.items() if not is_our_secret(name)}
+
+
+def is_our_secret(name: str) -> bool:
+    if not name.startswith(PREFIX):
+        return False
+    words = name.removeprefix(PREFIX).split("_")
+    return words[0].removesuffix("S") in _RECEIVERS or any(word in _CREDENTIALS for word in words)
+
+
+_FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
+PASSED_ON = _FROM_KEYBOARD | {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
+
+
+class Exit(Struct, frozen=True):
+    exit_code: int  # as a shell gives it
+    complaint: str | None = None  # why it could not be started
+
+
+def spawn(
+    command: Sequence[str],
+    *,
+    mask: Iterable[int] = (),
+    stdout: int | None = None,
+    variables: dict[str, str] | None = None,
+) -> int | Exit:
+    """The child's pid, or how it failed to start."""
+    try:
+        return os.posix_spawnp(
+            command[0],
+            list(command),
+            environment_without_secrets() | (variables or {}),
+            file_actions=[] if stdout is None else [(os.POSIX_SPAWN_DUP2, stdout, 1)],
+            setsigmask=mask,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
+        )
+    except OSError as error:
+        code = 127 if isinstance(error, FileNotFoundError) else 126
+        return Exit(code, f"cannot run {command[0]}: {error.strerror}")
+
+
+def collect(pid: int) -> Exit | None:
+    """How the child ended; None while it lives."""
+    reaped, status = os.waitpid(pid, os.WNOHANG)
+    if not reaped:
+        return None
+    code = os.waitstatus_to_exitcode(status)
+    return Exit(128 - code if code < 0 else code)
+
+
+def was_typed(number: int) -> bool:
+    """Whether the terminal may have sent this signal, and so has told the child itself."""
+    try:
+        with open("/dev/tty", "rb") as terminal:
+            return number in _FROM_KEYBOARD and os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def is_a_screen(descriptor: int) -> bool:
+    """Whether this is a terminal that our child, or one of its own, reads key by key."""
+    try:
+        if termios.tcgetattr(descriptor)[3] & termios.ICANON:
+            return False
+        front = os.tcgetpgrp(descriptor)
+    except termios.error:
+        return False
+    except OSError:  # it is not our controlling terminal, so nothing says whose the mode is
+        return True
+    # While we are in the background, the mode is the shell's.
+    return front == os.getpgrp() or os.getpid() in system.ancestors(front)
+
+
+@contextmanager
+def signals_held() -> Iterator[set[int]]:
+    """Inside, a signal is the command's business and does not end us. Gives the mask before."""
+    held = PASSED_ON | {signal.SIGCHLD}
+    # With its default action, macOS discards SIGCHLD even while it is blocked.
+    handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, held)
+    try:
+        yield {int(number) for number in mask}
+    finally:
+        while late := signal.sigpending() & held:
+            signal.sigwait(late)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGCHLD, handler)
+
+
+def run_to_end(command: Sequence[str], mask: set[int]) -> Exit:
+    """Call it inside `signals_held`."""
+    pid = spawn(command, mask=mask)
+    if isinstance(pid, Exit):
+        return pid
+    while (ended := collect(pid)) is None:
+        number, typed = _next_signal()
+        if number in PASSED_ON and not typed:
+            os.kill(pid, number)
+    return ended
+
+
+def _next_signal() -> tuple[int, bool]:
+    wanted = PASSED_ON | {signal.SIGCHLD}
+    if sys.platform == "linux":
+        info = signal.sigwaitinfo(wanted)
+        return info.si_signo, info.si_signo in _FROM_KEYBOARD and info.si_code > 0
+    number = signal.sigwait(wanted)
+    return number, was_typed(number)

@@ -1,0 +1,1 @@
+"""Asks running sidecars and collectors, on behalf of a command."""

@@ -1,0 +1,161 @@
+"""The copies of ledgers that a collector keeps as their witness. Asking a collector for what only a collector has."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Self, TypeVar
+
+import httpx
+import msgspec
+from msgspec.structs import replace
+
+from turnwatch import network
+from turnwatch.core.errors import TurnwatchError, UsageError
+from turnwatch.core.fleet import ENTRIES_PATH, LEDGERS_PATH, ExportPage, WitnessedLedger
+from turnwatch.files.writing import write_private
+from turnwatch.ledger import entries
+from turnwatch.ledger.verify import Check, Trust, Verdict, Visit, verify
+from turnwatch.terminal import counted, warn
+
+T = TypeVar("T")
+
+WAIT_SECONDS = 120
+
+
+class Collector:
+    def __init__(self, url: str) -> None:
+        self.url = url.rstrip("/")
+        if not self.url.startswith(("http://", "https://")):
+            raise UsageError(f"--collector takes an http or https URL, not {url!r}")
+        if not (token := os.environ.get("TURNWATCH_TOKEN", "").strip()):
+            raise UsageError(f"TURNWATCH_TOKEN must hold the operator's token of {self.url}")
+        headers = {b"authorization": b"Bearer " + os.fsencode(token)}
+        self._http = network.client(self.url, headers=headers, timeout=WAIT_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._http.close()
+
+    def post(self, path: str, body: object, answer: type[T]) -> T:
+        return self._ask(path, answer, {}, msgspec.json.encode(body))
+
+    def export(self, path: str, item: type[T], **query: str) -> Iterator[T]:
+        for page in self.pages(path, item, **query):
+            yield from page.items
+
+    def pages(self, path: str, item: type[T], **query: str) -> Iterator[ExportPage[T]]:
+        kind = ExportPage[item]  # type: ignore[valid-type]
+        while True:
+            page = self._ask(path, kind, query, None)
+            yield page
+            if page.next is None:
+                return
+            query["after"] = page.next
+
+    def _ask(self, path: str, answer: type[T], query: dict[str, str], body: bytes | None) -> T:
+        try:
+            reply = self._http.request(
+                "GET" if body is None else "POST",
+                self.url + path,
+                params=query,
+                content=body,
+                headers={"content-type": "application/json"},
+            )
+        except network.FAILURES as error:
+            raise TurnwatchError(f"no collector answers at {self.url}: {error}") from None
+        if reply.status_code != 200:
+            raise TurnwatchError(self._refusal(reply))
+        try:
+            return msgspec.json.decode(reply.content, type=answer)
+        except msgspec.DecodeError as error:
+            raise TurnwatchError(f"{self.url} is no collector of this release: {error}") from None
+
+    def _refusal(self, reply: httpx.Response) -> str:
+        if reply.status_code == 401:
+            return f"TURNWATCH_TOKEN is not the operator's token of {self.url}"
+        if reply.status_code in (404, 405):
+            return f"what answers at {self.url} is no collector, or one of an earlier release"
+        try:
+            return str(reply.json()["error"])
+        except (ValueError, KeyError, TypeError):
+            return f"{self.url} answered {reply.status_code}"
+
+
+def export(url: str, sidecar: str | None, out: Path | None) -> None:
+    from turnwatch.views.exported import LEDGER_SUFFIX
+
+    sealed = 0
+
+    def lines(ledger: WitnessedLedger) -> Iterator[bytes]:
+        nonlocal sealed
+        for line in _lines(collector, ledger):
+            sealed += not entries.ends_with_hash(line)
+            yield line + b"\n"
+
+    with Collector(url) as collector:
+        found = _ledgers(collector, sidecar)
+        if len(found) > 1 and not out:
+            raise UsageError(
+                f"there are {len(found):,} ledgers: give --out DIR, or one as --sidecar, "
+                f"such as {next(iter(found))}"
+            )
+        for name, ledger in found.items():
+            if out:
+                _save(out / (name + LEDGER_SUFFIX), lines(ledger))
+            else:
+                sys.stdout.buffer.writelines(lines(ledger))
+            if ledger.fault:
+                warn(f"{name}: the copy ends where the collector found tampering: {ledger.fault}")
+    if out:
+        print(f"Wrote {counted(len(found), 'ledger')} to {out}.")
+    if sealed:
+        warn(f"sealed entries, which only link: {sealed:,}; `ledger verify` needs --copy")
+
+
+def checks(collector: Collector, sidecar: str | None) -> dict[str, Check]:
+    found = _ledgers(collector, sidecar)
+    return {name: partial(_verify, collector, ledger) for name, ledger in found.items()}
+
+
+def _verify(
+    collector: Collector, ledger: WitnessedLedger, trust: Trust, visit: Visit | None
+) -> Verdict:
+    verdict = verify(_lines(collector, ledger), replace(trust, is_copy=True), visit)
+    if not verdict.intact:
+        return verdict
+    last = verdict.pruned + verdict.entries if verdict.entries else ledger.seq
+    if ledger.fault:
+        reason = f"and all after it were refused by the collector: {ledger.fault}"
+    elif last < ledger.seq:
+        reason = f"is missing: the collector saw {ledger.seq} entries"
+    else:
+        return verdict
+    return replace(verdict, intact=False, bad_entry=last + 1, reason=reason)
+
+
+def _ledgers(collector: Collector, wanted: str | None) -> dict[str, WitnessedLedger]:
+    found = {}
+    for each in collector.export(LEDGERS_PATH, WitnessedLedger):
+        # A pod's name can be used again, with another state folder.
+        name = re.sub(r"[^\w.-]", "_", f"{each.name[:100]}-{each.sidecar[:12]}", flags=re.ASCII)
+        if not wanted or wanted in (name, each.name):
+            found[name] = each
+    if not found:
+        raise TurnwatchError(f"{collector.url} holds no ledger{f' of {wanted}' if wanted else ''}")
+    return found
+
+
+def _lines(collector: Collector, ledger: WitnessedLedger) -> Iterator[bytes]:
+    return map(str.encode, collector.export(ENTRIES_PATH, str, sidecar=ledger.sidecar))
+
+
+def _save(path: Path, lines: Iterator[bytes]) -> None:
+    try:
+        write_private(path, lines)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None

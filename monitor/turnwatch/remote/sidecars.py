@@ -1,0 +1,92 @@
+"""Asking the sidecars that are running, and giving them orders."""
+
+import getpass
+import os
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from turnwatch import network
+from turnwatch.core.errors import TurnwatchError, UsageError
+from turnwatch.store.sidecars import running
+from turnwatch.store.store import state_folder
+
+WAIT_SECONDS = 30
+
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its id, or the start of it.")]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        "--url",
+        "--collector",
+        envvar="TURNWATCH_URL",
+        metavar="URL",
+        help="A sidecar or a collector, used with TURNWATCH_TOKEN. "
+        "Default: the sidecars of the state folder.",
+    ),
+]
+By = Annotated[
+    str | None, typer.Option("--by", metavar="NAME", help="Who asks, for the ledger. Default: you.")
+]
+
+
+class NotHeardError(TurnwatchError):
+    """No running sidecar knows the run."""
+
+
+def who(given: str | None) -> str:
+    try:
+        return given or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+def give(
+    order: str, run: str, state: Path | None, url: str | None, **body: object
+) -> dict[str, Any]:
+    """Every sidecar that follows the run hears it: `watch` and `run` can both do so."""
+    folder = state_folder(state)
+    tokens = {each.url: each.token for each in running(folder)}
+    if not (addresses := [url.rstrip("/")] if url else list(tokens)):
+        raise NotHeardError(f"no sidecar is running on the state folder {folder}")
+    path = f"/api/runs/{quote(run, safe='')}/{order}"
+    replies = [_send(address, path, tokens, body, WAIT_SECONDS) for address in addresses]
+    status, answer = min(replies, key=lambda reply: (reply[0] == 404, reply[0]))
+    if status != 200:
+        raise (NotHeardError if status == 404 else TurnwatchError)(answer["error"])
+    return dict(answer)
+
+
+def ask(url: str, path: str, state: Path | None, seconds: float = WAIT_SECONDS) -> Any:
+    address = url.rstrip("/")
+    tokens = {each.url: each.token for each in running(state_folder(state))}
+    status, answer = _send(address, path, tokens, None, seconds)
+    if status != 200:
+        raise TurnwatchError(answer["error"])
+    return answer
+
+
+def _send(
+    address: str,
+    path: str,
+    tokens: dict[str, str | None],
+    body: dict[str, object] | None,
+    seconds: float,
+) -> tuple[int, Any]:
+    """`tokens` has those of the state folder's own sidecars, by their addresses."""
+    if not (token := tokens.get(address) or os.environ.get("TURNWATCH_TOKEN")):
+        raise UsageError(f"TURNWATCH_TOKEN must hold the token for {address}")
+    method, headers = "GET" if body is None else "POST", {"authorization": f"Bearer {token}"}
+    try:
+        with network.client(address, direct=address in tokens, timeout=seconds) as http:
+            reply = http.request(method, address + path, json=body, headers=headers)
+        if reply.status_code == 401:
+            whose = f"the sidecar or collector at {address}"
+            return 401, {"error": f"TURNWATCH_TOKEN is not the token of {whose}"}
+        if reply.status_code == 200:
+            return 200, reply.json()
+        return reply.status_code, {"error": f"{address} refused it"} | reply.json()
+    except (*network.FAILURES, ValueError, TypeError) as error:
+        return 599, {"error": f"no sidecar answers at {address}, nor a collector: {error}"}

@@ -1,0 +1,1 @@
+"""Holds the state of the runs that a sidecar follows, and the policies in force."""

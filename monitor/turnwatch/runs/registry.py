@@ -1,0 +1,259 @@
+"""The runs in memory. Every input goes through `apply`, which saves the state that `step` gives."""
+
+import math
+import random
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+import structlog
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnwatch.alerts.notices import Notices
+from turnwatch.core.account.bill import Bill
+from turnwatch.core.lifecycle.effects import Effect, Resolve, Work
+from turnwatch.core.lifecycle.episodes import continuing, first_state
+from turnwatch.core.lifecycle.inputs import (
+    ClockJumped,
+    Input,
+    Reloaded,
+    Signalled,
+    StoppedWith,
+    TermsChanged,
+)
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.lifecycle.step import step
+from turnwatch.core.pipeline import id_in_copy
+from turnwatch.core.records import Record
+from turnwatch.core.run import Run
+from turnwatch.metrics import Metrics
+from turnwatch.posted.tasks import FOLDER as TASKS
+from turnwatch.runs.policies import Policies
+from turnwatch.runs.recorder import Recorder
+from turnwatch.store.database import Database
+from turnwatch.store.journal import Journal
+
+log = structlog.get_logger()
+
+JUMP_SECONDS = 10
+DEEPEST_SUBAGENT = 10
+
+
+class Lineage(Struct, frozen=True):
+    """Who a run in a transcript is to this sidecar."""
+
+    id: str
+    known: State | None = None  # where it stood when it was last seen
+    forked_from: State | None = None  # the run in another transcript whose records it repeats
+    follows: State | None = None  # the run before it, which left off in a loop
+
+
+class Registry:
+    def __init__(
+        self,
+        database: Database,
+        journal: Journal,
+        recorder: Recorder,
+        notices: Notices,
+        policies: Policies,
+        metrics: Metrics,
+    ) -> None:
+        self._database = database
+        self._journal = journal
+        self._recorder = recorder
+        self._notices = notices
+        self._policies = policies
+        self._metrics = metrics
+        self._states: dict[str, State] = {}
+        self._paths: dict[str, Path] = {}  # each run belongs to one transcript
+        self._identifying = threading.Lock()
+        self._clock_offset = time.time() - time.monotonic()
+        self._first_task: str | None = None
+        self.saw_several_tasks = False
+        self.last_stopped: State | None = None
+        # What the steps ask the enforcer to do, each once it is recorded.
+        self._asked, self.work = anyio.create_memory_object_stream[tuple[str, Work]](math.inf)
+
+    @property
+    def states(self) -> Mapping[str, State]:
+        return self._states
+
+    def path_of(self, run: str) -> Path | None:
+        return self._paths.get(run)
+
+    def rivals_of(self, state: State) -> list[Path]:
+        """The transcripts of the other tasks that are at work."""
+        return [
+            self._paths[id]
+            for id, other in self._states.items()
+            if other.unfinished and other.heard_at and _task(other) not in (None, _task(state))
+        ]
+
+    def root_of(self, state: State) -> State | None:
+        """The latest root run of a subagent's session."""
+        for _ in range(DEEPEST_SUBAGENT):  # the agent writes the parents, so they may go round
+            if not state.run.subagent:
+                return state
+            if not (above := [s for s in self._states.values() if _is_above(s, state)]):
+                break
+            state = max(above, key=lambda s: (not s.run.subagent, not s.run.closed, s.updated))
+        return None
+
+    def identify(self, run: Run, path: Path) -> Lineage:
+        """For the threads that read. A run's id comes from its records, which a fork repeats."""
+        id = run.id
+        with self._identifying:
+            known, home = self._known(id)
+            if home and _is_another_file(home, path):
+                own = id_in_copy(id, path)
+                lineage = Lineage(own, self._known(own)[0], forked_from=known)
+            elif home != path and (copy := self._known(id_in_copy(id, path))[0]):
+                lineage = Lineage(copy.run.id, copy)
+            else:
+                follows = self._known(run.follows)[0] if run.follows else None
+                lineage = Lineage(id, known, follows=follows)
+            if lineage.id == id:
+                self._paths[id] = path
+            return lineage
+
+    def meet(self, lineage: Lineage, run: Run, path: Path | None) -> None:
+        """Hold a run, from where it stood if it was seen before. Without a path it is not saved."""
+        self._follow_clock()
+        if path:
+            self._paths[run.id] = path
+        if run.id in self._states:
+            return
+        if lineage.known:
+            self._states[run.id] = step(lineage.known, Reloaded(), time.time())[0]
+            return
+        terms = self._policies.terms(run.policy)
+        exempt = random.SystemRandom().random() < terms.tier3.exempt_share
+        repeated = lineage.forked_from or self._mirrored(run)
+        state = first_state(run, terms, exempt=exempt, original=repeated)
+        if before := self._states.get(run.follows or "") or lineage.follows:
+            state = continuing(state, before)
+        # What it shows beyond this is counted in the metrics.
+        counted = replace(run, turns=0, bill=Bill(), has_ever_ended=False)
+        is_task = path and path.parent == self._database.folder / TASKS
+        self._states[run.id] = replace(state, run=counted, hook="task" if is_task else None)
+
+    def apply(self, run: str, input: Input) -> list[Effect]:
+        """Gives the effects, for a caller that has to answer an order or a hook."""
+        self._follow_clock()
+        state = self._states.get(run)
+        if state is None:
+            return []
+        if (terms := self._policies.terms(state.run.policy)) != state.terms:
+            self._step(run, TermsChanged(terms))
+        effects = self._step(run, input)
+        if isinstance(input, Signalled) and input.gone:
+            self._tell_session(self._states[run])
+        return effects
+
+    def can_forget(self, run: str) -> bool:
+        state = self._states.get(run)
+        return self._journal.is_saved(run) and not (state and state.attempt)
+
+    def forget(self, runs: Iterable[str]) -> None:
+        for run in list(filter(self.can_forget, runs)):
+            self._states.pop(run, None)
+            self._paths.pop(run, None)
+
+    def _tell_session(self, stopped: State) -> None:
+        root = self.root_of(stopped) or stopped
+        for run, state in list(self._states.items()):
+            if state.unfinished and state.heard_at:
+                other = self.root_of(state)
+                if other and _task(other) == _task(root) and _task(root):
+                    self._step(run, StoppedWith(stopped.reason))
+        self.last_stopped = stopped
+
+    def _mirrored(self, run: Run) -> State | None:
+        """The same run at another path, in a format whose records give it no id."""
+        place = (run.session, run.format, run.agent, run.number)
+        return next(
+            (
+                state
+                for state in (self._states.values() if run.session else ())
+                if state.run.session == run.session and state.run.path != run.path
+                if not state.is_posted
+                if (state.run.session, state.run.format, state.run.agent, state.run.number) == place
+            ),
+            None,
+        )
+
+    def _follow_clock(self) -> None:
+        before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
+        if abs(jump := self._clock_offset - before) >= JUMP_SECONDS:
+            self._metrics.errors.labels("clock").inc()
+            log.warning("the clock jumped, and deadlines move with it", seconds=round(jump))
+            for run in self._states:
+                self._step(run, ClockJumped(jump))
+
+    def _known(self, id: str) -> tuple[State | None, Path | None]:
+        state = self._states.get(id)
+        if state is None:
+            with self._database.reader() as store:
+                state = store.runs.get(id, self._policies.owner)
+        return state, self._paths.get(id) or (Path(state.run.path) if state else None)
+
+    def _step(self, run: str, input: Input) -> list[Effect]:
+        before = self._states[run]
+        after, effects = step(before, input, time.time())
+        if after is not before:
+            self._states[run] = after
+            self._note(before, after)
+            if run in self._paths:
+                self._journal.save(after)
+        for effect in effects:
+            if isinstance(effect, Record):
+                self._recorder.record(effect, self._notices.of(effect, after))
+            elif isinstance(effect, Resolve):
+                self._recorder.alert(self._notices.resolved(effect, after.run))
+            elif isinstance(effect, Work):
+                self._journal.after_commit(partial(self._asked.send_nowait, (run, effect)))
+        return effects
+
+    def _note(self, before: State, after: State) -> None:
+        was, run, metrics = before.run, after.run, self._metrics
+        if run.bill.unpriced and not was.bill.unpriced:
+            metrics.unpriced.inc()
+        if run.ended and not was.has_ever_ended:
+            metrics.runs_ended.labels(run.ended).inc()
+            metrics.runs_wandered.inc(bool(run.paper_verdict))
+        if after.heard_at and run.outside and not (before.heard_at and was.outside):
+            metrics.runs_outside.inc()
+            log.warning("run is outside its calibration", run=run.id, cause=run.outside)
+        if after.heard_at and (task := _task(after)):
+            self._first_task = self._first_task or task
+            self.saw_several_tasks |= task != self._first_task
+        if after.stopped_at != before.stopped_at:
+            self.last_stopped = after
+
+
+def _task(state: State) -> str | None:
+    """What tells one agent's work from another's. None if no process is its own."""
+    run = state.run
+    return None if run.subagent or state.is_posted else run.session or run.path
+
+
+def _is_above(above: State, below: State) -> bool:
+    run, subagent = above.run, below.run
+    if (above.is_posted or below.is_posted) and run.path != subagent.path:
+        return False
+    if subagent.parent:
+        return run.session == subagent.parent
+    same = run.session == subagent.session if subagent.session else run.path == subagent.path
+    return same and not run.subagent
+
+
+def _is_another_file(home: Path, path: Path) -> bool:
+    """A run whose transcript is gone has been moved, and not copied."""
+    with suppress(OSError):
+        return home != path and not home.samefile(path)
+    return False

@@ -1,0 +1,1 @@
+"""Wires the parts of a live sidecar together."""

@@ -1,0 +1,268 @@
+"""What the sidecar remembers of each run: its state, its signals, and its outcome."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from turnwatch.core.account.bill import bill_of
+from turnwatch.core.account.summaries import summaries
+from turnwatch.core.errors import TurnwatchError
+from turnwatch.core.findings import Look
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.listing import Listed, Page, Query
+from turnwatch.core.redact import redact, redact_all
+from turnwatch.core.run import Trace
+from turnwatch.core.signals.reading import Reading
+from turnwatch.store.account import StoredAccount
+from turnwatch.store.ledger import Ledger
+from turnwatch.store.listing import Listing
+from turnwatch.store.pruned import Pruned, next_rowid
+
+_decode_reading = msgspec.json.Decoder(Reading).decode
+
+# A row has the run's fields and these at its top, and the rest of the state under "ladder".
+_AT_THE_TOP = ("updated", "calibration", "crossed")
+_FREE_TEXT = ("reason", "advice", "withheld", "order", "stopped_by")
+# An exempt run's calibration, else null. The guard keeps a damaged row from failing every write.
+_EXEMPT_UNDER = """(CASE WHEN NOT json_valid(CAST(summary AS TEXT)) THEN NULL
+    WHEN json_extract(CAST(summary AS TEXT), '$.ladder.exempt')
+    THEN json_extract(CAST(summary AS TEXT), '$.calibration') END)"""
+
+
+class UnknownRunError(TurnwatchError):
+    pass
+
+
+def find_run(starting_so: Sequence[State], prefix: str) -> State:
+    if not (prefix and starting_so):
+        raise UnknownRunError(f"no run {prefix!r} is known here")
+    if len(starting_so) > 1:
+        raise UnknownRunError(f"{len(starting_so)} runs start with {prefix!r}: give more of the id")
+    return starting_so[0]
+
+
+def encode_state(state: State) -> bytes:
+    rest: dict[str, Any] = msgspec.to_builtins(state)
+    row = rest.pop("run")
+    row |= {name: rest.pop(name) for name in _AT_THE_TOP}
+    row["cwd"] = row["cwd"] and redact(row["cwd"])
+    rest |= {name: redact_all(rest[name]) for name in _FREE_TEXT if rest[name]}
+    return msgspec.json.encode(row | {"ladder": rest})
+
+
+def decode_state(data: bytes) -> State:
+    row = msgspec.json.decode(data)
+    rest = row.pop("ladder")
+    if "taken" in rest:
+        # The first release saved less, and left the deadline of an order that it had refused.
+        rest["deadline"] = rest["deadline"] if rest["phase"] == "condemned" else None
+        rest["terms"] = {"unarmed": "unknown"}
+        rest["alert_open"] = rest["phase"] in ("escalated", "condemned") and not row["ended"]
+        row["has_ever_ended"] = row["ended"] is not None
+    if "taken" in rest or "copied" in rest:
+        row |= _own_share(row, rest.get("copied", {}))
+    return msgspec.convert(rest | {name: row[name] for name in _AT_THE_TOP} | {"run": row}, State)
+
+
+def _own_share(run: dict[str, Any], copied: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases stored a fork's whole bill, and beside it what the fork had copied."""
+    bill = run.get("bill", {})
+    turns, tokens = (max(0, run[name] - copied.get(name, 0)) for name in ("turns", "tokens"))
+    share = tokens / (run["tokens"] or 1)
+    usage = {
+        model: {kind: round(count * share) for kind, count in used.items()}
+        for model, used in bill.get("usage", {}).items()
+    }
+    dollars = max(0, bill.get("settled", 0) + bill.get("estimated", 0) - copied.get("dollars", 0))
+    if usage:
+        tokens = sum(sum(used.values()) for used in usage.values())
+    own = {"usage": usage, "settled": dollars, "estimated": 0, "turns": turns}
+    return {"tokens": tokens, "bill": bill | own}
+
+
+def trace_of(state: State, looks: Sequence[Reading]) -> Trace:
+    return Trace(
+        **asdict(state.run),
+        looks=tuple(looks),
+        cut_short=state.phase == "stopped",
+        nudged=state.nudged,
+        exempt=state.exempt,
+    )
+
+
+def _with_claims(state: State, contradicted: int) -> State:
+    if contradicted <= state.run.contradicted_claims:
+        return state
+    return replace(state, run=replace(state.run, contradicted_claims=contradicted))
+
+
+class Runs:
+    # `watch` and `run` can follow one run at once, each under its own policy: hence `owner`.
+    SCHEMA = f"""
+        {Listing.SCHEMA}
+        {StoredAccount.SCHEMA}
+        {Pruned.SCHEMA}
+        CREATE TABLE IF NOT EXISTS runs (
+            id TEXT NOT NULL,
+            owner TEXT NOT NULL,
+            updated REAL NOT NULL,
+            summary BLOB NOT NULL,
+            PRIMARY KEY (id, owner)
+        );
+        CREATE INDEX IF NOT EXISTS runs_by_time ON runs (updated);
+        CREATE INDEX IF NOT EXISTS runs_exempt ON runs ({_EXEMPT_UNDER})
+            WHERE {_EXEMPT_UNDER} NOT NULL;
+        CREATE TABLE IF NOT EXISTS looks (
+            run TEXT NOT NULL,
+            owner TEXT NOT NULL,
+            number INTEGER NOT NULL,
+            score REAL,
+            reading BLOB NOT NULL,
+            PRIMARY KEY (run, owner, number)
+        );
+        CREATE TABLE IF NOT EXISTS outcomes (
+            run TEXT PRIMARY KEY,
+            solved INTEGER NOT NULL
+        ) WITHOUT ROWID;
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._pruned = Pruned(db)
+        self._account = StoredAccount(db)
+        self.listing = Listing(db)
+
+    def put(self, owner: str, state: State) -> None:
+        self._db.execute(
+            "REPLACE INTO runs (rowid, id, owner, updated, summary)"
+            f" VALUES ({next_rowid('runs')}, ?, ?, ?, ?)",
+            (state.run.id, owner, state.updated, encode_state(state)),
+        )
+        self.listing.put(owner, state)
+
+    def derive_from_states(self) -> None:
+        """Fills the listing and the account of a store that an earlier release wrote."""
+        for run, owner in self._db.execute("SELECT id, owner FROM runs").fetchall():
+            with suppress(ValueError, KeyError):  # a damaged row must not hide the others
+                if state := self.get(run, owner):
+                    if not state.terms.owner:  # the first release counted claims only in the ledger
+                        entries = map(msgspec.json.decode, Ledger(self._db).about(run))
+                        claims = sum(entry.get("verdict") == "contradicted" for entry in entries)
+                        state = _with_claims(state, claims)
+                    self.listing.put(owner, state)
+                    self._account.add(summaries(state))
+
+    def billed(self, state: State) -> State:
+        """Gives it with what it has spent itself, and not with all that its transcript repeats."""
+        sums = self._account.sums_of_run(state.run.id)
+        return replace(state, run=state.run.billed(bill_of(sums, {}))) if sums else state
+
+    def page(self, query: Query, owner: str | None, now: float) -> Page:
+        names, total = self.listing.page(query, owner, now)
+        return Page([self.listed(state) for name in names if (state := self.get(*name))], total)
+
+    def listed(self, state: State) -> Listed:
+        run = state.run.id
+        outcome = self._db.execute("SELECT solved FROM outcomes WHERE run = ?", (run,)).fetchone()
+        state = _with_claims(state, self.listing.contradicted_claims(run))
+        return Listed(self.billed(state), bool(outcome[0]) if outcome else None)
+
+    def get(self, run: str, owner: str) -> State | None:
+        """A run that was pruned is found too, since it may go on from where it stood."""
+        row = self._db.execute(
+            "SELECT summary FROM runs WHERE id = ? AND owner = ?", (run, owner)
+        ).fetchone()
+        summary = row[0] if row else self._pruned.state(run, owner)
+        return decode_state(summary) if summary else None
+
+    def named(self, prefix: str, owner: str | None = None) -> list[State]:
+        """The runs whose id starts so: one if the prefix is long enough."""
+        where = "id >= ?1 AND id < ?1 || 'g' AND owner = coalesce(?2, owner)"
+        return [state for _, state in self._each_once(where, prefix, owner)]
+
+    def since(self, time: float, owner: str, limit: int = -1) -> list[State]:
+        """Newest first."""
+        rows = self._db.execute(
+            "SELECT summary FROM runs WHERE updated >= ? AND owner = ?"
+            " ORDER BY updated DESC LIMIT ?",
+            (time, owner, limit),
+        )
+        return [decode_state(summary) for (summary,) in rows]
+
+    def paths_to_stop(self, since: float, owner: str) -> set[str]:
+        """The transcripts with a run that a deadline or an order waits for."""
+        rows = self._db.execute(
+            "SELECT json_extract(s, '$.path') FROM"
+            " (SELECT CAST(summary AS TEXT) s FROM runs WHERE updated >= ? AND owner = ?) WHERE"
+            " coalesce(json_extract(s, '$.ladder.deadline'), json_extract(s, '$.ladder.order'))"
+            " IS NOT NULL",
+            (since, owner),
+        )
+        return {path for (path,) in rows}
+
+    def add_look(self, owner: str, look: Look) -> None:
+        self._db.execute(
+            "REPLACE INTO looks (rowid, run, owner, number, score, reading)"
+            f" VALUES ({next_rowid('looks')}, ?, ?, ?, ?, ?)",
+            (look.run, owner, look.number, look.score, msgspec.json.encode(look.reading)),
+        )
+
+    def looks(self, run: str, owner: str, last: int = -1) -> list[tuple[Reading, float | None]]:
+        rows = self._db.execute(
+            "SELECT reading, score FROM looks WHERE run = ? AND owner = ?"
+            " ORDER BY number DESC LIMIT ?",
+            (run, owner, last),
+        ).fetchall()[::-1]
+        return [(_decode_reading(reading), score) for reading, score in rows]
+
+    def traces(self) -> Iterator[Trace]:
+        for owner, state in self._each_once("1"):
+            looks = [reading for reading, _ in self.looks(state.run.id, owner)]
+            yield trace_of(self.billed(state), looks)
+
+    def report(self, run: str, solved: bool) -> None:
+        self._db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (run, solved))
+
+    def outcomes(self) -> dict[str, bool]:
+        """Whether each run that has an outcome solved its task."""
+        rows = self._db.execute("SELECT run, solved FROM outcomes")
+        return {run: bool(solved) for run, solved in rows}
+
+    def times(self) -> dict[str, float]:
+        """When each run last wrote."""
+        return dict(self._db.execute("SELECT id, max(updated) FROM runs GROUP BY id"))
+
+    def good_exempt(self, calibration: str) -> tuple[int, int]:
+        """Of the good exempt runs under one guarantee: how many crossed Tier 3, and of how many."""
+        return self._exempt(calibration, "id IN (SELECT run FROM outcomes WHERE solved)")
+
+    def finished_exempt(self, calibration: str) -> tuple[int, int]:
+        """As `good_exempt`, of the runs that ended by themselves, whatever their outcome."""
+        return self._exempt(calibration, "finished")
+
+    def _exempt(self, calibration: str, where: str) -> tuple[int, int]:
+        crossed, runs = self._db.execute(
+            "SELECT count(DISTINCT iif(crossed, id, NULL)), count(DISTINCT id) FROM ("
+            " SELECT id, json_extract(s, '$.crossed') crossed, json_extract(s, '$.ended') ="
+            "  'finished' AND NOT json_extract(s, '$.subagent') finished"
+            f" FROM (SELECT id, CAST(summary AS TEXT) s FROM runs WHERE {_EXEMPT_UNDER} = ?1)"
+            " UNION ALL SELECT id, crossed, finished FROM pruned_exempt WHERE calibration = ?1"
+            f") WHERE {where}",
+            (calibration,),
+        ).fetchone()
+        return crossed, runs
+
+    def _each_once(self, where: str, *values: object) -> Iterator[tuple[str, State]]:
+        """Oldest first; as `run` saw it where `watch` saw it too."""
+        rows = self._db.execute(
+            "SELECT owner, summary FROM ("
+            "  SELECT *, row_number() OVER (PARTITION BY id ORDER BY owner = 'run' DESC) AS rank"
+            f" FROM runs WHERE {where}"
+            ") WHERE rank = 1 ORDER BY updated",
+            values,
+        )
+        return ((owner, decode_state(summary)) for owner, summary in rows.fetchall())

@@ -1,0 +1,1 @@
+"""Prunes the state folder, and exports it at shutdown."""

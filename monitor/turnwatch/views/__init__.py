@@ -1,0 +1,1 @@
+"""Turns runs, audits and ledgers into data and text for people."""

@@ -1,0 +1,215 @@
+"""What needs a look, from ledger entries. Replay gives the same entries as a sidecar. What the sources give, and what the report is."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+from turnwatch.core.quantities import Window
+from turnwatch.core.run import Run
+from turnwatch.core.text import one_line
+
+Kind = Literal[
+    "not_stopped",  # a stop was due, and failed or was withheld
+    "stopped",
+    "would_stop",
+    "breach",
+    "contradicted",
+    "escalated",
+    "unsupported",
+]
+WORST_FIRST: tuple[Kind, ...] = get_args(Kind)
+By = Literal["project", "model", "day", "session"]
+
+
+class Concern(Struct, frozen=True):
+    """A reason to look at a run. Its text is redacted."""
+
+    kind: Kind
+    reason: str
+    evidence: tuple[str, ...] = ()
+    live: bool = False  # a sidecar recorded it
+
+
+class Overrun(Struct, frozen=True):
+    """What an exempt run spent after it crossed Tier 3."""
+
+    turns: int
+    dollars: float | None
+
+
+class Savings(Struct, frozen=True, kw_only=True):
+    stops: int  # by a policy, not by a cap or a person
+    estimated_stops: int  # those whose policy has exempt runs to go by
+    exempt_runs: int  # that the turns rest on
+    priced_runs: int  # of those, the ones that the dollars rest on
+    turns: int | None
+    dollars: float | None
+
+
+class RunRecord(Struct, frozen=True):
+    """What is known of a run, apart from its cost, which is that of the responses it holds."""
+
+    run: Run
+    last: float  # when its latest record was written
+    concerns: tuple[Concern, ...]
+    watched: bool = False  # it comes from a sidecar
+    stopped_by_policy: bool = False
+    overrun: Overrun | None = None
+
+
+class Unread(Struct, frozen=True):
+    """Something that could not be read, so that nothing vouches for it."""
+
+    path: str
+    reason: str
+    whole: bool = False  # the file, and not only some lines
+
+
+class Coverage(Struct, frozen=True, kw_only=True):
+    """What was read, and what was not."""
+
+    since: float | None = None
+    until: float | None = None
+    earlier_runs: int = 0  # not fetched
+    earlier_files: int = 0  # not opened
+    gaps: tuple[Unread, ...] = ()
+    unfinished: tuple[str, ...] = ()  # why the totals may be too low
+
+    @property
+    def window(self) -> Window:
+        return Window(self.since, self.until)
+
+
+class ReportTotals(Struct, frozen=True, kw_only=True):
+    since: float | None
+    until: float | None
+    first_day: str | None  # of those with a response, in local time
+    last_day: str | None
+    runs: int
+    subagent_runs: int
+    turns: int
+    tokens: int
+    cost: float | None  # None unless every run has one
+    dollars: float  # those that are known
+    at_least: bool  # something is left out of them
+    unpriced_runs: int
+    unpriced_models: list[str]
+    runs_without_tokens: int  # among the unpriced
+    stopped: int
+    not_stopped: int
+    would_stop: int
+    need_a_look: int
+    copies: int
+    earlier_runs: int
+    later_runs: int
+    earlier_files: int
+    unreadable_files: int
+    unfinished: tuple[str, ...]
+    savings: Savings | None  # None where no policy stopped a run
+
+
+class Group(Struct, frozen=True, kw_only=True):
+    by: By
+    name: str  # "" where none is recorded
+    title: str  # of a session
+    runs: int
+    turns: int
+    tokens: int
+    dollars: float
+    at_least: bool
+
+
+class Item(Struct, frozen=True, kw_only=True):
+    run: str
+    path: str
+    task: str
+    folder: str | None
+    last: float
+    model: str
+    turns: int  # like the tokens and the dollars, only those in the report's period
+    tokens: int
+    cost: float | None
+    dollars: float
+    at_least: bool
+    concerns: list[Concern]  # worst first
+    next: str | None  # a shell command
+
+
+class Report(Struct, frozen=True):
+    totals: ReportTotals
+    items: list[Item]  # worst first
+    gaps: list[Unread]
+    groups: dict[By, list[Group]]  # days in order, and the others largest first
+    by: By | None  # the groups that were asked for
+
+
+Entry = Mapping[str, Any]
+
+NO_DETAILS = "; the ledger has no details"
+
+# The claim or the breach has an entry of its own, whether or not a tier acts on it.
+_SAID_ELSEWHERE = ("contradicted_claim", "scope")
+_AFTERWARDS = "; afterwards "
+
+
+def concerns_in(entries: Iterable[Entry], *, live: bool) -> tuple[Concern, ...]:
+    found: list[Concern] = []
+    for entry in entries:
+        if new := _concern(entry, live):
+            found.append(new)
+        elif reprieve := _reprieve(entry):
+            found = [_called_off(each, reprieve) for each in found]
+    return tuple(dict.fromkeys(found))
+
+
+def concern(kind: Kind, reason: str, evidence: Iterable[str] = (), *, live: bool) -> Concern:
+    lines = tuple(one_line(line, 300) for line in evidence)
+    return Concern(kind, one_line(reason, 400), lines, live)
+
+
+def gist(found: Concern) -> tuple[Kind, str]:
+    """The same in every copy of a run, whose lines may be numbered differently."""
+    return found.kind, re.sub(r"\bline \d+", "line", found.reason.partition(_AFTERWARDS)[0])
+
+
+def _reprieve(entry: Entry) -> str | None:
+    match entry:
+        case {"kind": "order", "order": "spare"}:
+            return f"{entry['by']} spared it"
+        case {"kind": "order", "order": "extend"}:
+            return f"{entry['by']} extended it"
+        case {"kind": "stop", "result": "finished"}:
+            return "it finished by itself"
+    return None
+
+
+def _called_off(found: Concern, reprieve: str) -> Concern:
+    if found.kind not in ("would_stop", "not_stopped") or _AFTERWARDS in found.reason:
+        return found
+    reason = f"{found.reason}{_AFTERWARDS}{reprieve}"
+    return concern(found.kind, reason, found.evidence, live=found.live)
+
+
+def _concern(entry: Entry, live: bool) -> Concern | None:
+    match entry:
+        case {"kind": "claim", "verdict": "contradicted" | "unsupported" as verdict}:
+            reason = f'said "{one_line(entry["text"], 70)}", but {entry["reason"]}'
+            return concern(verdict, reason, [f"line {entry['line']}: {entry['text']}"], live=live)
+        case {"kind": "breach"}:
+            evidence = [f"line {entry['line']}: {entry['command']}"]
+            return concern("breach", entry["what"], evidence, live=live)
+        case {"kind": "decision", "tier": 2 | 3} if entry["rule"] not in _SAID_ELSEWHERE:
+            reason = f"at turn {entry['turn']}, {entry['reason']}"
+            if entry["tier"] == 2 and entry.get("held"):
+                reason += f"; not to be stopped, since {entry['held']}"
+            kind: Kind = "would_stop" if entry["tier"] == 3 else "escalated"
+            return concern(kind, reason, entry.get("evidence", ()), live=live)
+        case {"kind": "stop", "result": "failed" | "withheld" as result}:
+            why = entry.get("reason") or entry.get("error") or "some of its processes survived"
+            return concern("not_stopped", f"the stop {_OUTCOMES[result]}: {why}", live=live)
+    return None
+
+
+_OUTCOMES = {"failed": "failed", "withheld": "was withheld"}

@@ -1,0 +1,114 @@
+"""A report as one alert: its totals, and the worst few runs. For a pull request, a wiki or a CI job's summary. One screen, unless everything is asked for."""
+
+import secrets
+import socket
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+
+from turnwatch.alerts.alert import REPORT_TYPE, Alert
+from turnwatch.terminal import painted
+from turnwatch.views import markdown as md
+from turnwatch.views.report import wording
+from turnwatch.views.report.records import Item, Report
+
+RUNS_SHOWN = 5
+GAPS_SHOWN = 3
+
+
+def for_terminal(report: Report, everything: bool) -> Iterator[str]:
+    yield from wording.headline(report.totals)
+    yield from (painted(line, "dim") for line in wording.left_out(report.totals))
+    if report.gaps:
+        yield painted(wording.gaps_heading(report), "yellow")
+        gaps = report.gaps if everything else report.gaps[:GAPS_SHOWN]
+        yield from (f"  {wording.gap(gap)}" for gap in gaps)
+        if rest := len(report.gaps) - len(gaps):
+            yield f"  and {rest:,} more, which --all lists"
+    yield from _tables(wording.tables(report, everything))
+    yield ""
+    yield painted(wording.verdict(report), "bold")
+    items = report.items if everything else report.items[:RUNS_SHOWN]
+    for item in items:
+        yield from _item(item, everything)
+    if unlisted := Counter(map(wording.label, report.items[len(items) :])):
+        kinds = ", ".join(f"{label.lower()}: {count:,}" for label, count in unlisted.items())
+        yield f"\nAnd {unlisted.total():,} more ({kinds}), which --all lists."
+
+
+def _tables(tables: list[wording.TextTable]) -> Iterator[str]:
+    rows = [row for table in tables for row in (table.heading, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+    def aligned(row: tuple[str, ...]) -> str:
+        return "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+
+    for table in tables:
+        yield "\n" + painted(aligned(table.heading), "bold")
+        yield from map(aligned, table.rows)
+        if table.rest:
+            yield painted(table.rest, "dim")
+
+
+def _item(item: Item, everything: bool) -> Iterator[str]:
+    label = painted(wording.label(item), "red" if item.concerns else "green")
+    yield f"\n{label}: {wording.task(item, 200 if everything else 78)}"
+    yield painted(f"  {wording.facts(item)}", "dim")
+    if everything:
+        for concern in item.concerns:
+            yield f"  {wording.in_full(concern)}"
+            yield from (painted(f"    {line}", "dim") for line in concern.evidence)
+    else:
+        yield f"  {wording.reason(item, 196)}"
+    if item.next:
+        yield f"  {item.next}"
+
+
+def as_markdown(report: Report) -> Iterator[str]:
+    yield "## turnwatch report\n"
+    for line in (*wording.headline(report.totals), *wording.left_out(report.totals)):
+        yield f"- {md.escape(line)}"
+    if report.gaps:
+        yield f"\n**{wording.gaps_heading(report)}**\n"
+        yield from (f"- {md.escape(wording.gap(gap))}" for gap in report.gaps)
+    for table in wording.tables(report):
+        yield f"\n| {' | '.join(table.heading)} |\n|---|--:|--:|--:|"
+        yield from (f"| {' | '.join(map(md.escape, row))} |" for row in table.rows)
+        if table.rest:
+            yield f"\n{table.rest}"
+    yield f"\n**{wording.verdict(report)}**"
+    for item in report.items:
+        yield f"\n### {wording.label(item)}: {md.escape(wording.task(item))}\n"
+        yield md.escape(wording.facts(item)) + "\n"
+        yield from (f"- {md.escape(wording.in_full(concern))}" for concern in item.concerns)
+        if item.next:
+            yield f"\n{md.code(item.next)}"
+
+
+RUNS_SENT = 5
+
+
+def as_alert(report: Report, tier: int) -> Alert:
+    worst = [item for item in report.items if item.concerns][:RUNS_SENT]
+    # Every receiver shows `evidence`.
+    evidence = [
+        f"{wording.label(item)}: {wording.task(item, 60)} ({item.run[:8]}): "
+        f"{wording.reason(item, 120)}" + (f" Next: {item.next}" if item.next else "")
+        for item in worst
+    ]
+    if rest := report.totals.need_a_look - len(worst):
+        evidence.append(f"And {rest:,} more: `turnwatch report --all` lists them.")
+    gaps = [wording.gaps_heading(report)] if report.gaps else []
+    runs = [msgspec.structs.replace(item, concerns=item.concerns[:RUNS_SENT]) for item in worst]
+    return Alert(
+        id=f"report_{secrets.token_hex(12)}",
+        type=REPORT_TYPE,
+        timestamp=time.time(),
+        tier=tier,
+        subject="report",
+        summary=" ".join([*wording.headline(report.totals), *gaps, wording.verdict(report)]),
+        data={"host": socket.gethostname(), "evidence": evidence}
+        | msgspec.to_builtins({"totals": report.totals, "runs": runs}),
+    ).redacted()

@@ -1,0 +1,236 @@
+"""Runs as an operator sees them: on the page, in the API and in `turnwatch status`. How a run stands, in words. The page and `turnwatch status` only draw what is decided here."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from turnwatch.core.account.bill import in_dollars
+from turnwatch.core.lifecycle.orders import why_refused
+from turnwatch.core.lifecycle.state import State
+from turnwatch.core.listing import Listed, Mark, Totals, marks_of
+from turnwatch.core.policy.rules import score_above
+from turnwatch.core.records import OrderName
+from turnwatch.core.redact import redact
+
+Tone = Literal["green", "blue", "grey", "amber", "red"]
+Entry = dict[str, Any]
+
+HUNG_SECONDS = 86_400  # so long may an agent that fell silent mid-task still be there to stop
+
+
+class RunStatus(Struct, frozen=True, kw_only=True):
+    label: str
+    tone: Tone
+    reason: str  # whole sentences
+    evidence: Sequence[str]
+    marks: list[Mark]
+    orders: list[OrderName]  # those that are worth offering
+    refused: dict[OrderName, str]  # why the others are not, for a run that may be at work
+
+
+def standing(
+    state: State, now: float, entries: Sequence[Entry] = (), absence: str | None = None
+) -> RunStatus:
+    """With the run's `entries` from the ledger, the reason is fuller; all else is the same."""
+    label, tone, said = _headline(state, now)
+    at_work = _may_be_at_work(state, now)
+    if absence and at_work:
+        label, tone, said, at_work = "out of touch", "grey", [absence], False
+    cause = _cause(state, entries)
+    if cause:
+        said.append(f"at turn {cause['turn']}, {reason_of(cause)}")
+    elif state.phase in ("stopped", "condemned") and not state.order:
+        said.append(state.reason)
+    if not (state.phase == "stopped" or state.stop_pending or state.withheld):
+        held = _held(cause, entries)
+        said.append(held and f"it is not stopped: {held}")
+    run = state.run
+    if run.contradicted_claims:
+        said.append(f"its transcript contradicts {run.contradicted_claims} of its claims")
+    if run.breaches:
+        times = "once" if run.breaches == 1 else f"{run.breaches} times"
+        said.append(f"it breached the policy's scope {times}")
+    marks = marks_of(state)
+    if "contradicted" in marks and tone != "amber":
+        tone = "red"
+    elif marks and (tone == "green" or (tone == "blue" and state.phase != "spared")):
+        tone = "amber"
+    names = get_args(OrderName) if at_work else ()
+    refusals = {name: _why_not_offered(state, name) for name in names}
+    return RunStatus(
+        label=label,
+        tone=tone,
+        reason=" ".join(f"{each[0].upper()}{each[1:]}." for each in said if each),
+        evidence=cause.get("evidence", ()) if cause else (),
+        marks=marks,
+        orders=[name for name, why in refusals.items() if not why],
+        refused={name: why for name, why in refusals.items() if why},
+    )
+
+
+def reason_of(decision: Entry) -> str:
+    """An earlier release could round a score and its threshold to the same figure."""
+    score, threshold = decision.get("score"), decision.get("threshold")
+    if decision["rule"] == "score" and score is not None and threshold is not None:
+        return score_above(score, threshold)
+    return str(decision["reason"])
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{max(0, seconds):.0f} s"
+
+
+def _headline(state: State, now: float) -> tuple[str, Tone, list[str]]:
+    run = state.run
+    if state.phase == "stopped":
+        return "stopped", "red", []
+    if run.ended == "finished":
+        return "finished", "green", []
+    if run.ended:
+        return f"ended: {run.ended}", "grey", []
+    if run.closed:
+        return "over", "grey", ["a later prompt began another run, or its transcript is gone"]
+    if not _may_be_at_work(state, now):
+        silence = f"nothing was written for {span(now - state.updated)}"
+        if _has_replied(state):
+            return "replied", "grey", [f"its last turn was a reply, and then {silence}"]
+        return "left off", "grey", [f"its transcript records no end, and {silence}"]
+    return _stopping(state, now) or _at_work(state, now)
+
+
+def _stopping(state: State, now: float) -> tuple[str, Tone, list[str]] | None:
+    if state.withheld:
+        again = "it is tried again if the run goes on" if state.stop_pending else ""
+        return "not stopped", "amber", [f"the stop was not carried out: {state.withheld}", again]
+    if state.order:
+        return "stopping", "red", [state.order.reason]
+    if state.deadline is None:
+        return None
+    if state.deadline > now:
+        return f"stops in {span(state.deadline - now)}", "red", []
+    if state.heard_at is None:
+        return "stops if it goes on", "red", ["it has written nothing since the sidecar started"]
+    return "due to stop", "red", []
+
+
+def _at_work(state: State, now: float) -> tuple[str, Tone, list[str]]:
+    run = state.run
+    if state.phase == "spared":
+        return "spared", "blue", ["the policy leaves it alone for good"]
+    if not state.is_active(now) and not run.waiting:
+        return "silent", "amber", [f"it has written nothing for {span(now - state.updated)}"]
+    if state.phase == "condemned":
+        return "past Tier 3", "red", []
+    if state.phase == "escalated":
+        return "escalated", "amber", []
+    extended = state.quiet_until > run.turns
+    said = [f"it is extended up to turn {state.quiet_until}"] if extended else []
+    return "waits for a person" if run.waiting else "working", "blue", said
+
+
+def _has_replied(state: State) -> bool:
+    return bool(state.run.turns) and not (state.run.calling or state.run.waiting)
+
+
+def _may_be_at_work(state: State, now: float) -> bool:
+    seen_lately = state.heard_at is not None and now - state.updated < HUNG_SECONDS
+    return state.is_active(now) or (state.unfinished and seen_lately and not _has_replied(state))
+
+
+def _why_not_offered(state: State, order: OrderName) -> str | None:
+    if state.phase == "spared" and order == "spare":
+        return "it is spared already"
+    return why_refused(state, order)
+
+
+def _cause(state: State, entries: Sequence[Entry]) -> Entry | None:
+    """The decision that the run stands by. A person's order, spare or extension overtakes it."""
+    if state.order or state.phase in ("watching", "spared"):
+        return None
+    decisions = [
+        entry
+        for entry in entries
+        if entry["kind"] == "decision" and entry["tier"] > 1
+        if entry.get("episode", 1) == state.episode
+    ]
+    if state.phase != "escalated":
+        decisions = [entry for entry in decisions if entry["reason"] == state.reason]
+    return decisions[-1] if decisions else None
+
+
+def _held(cause: Entry | None, entries: Sequence[Entry]) -> str:
+    if cause is None:
+        return ""
+    later = entries[entries.index(cause) :]
+    withheld = [e["reason"] for e in later if e["kind"] == "stop" and e["result"] == "withheld"]
+    return str(withheld[-1] if withheld else cause.get("held") or "")
+
+
+def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, Any]:
+    state = listed.state
+    run = state.run
+    folder = run.cwd and redact(run.cwd)
+    deadline = state.order.given_at if state.order else state.deadline
+    return {
+        "run": run.id,
+        "path": run.path,
+        "folder": folder,
+        "project": run.service or PurePath(folder or run.path).name or folder or run.id,
+        "task": run.task,
+        "task_id": listed.identity.get("task"),
+        "pod": listed.identity.get("pod") or listed.identity.get("host"),
+        "session": run.session,
+        "format": run.format,
+        "model": run.model,
+        "missing": run.missing or None,
+        "subagent": run.subagent,
+        "policy": run.policy,
+        "calibrated": bool(state.calibration),
+        "phase": state.phase,
+        "exempt": state.exempt,
+        "active": state.is_active(now) and not listed.absence,
+        "ended": run.ended,
+        "waiting": run.waiting,
+        "deadline": deadline if state.unfinished and not listed.absence else None,
+        "turns": run.turns,
+        "tokens": run.tokens,
+        "cost": run.cost,
+        "cost_text": _cost_text(run.bill.known or run.cost, is_whole=run.cost is not None),
+        "unpriced": run.bill.unpriced,
+        "contradicted_claims": run.contradicted_claims,
+        "breaches": run.breaches,
+        "solved": listed.solved,
+        "score": run.score,
+        "peak": run.peak,
+        "tool_entropy": run.reading.tool_entropy,
+        "thresholds": {"tier2": run.thresholds[0], "tier3": run.thresholds[1]},
+        "wandered": state.wandered,
+        "started": run.started,
+        "updated": state.updated,
+        "seen": f"{span(now - state.updated)} ago",
+        "state": asdict(standing(state, now, entries, listed.absence)),
+    }
+
+
+def summary(totals: Totals) -> dict[str, Any]:
+    """Of N runs, M wandered, at what cost."""
+    return asdict(totals) | {
+        # Every run has turns, but not every run has tokens or a price.
+        "wandered_share": totals.wandered_turns / totals.turns if totals.turns else 0,
+        "cost_text": _cost_text(totals.cost, is_whole=not totals.unknown_cost),
+        "wandered_cost_text": _cost_text(
+            totals.wandered_cost, is_whole=not totals.wandered_unknown_cost
+        ),
+    }
+
+
+def _cost_text(known: float | None, *, is_whole: bool) -> str:
+    if is_whole:
+        return in_dollars(known)
+    return f"at least {in_dollars(known)}" if known else in_dollars(None)
