@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from turnwatch.core.fleet import RunNews
-from turnwatch.core.lifecycle.state import QUIET_SECONDS, State
+from turnwatch.core.lifecycle.state import State
 from turnwatch.core.listing import MARKS, marks_of
 from turnwatch.core.text import digest
 from turnwatch.fleet.database import Row, Values, insert_new, rows_with, upsert
@@ -20,7 +20,7 @@ from turnwatch.store.runs import decode_state
 log = structlog.get_logger()
 
 MAX_STATE = 256 * 1024  # bytes
-FOR_EVER = 1e18
+MAX_COST = 1e36  # dollars
 IS_ID = re.compile("[0-9a-f]{1,64}").fullmatch
 
 _HELD = (
@@ -89,7 +89,7 @@ def _checked(stored: bytes) -> State:
     state = decode_state(stored)
     if not IS_ID(state.run.id):
         raise ValueError("its id is not hexadecimal")
-    if not 0 <= state.run.bill.known < FOR_EVER**2:
+    if not 0 <= state.run.bill.known < MAX_COST:
         raise ValueError("its cost is no amount")
     return state
 
@@ -153,8 +153,6 @@ def _compared(change: Change, namesakes: Mapping[str, State]) -> Change:
 def row_of(reported: ReportedRun, id: str, now: float) -> Values:
     state, identity = reported.state, reported.identity
     run, marks, task = state.run, marks_of(state), identity.get("task")
-    is_due = state.stop_pending and not state.withheld
-    active_until = FOR_EVER if is_due else state.updated + QUIET_SECONDS  # as `State.is_active`
     named = (id, run.id, *identity.values(), run.task, run.model, run.format, run.session)
     words = " ".join(filter(None, (*named, run.cwd, run.path)))
     return {
@@ -169,7 +167,7 @@ def row_of(reported: ReportedRun, id: str, now: float) -> Values:
         "revision": reported.revision,
         "received": now,
         "updated": min(state.updated, now),  # a clock that is ahead keeps no run on top
-        "active_until": active_until if state.unfinished else None,
+        "active_until": state.active_until,
         "phase": state.phase,
         "score": run.score,
         "notable": bool(marks) or state.phase != "watching",

@@ -7,7 +7,7 @@ import sqlite3
 from typing import Any
 
 from turnwatch.core.account.bill import bill_of
-from turnwatch.core.lifecycle.state import QUIET_SECONDS, State
+from turnwatch.core.lifecycle.state import State
 from turnwatch.core.listing import MARKS, Query, Totals, marks_of
 from turnwatch.core.quantities import DAY
 from turnwatch.core.redact import redact
@@ -20,7 +20,7 @@ _OWNED = """(owner = :owner OR :owner IS NULL AND (
 # A run whose responses are all another's is a mere copy, unless the sidecar acted on it.
 _SHOWN = f"""{_OWNED} AND (
     phase != 'watching' OR NOT has_responses OR EXISTS (SELECT 1 FROM sums WHERE run = id))"""
-_ACTIVE = f"(unfinished AND (due OR :now - updated < {QUIET_SECONDS}))"  # as `State.is_active`
+_ACTIVE = "active_until > :now"
 _FILTERS: dict[str, str] = {"active": _ACTIVE} | {str(mark): mark for mark in MARKS}
 _WORST_FIRST = f"""
     CASE WHEN {_ACTIVE} THEN CASE phase WHEN 'condemned' THEN 0 WHEN 'escalated' THEN 1 ELSE 2 END
@@ -43,8 +43,7 @@ class Listing:
             seconds REAL NOT NULL,
             has_responses INTEGER NOT NULL,
             updated REAL NOT NULL,
-            unfinished INTEGER NOT NULL,
-            due INTEGER NOT NULL,
+            active_until REAL,
             phase TEXT NOT NULL,
             score REAL,
             claims INTEGER NOT NULL,
@@ -67,8 +66,7 @@ class Listing:
         named = (run.task, redact(run.cwd or ""), run.path, run.id, run.session, run.model)
         values = (
             *(run.id, owner, state.session, 0 if run.subagent else state.seconds_at_work),
-            *(bool(run.bill.turns), state.updated, state.unfinished),
-            state.stop_pending and not state.withheld,
+            *(bool(run.bill.turns), state.updated, state.active_until),
             *(state.phase, run.score, run.contradicted_claims),
             *(mark in marks for mark in MARKS),
             storable(" ".join(filter(None, (*named, run.format)))).casefold(),

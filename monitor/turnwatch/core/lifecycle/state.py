@@ -10,6 +10,7 @@ from turnwatch.core.policy.schema import Caps, Enforcement, Escalation
 from turnwatch.core.run import Run
 
 QUIET_SECONDS = 900  # after this, a run without an end is no longer shown as active
+FOR_EVER = 1e18  # a time that never comes; JSON cannot carry infinity
 
 Phase = Literal["watching", "escalated", "condemned", "stopped", "spared"]
 Act = Literal["flag", "escalate", "withhold", "condemn"]
@@ -132,9 +133,16 @@ class State(Struct, frozen=True, kw_only=True):
     def stop_pending(self) -> bool:
         return self.order is not None or self.deadline is not None
 
+    @property
+    def active_until(self) -> float | None:
+        """The run counts as active before this time, which is None once it is over."""
+        if not self.unfinished:
+            return None
+        is_due = self.stop_pending and not self.withheld
+        return FOR_EVER if is_due else self.updated + QUIET_SECONDS
+
     def is_active(self, now: float) -> bool:
-        due = self.stop_pending and not self.withheld
-        return self.unfinished and (due or now - self.updated < QUIET_SECONDS)
+        return (until := self.active_until) is not None and now < until
 
     @property
     def wandered(self) -> bool:
