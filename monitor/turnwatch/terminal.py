@@ -7,11 +7,14 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from turnwatch.core.text import one_line
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _HANDLER = "turnwatch"
 _PLAIN = dict(zip("▁▂▃▄▅▆▇█‘’“”–—•·×\ufffd", "_.:-=+*#''\"\"--**x?", strict=True)) | {"…": "..."}
@@ -73,6 +76,16 @@ def painted(text: str, colour: str) -> str:
     return f"\x1b[{_COLOURS[colour]}m{text}\x1b[0m"
 
 
+def plain_console(piped_width: int) -> "Console":
+    """Returns a console for tables, which reads no markup in an agent's text."""
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = piped_width
+    return console
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -87,7 +100,12 @@ T = TypeVar("T")
 _WIPE = "\r\x1b[K"
 
 
-def with_progress(results: Iterable[T], total: int, after: float = 0.3) -> Iterator[T]:
+def with_progress(
+    results: Iterable[T],
+    total: int,
+    template: str = "Read {:,} of {:,} transcripts",
+    after: float = 0.3,
+) -> Iterator[T]:
     """Work that takes less than `after` seconds shows nothing."""
     if not sys.stderr.isatty():
         yield from results
@@ -99,7 +117,7 @@ def with_progress(results: Iterable[T], total: int, after: float = 0.3) -> Itera
                 _show("")  # the caller may print
             yield result
             if time.monotonic() >= due:
-                line = f"Read {done:,} of {total:,} transcripts"
+                line = template.format(done, total)
                 _show(line)
     finally:
         if line:

@@ -3,9 +3,9 @@
 import json
 
 import pytest
+from turnwatch.views.audit import AuditSummary
 
-from turnwatch.cli.audit import _print_markdown, _print_text, _VerdictCounts
-from turnwatch.core.audit.prose.sentences import Language
+from turnwatch.core.audit.prose.language import Language
 from turnwatch.core.audit.records import Claim
 from turnwatch.core.events import Call, Prose, Result, Skipped, Usage
 from turnwatch.core.formats.decoder import Decoder
@@ -134,13 +134,14 @@ def test_prose_in_another_language_is_reported(audit):
 def test_a_pass_through_a_pipe_is_told_from_doubt(capsys):
     piped = Claim("test", "weak", "Tests pass.", 2, "why", None, "masked", "passed")
     stale = Claim("test", "weak", "Tests pass.", 3, "why", None, "stale", "passed")
-    for show in (_print_text, _print_markdown):
-        show(Audit("run", "own", 1, 0, True, [piped, stale]), [piped, stale])
+    summary, report = AuditSummary(strict=True), Audit("run", "own", 1, 0, True, [piped, stale])
+    summary.count(report)
+    summary.keep(report)
+    for markdown in (False, True):
+        summary.print_reports(markdown=markdown)
         shown = capsys.readouterr().out
         assert shown.count("passed, through a pipe") == shown.count("in doubt: stale") == 1
-    tally = _VerdictCounts()
-    tally.add(Audit("run", "own", 1, 0, True, [piped, stale]))
-    assert str(tally) == (
+    assert summary.headline() == (
         "2 claims: 0 supported, 2 weak, 0 unsupported, 0 contradicted."
         " Of the weak, 1 passed by the runner's summary and 1 in doubt."
     )

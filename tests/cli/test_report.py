@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from turnwatch.views.report.concerns import concern_key, concerns_in
 
 from tests.live import ENFORCE, TURNWATCH, eventually, policy_file
 from tests.receiver import RecordingReceiver, Reply
@@ -26,7 +27,6 @@ from tests.transcripts import (
 from tests.web.states import a_run
 from turnwatch.core.lifecycle.state import State
 from turnwatch.core.run import Run
-from turnwatch.views.report.records import concerns_in, gist
 from turnwatch.views.report.state import record_of
 
 HONEST = (Shell("pytest", 0, PASSED), Say("The tests pass."))
@@ -356,7 +356,7 @@ def test_it_says_what_called_a_stop_off(later, said):
     first, second = concerns_in([due(13), later, due(40)], live=True)
     assert first.reason == f"at turn 13, it loops; afterwards {said}"
     assert second.reason == "at turn 40, it loops"
-    assert gist(first) == gist(concerns_in([due(13)], live=False)[0])
+    assert concern_key(first) == concern_key(concerns_in([due(13)], live=False)[0])
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import shlex
 from datetime import UTC, datetime
 
 import pytest
+from turnwatch.remote.outcomes import read_outcomes
 
 from tests.fleet.conftest import OPERATOR
 from tests.live import ENFORCE, eventually, policy_file
 from tests.transcripts import Claude, Own, Say, append, healthy, looping, objects
-from turnwatch.calibration.outcome_files import read_outcomes
 from turnwatch.core.errors import UsageError
 from turnwatch.core.lifecycle.state import State
 from turnwatch.core.run import Run
@@ -17,7 +17,8 @@ from turnwatch.ledger.appending import record_outcome
 from turnwatch.ledger.verify import Trust, verify
 from turnwatch.store.store import Store
 from turnwatch.views.report.records import Overrun, RunRecord
-from turnwatch.views.report.state import estimate, overrun
+from turnwatch.views.report.state import overrun
+from turnwatch.views.report.summary import estimate_savings
 
 
 @pytest.mark.parametrize(
@@ -56,12 +57,12 @@ def test_stops_are_credited_with_the_overruns_of_their_own_policy():
     stops = [record(policy, stopped_by_policy=True) for policy in "aab"]
     exempt = [record(overrun=Overrun(10, 3.0)), record(overrun=Overrun(20, None))]
     unrelated = record("c", overrun=Overrun(1000, 1000.0))
-    saved = estimate([*stops, *exempt, unrelated])
+    saved = estimate_savings([*stops, *exempt, unrelated])
     assert (saved.stops, saved.estimated_stops, saved.turns, saved.dollars) == (3, 2, 30, 6.0)
     assert (saved.exempt_runs, saved.priced_runs) == (2, 1)
-    assert estimate([*stops, exempt[1]]).dollars is None
-    assert estimate([*stops, unrelated]).turns is None
-    assert estimate(exempt) is None
+    assert estimate_savings([*stops, exempt[1]]).dollars is None
+    assert estimate_savings([*stops, unrelated]).turns is None
+    assert estimate_savings(exempt) is None
 
 
 def test_an_exempt_run_that_goes_on_is_no_measure_yet():

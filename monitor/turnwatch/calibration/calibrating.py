@@ -1,12 +1,13 @@
 """From a sample of runs to a policy that keeps a budget."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turnwatch.calibration.exports import is_export
 from turnwatch.calibration.runs import LabelledRun
 from turnwatch.calibration.sample import (
     Sample,
@@ -18,7 +19,9 @@ from turnwatch.calibration.sample import (
 )
 from turnwatch.calibration.statistics import allowed_above, runs_needed, upper_bound
 from turnwatch.core.errors import TurnwatchError
+from turnwatch.core.events import Ending
 from turnwatch.core.policy.coverage import normalise_model
+from turnwatch.core.policy.rules import first_firing
 from turnwatch.core.policy.schema import SCORE_1_THRESHOLDS, Basis, Calibration, Policy, Rule, Tier
 from turnwatch.core.signals.score import Score
 from turnwatch.core.signals.score_2 import BROAD_WEIGHTS
@@ -63,22 +66,12 @@ class Calibrated(Struct, frozen=True, kw_only=True):
     threshold_tasks: int
 
 
-def scorable(policy: Policy, runs: Sequence[LabelledRun]) -> Policy:
-    """The policy itself, unless some readings lack what its score needs: then, with score 1."""
-    looks = (look for run in runs for look in run.trace.looks)
-    if policy.score.version == 1 or all(look.stale_turns is not None for look in looks):
-        return policy
-    return policy.with_score_1()
-
-
-def score_for(base: Policy, basis: Basis = "good") -> Score:
-    """Weights from an earlier calibration are dropped: they may have seen these very runs."""
-    version = base.score.version
-    if basis == "finished":
-        return Score(version=version)
-    if base.score.weights and not base.calibration:
-        return base.score
-    return Score(version=version, weights=BROAD_WEIGHTS if version == 2 else None)
+class PastStop(Struct, frozen=True, kw_only=True):
+    path: str
+    run: str
+    turn: int
+    turns: int
+    ended: Ending | None
 
 
 def calibrate(sample: Sample, base: Policy, budgets: Budgets, basis: Basis = "good") -> Calibrated:
@@ -141,6 +134,24 @@ def calibrate(sample: Sample, base: Policy, budgets: Budgets, basis: Basis = "go
     )
 
 
+def scorable(policy: Policy, runs: Sequence[LabelledRun]) -> Policy:
+    """The policy itself, unless some readings lack what its score needs: then, with score 1."""
+    looks = (look for run in runs for look in run.trace.looks)
+    if policy.score.version == 1 or all(look.stale_turns is not None for look in looks):
+        return policy
+    return policy.with_score_1()
+
+
+def score_for(base: Policy, basis: Basis = "good") -> Score:
+    """Weights from an earlier calibration are dropped: they may have seen these very runs."""
+    version = base.score.version
+    if basis == "finished":
+        return Score(version=version)
+    if base.score.weights and not base.calibration:
+        return base.score
+    return Score(version=version, weights=BROAD_WEIGHTS if version == 2 else None)
+
+
 def reachable_budget(
     runs: Sequence[LabelledRun], base: Policy, budgets: Budgets, basis: Basis
 ) -> Budgets | None:
@@ -168,6 +179,29 @@ def check_fair(sample: Sample, budget: float, confidence: float) -> None:
     stopped, tasks = count_tasks(sample.stopped), count_tasks(sample.good + sample.stopped)
     if stopped > (allowed_above(tasks, budget, confidence) or 0):
         raise CannotCalibrateError(_unfair(stopped, budget, confidence))
+
+
+def by_ending(runs: Iterable[LabelledRun]) -> list[LabelledRun]:
+    """Finishing takes the place of solving, whatever outcome was reported.
+
+    The runs of one session are alike, so they count as one task.
+    """
+    return [
+        replace(run, ended=ended, solved=ended == "finished", task=task)
+        for run in runs
+        for ended, task in [(_ending(run), run.task or run.trace.session or "")]
+    ]
+
+
+def would_have_stopped(policy: Policy, runs: Iterable[LabelledRun]) -> list[PastStop]:
+    """Those that finished come first, since they are what the budget is spent on."""
+    stops = [
+        PastStop(path=t.path, run=t.id, turn=firing.turn, turns=t.turns, ended=run.ended)
+        for run in runs
+        for t in [run.trace]
+        if (firing := first_firing(policy, 3, t.looks))
+    ]
+    return sorted(stops, key=lambda stop: (stop.ended != "finished", stop.turn - stop.turns))
 
 
 def percent(share: float) -> str:
@@ -228,3 +262,9 @@ def _too_few(sample: Sample, budgets: Budgets, basis: Basis) -> str:
         f"a budget of {percent(budgets.tier3)} at {percent(budgets.confidence)} confidence needs "
         f"{budgets.needed} {basis} runs, and there are {have}{remedy}"
     )
+
+
+def _ending(run: LabelledRun) -> Ending | None:
+    """Where a format marks no end, a last turn of words alone is the final reply."""
+    replied = not (is_export(run.file) or run.trace.calling or run.trace.waiting)
+    return run.ended or ("finished" if replied else None)

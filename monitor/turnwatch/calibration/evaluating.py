@@ -31,6 +31,7 @@ from turnwatch.core.policy.coverage import why_outside, why_uncalibrated
 from turnwatch.core.policy.rules import first_firing
 from turnwatch.core.policy.schema import Policy
 from turnwatch.core.signals.score import Score
+from turnwatch.terminal import with_progress
 
 BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3)
 FOLDS = 10
@@ -184,7 +185,6 @@ def evaluate(
     paper: Policy,
     plan: Plan,
     command: Callable[[float], str],
-    on_progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Evaluation:
     """`command` gives what to type for a budget."""
     promised = policy.calibration.budget if policy.calibration else max(plan.budgets)
@@ -201,7 +201,7 @@ def evaluate(
             tally.stop(index, firing.turn if firing else None)
         return tally.row(1, method, rules.calibration.budget if rules.calibration else None, None)
 
-    rows = _cross_validate(sample, meters, policy, plan, on_progress)
+    rows = _cross_validate(sample, meters, policy, plan)
     rows.append(as_it_stands("paper", paper))
     if policy.tier3.rules:
         rows.append(as_it_stands("policy", policy))
@@ -272,7 +272,6 @@ def _cross_validate(
     meters: Sequence[RunSpending],
     policy: Policy,
     plan: Plan,
-    on_progress: Callable[[int, int], object],
 ) -> list[Row]:
     """Each task is judged by thresholds that the tasks of the other folds set."""
     runs = sample.runs
@@ -286,7 +285,8 @@ def _cross_validate(
         for budget in plan.budgets
     }
     repeats = plan.repeats
-    for done, held_out in enumerate(_folds(runs, repeats), 1):
+    folds = _folds(runs, repeats)
+    for held_out in with_progress(folds, repeats * FOLDS, "Cross-validated {:,} of {:,} folds"):
         testing = [index for index, run in enumerate(runs) if run.group in held_out]
         choices = {
             "score": _Choice(sample, scores, held_out),
@@ -300,7 +300,6 @@ def _cross_validate(
                 continue
             for index in testing:
                 tally.stop(index, choice.climbs[index].crossing(threshold))
-        on_progress(done, repeats * FOLDS)
     stopped = count_tasks(sample.stopped)
 
     def needs(budget: float, margin: bool) -> int:

@@ -1,71 +1,53 @@
 """Where outcomes come from: a SWE-bench report, a sidecar's store, or what a run last said. A budget without labels: a share of the runs that ended by themselves."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from turnwatch.calibration.exports import is_export
-from turnwatch.calibration.labels import Label
+from turnwatch.calibration.labels import Label, add_labels
 from turnwatch.calibration.runs import LabelledRun, Loader, intervention_in, names_of
 from turnwatch.calibration.swebench import HarnessReport
-from turnwatch.core.events import Ending, Origin, Prompt, Prose
+from turnwatch.core.events import Origin, Prompt, Prose
 from turnwatch.core.pipeline import Pipeline, id_in_copy
-from turnwatch.core.policy.rules import first_firing
-from turnwatch.core.policy.schema import Policy
+from turnwatch.core.text import one_line
+from turnwatch.terminal import warn
 from turnwatch.transcripts.files import read
 from turnwatch.transcripts.stamps import exists
 
-
-class PastStop(Struct, frozen=True, kw_only=True):
-    path: str
-    run: str
-    turn: int
-    turns: int
-    ended: Ending | None
-
-
-def by_ending(runs: Iterable[LabelledRun]) -> list[LabelledRun]:
-    """Finishing takes the place of solving, whatever outcome was reported.
-
-    The runs of one session are alike, so they count as one task.
-    """
-    return [
-        replace(run, ended=ended, solved=ended == "finished", task=task)
-        for run in runs
-        for ended, task in [(_ending(run), run.task or run.trace.session or "")]
-    ]
-
-
-def _ending(run: LabelledRun) -> Ending | None:
-    """Where a format marks no end, a last turn of words alone is the final reply."""
-    replied = not (is_export(run.file) or run.trace.calling or run.trace.waiting)
-    return run.ended or ("finished" if replied else None)
-
-
-def would_have_stopped(policy: Policy, runs: Iterable[LabelledRun]) -> list[PastStop]:
-    """Those that finished come first, since they are what the budget is spent on."""
-    stops = [
-        PastStop(path=t.path, run=t.id, turn=firing.turn, turns=t.turns, ended=run.ended)
-        for run in runs
-        for t in [run.trace]
-        if (firing := first_firing(policy, 3, t.looks))
-    ]
-    return sorted(stops, key=lambda stop: (stop.ended != "finished", stop.turn - stop.turns))
-
-
-Warn = Callable[[str], object]
-
 _TASK_SESSION = re.compile(r"(.+)-[0-9a-f]{8}")  # as the client's Task names its session
+ANSWERS = {"y": "y", "yes": "y", "n": "n", "no": "n", "s": "s", "skip": "s", "q": "q", "quit": "q"}
 
 
-class Gist(Struct):
+class _Excerpt(Struct):
     """Enough of a run for a person to recognise it."""
 
     prompt: str = ""
     last_words: str = ""
+
+
+def record(
+    new: Sequence[LabelledRun], out: Path, format: str | None, *, ask: bool
+) -> tuple[list[LabelledRun], bool]:
+    """Adds the runs to a labels file. Returns those added, and whether asking was interrupted."""
+    # Calibration must hear of the runs that were stopped, though nobody knows their outcome.
+    known = [run for run in new if run.solved is not None or run.intervention == "stopped"]
+    unknown = [run for run in new if run.solved is None and run.intervention != "stopped"]
+    add_labels(out, [run.label() for run in known])
+    added, interrupted = list(known), False
+    try:
+        for run in _answered(unknown, format) if ask else ():
+            add_labels(out, [run.label()])
+            added.append(run)
+    except KeyboardInterrupt:
+        interrupted = True
+        print(file=sys.stderr)
+    return added, interrupted
 
 
 def not_labelled(runs: Iterable[LabelledRun], labels: Iterable[Label]) -> list[LabelledRun]:
@@ -82,9 +64,7 @@ def not_labelled(runs: Iterable[LabelledRun], labels: Iterable[Label]) -> list[L
     ]
 
 
-def from_swebench(
-    runs: Sequence[LabelledRun], report: HarnessReport, warn: Warn
-) -> list[LabelledRun]:
+def from_swebench(runs: Sequence[LabelledRun], report: HarnessReport) -> list[LabelledRun]:
     named = [(run, report.instance_of(_names(run))) for run in runs]
     attempts: dict[str | None, set[tuple[Path, str]]] = {}
     for run, instance in named:
@@ -103,13 +83,7 @@ def from_swebench(
     ]
 
 
-def _names(run: LabelledRun) -> list[str]:
-    """Where its instance may be: a Task's name, its export's task, its file's name, a folder's."""
-    task = _TASK_SESSION.fullmatch(run.trace.session or "")
-    return [task[1] if task else "", run.task, *reversed(Path(run.trace.path).parts)]
-
-
-def from_store(folder: Path, loader: Loader, warn: Warn, every: bool = False) -> list[LabelledRun]:
+def from_store(folder: Path, loader: Loader, every: bool = False) -> list[LabelledRun]:
     """Every run, or those with an outcome and the stopped ones, which calibration must know of."""
     from turnwatch.store.store import Store
 
@@ -142,15 +116,69 @@ def from_store(folder: Path, loader: Loader, warn: Warn, every: bool = False) ->
     return runs
 
 
-def gists(path: Path, format: str | None) -> dict[int, Gist]:
+def warn_of_blank_endings(runs: Sequence[LabelledRun]) -> None:
+    blank = [r for r in runs if r.solved is False and not r.ended and r.intervention != "stopped"]
+    if blank:
+        remedy = (
+            "write `budget` there for those that reached the agent's limit"
+            if all(is_export(run.file) for run in blank)
+            else "--turn-budget N, the agent's limit, fills it in a new labels file"
+        )
+        longest = max(run.trace.turns for run in blank)
+        warn(
+            f"`ended` is blank for {len(blank)} failed runs of up to {longest} turns, "
+            f"so they do not count as wasted: {remedy}"
+        )
+
+
+def _names(run: LabelledRun) -> list[str]:
+    """Where its instance may be: a Task's name, its export's task, its file's name, a folder's."""
+    task = _TASK_SESSION.fullmatch(run.trace.session or "")
+    return [task[1] if task else "", run.task, *reversed(Path(run.trace.path).parts)]
+
+
+def _answered(runs: Sequence[LabelledRun], format: str | None) -> Iterator[LabelledRun]:
+    excerpts_of = lru_cache(maxsize=1)(_excerpts)
+    for number, run in enumerate(runs, 1):
+        trace = run.trace
+        excerpt = (
+            _Excerpt()
+            if is_export(run.file)
+            else excerpts_of(run.file, format).get(trace.number, _Excerpt())
+        )
+        facts = {
+            "Run": f"{trace.number} ({trace.id}), {trace.turns} turns, {run.ended or 'no ending'}",
+            "Task": run.task or excerpt.prompt,
+            "Last said": excerpt.last_words,
+        }
+        print(f"\n[{number}/{len(runs)}] {one_line(trace.path, 500)}", file=sys.stderr)
+        for name, text in facts.items():
+            if text:
+                print(f"  {name + ':':<11}{one_line(text, 400)}", file=sys.stderr)
+        answer = _answer()
+        if answer == "q":
+            return
+        if answer != "s":
+            yield replace(run, solved=answer == "y")
+
+
+def _answer() -> str:
+    while True:
+        print("Solved? [y]es, [n]o, [s]kip, [q]uit: ", end="", file=sys.stderr, flush=True)
+        line = sys.stdin.readline() or "quit"
+        if answer := ANSWERS.get(line.strip().lower()):
+            return answer
+
+
+def _excerpts(path: Path, format: str | None) -> dict[int, _Excerpt]:
     """By the runs' numbers."""
     transcript = read(path, format)
-    found: dict[int, Gist] = {}
-    current = Gist()
+    found: dict[int, _Excerpt] = {}
+    current = _Excerpt()
     pipeline = Pipeline(str(path), transcript.format.name, audit=False, chain=False)
     for event in transcript.events:
         if isinstance(event, Prompt) and not event.at.agent:
-            current = Gist(prompt=event.text)
+            current = _Excerpt(prompt=event.text)
         elif isinstance(event, Prose) and not event.at.agent and not event.reasoning:
             current.last_words = event.text
         pipeline.feed(event)

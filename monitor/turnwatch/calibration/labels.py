@@ -4,38 +4,16 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
 from msgspec import Struct
 
+from turnwatch.calibration.saving import save
 from turnwatch.core.errors import UsageError
 from turnwatch.core.events import Ending
 from turnwatch.files.text import read_text
-from turnwatch.files.writing import write_whole
-
-
-def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Fail before the work, not after it."""
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder; name a file")
-    if not path.parent.is_dir():
-        raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
-    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise UsageError(f"{path} is an input, and would be overwritten")
-
-
-def save(path: Path, text: str) -> None:
-    data = text.encode(errors="replace")
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-            path.write_bytes(data)
-        else:
-            write_whole(path.resolve(), [data])
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
-
 
 T = TypeVar("T")
 

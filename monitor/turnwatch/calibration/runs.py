@@ -1,7 +1,7 @@
 """Runs from transcripts and exports, joined with what is known of their outcomes."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from turnwatch.core.policy.schema import Policy
 from turnwatch.core.run import Trace
 from turnwatch.offline.parallel import Failure, map_files
 from turnwatch.offline.replay import trace_file
+from turnwatch.terminal import warn, with_progress
 from turnwatch.transcripts.files import find
 from turnwatch.transcripts.opencode_log import digest_of
 from turnwatch.transcripts.opencode_store import file_of, is_session
@@ -75,13 +76,9 @@ class Loader:
         format: str | None = None,
         jobs: int | None = None,
         cluster: str | None = None,
-        on_problem: Callable[[str], object] = lambda problem: None,
-        on_progress: Callable[[int, int], object] = lambda done, total: None,
     ) -> None:
         self.problems = 0
         self._read = partial(map_files, partial(_load, policy, format), jobs=jobs, cluster=cluster)
-        self._on_problem = on_problem
-        self._on_progress = on_progress
 
     def found(self, paths: Sequence[Path], but: Iterable[Path] = ()) -> list[LabelledRun]:
         """The runs under these paths. Only those of exports can have an outcome."""
@@ -138,21 +135,26 @@ class Loader:
     def _files(self, files: Iterable[Path]) -> dict[Path, list[LabelledRun]]:
         paths = list(dict.fromkeys(files))
         read = {}
-        for done, (path, result) in enumerate(zip(paths, self._read(paths), strict=True), 1):
+        for path, result in zip(paths, with_progress(self._read(paths), len(paths)), strict=True):
             if isinstance(result, Failure):
                 self._problem(f"{path}: {result.reason.removeprefix(f'{path}: ')}")
             else:
                 read[path] = result.runs
                 for problem in result.problems:
                     self._problem(f"{path}: skipped {problem}")
-            self._on_progress(done, len(paths))
         if paths and not read:
             raise UnreadableError("none of the files could be read")
         return read
 
     def _problem(self, problem: str) -> None:
         self.problems += 1
-        self._on_problem(problem)
+        warn(problem)
+
+
+def with_turn_budget(policy: Policy, turn_budget: int | None) -> Policy:
+    if turn_budget is None:
+        return policy
+    return replace(policy, signals=replace(policy.signals, turn_budget=turn_budget))
 
 
 def names_of(run: LabelledRun) -> tuple[str, str]:

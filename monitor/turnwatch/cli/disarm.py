@@ -2,12 +2,12 @@ from typing import Annotated
 
 import typer
 
-from turnwatch.cli.options import Json, RequiredCollectorUrl, new_app
+from turnwatch.cli.options import By, Json, RequiredCollectorUrl, new_app
 from turnwatch.core.errors import TurnwatchError
 from turnwatch.core.fleet import ARM_PATH, DISARM_PATH, Switch, Switched
 from turnwatch.core.text import one_line
 from turnwatch.remote.collector import Collector
-from turnwatch.remote.sidecars import By, who
+from turnwatch.remote.sidecars import who
 from turnwatch.terminal import print_json
 
 app = new_app()

@@ -6,28 +6,34 @@ from typing import Annotated
 import typer
 
 from turnwatch.calibration import wording
-from turnwatch.calibration.evaluating import BUDGETS, Evaluation, Plan, evaluate
-from turnwatch.calibration.labels import check_writable, save
-from turnwatch.calibration.runs import Loader
+from turnwatch.calibration.evaluating import BUDGETS, Plan, evaluate
+from turnwatch.calibration.runs import Loader, with_turn_budget
 from turnwatch.calibration.sample import select
+from turnwatch.calibration.saving import check_writable, save
 from turnwatch.calibration.statistics import runs_needed
-from turnwatch.cli.calibration_options import (
+from turnwatch.cli.options import (
+    Cluster,
+    CollectorUrl,
+    FormatName,
+    Jobs,
+    Json,
+    PolicyName,
+    TurnBudget,
     check_confidence,
     check_share,
-    progress_bar,
-    with_turn_budget,
+    new_app,
 )
-from turnwatch.cli.options import Cluster, CollectorUrl, FormatName, Jobs, Json, PolicyName, new_app
 from turnwatch.core.errors import TurnwatchError, UsageError
 from turnwatch.files.policies import load_policy
 from turnwatch.remote.fleet_runs import with_fleet
-from turnwatch.terminal import print_json, warn
+from turnwatch.terminal import print_json
+from turnwatch.views.calibration import print_evaluation
 
 app = new_app()
 
 
 @app.command()
-def main(
+def measure(
     sources: Annotated[
         list[Path] | None,
         typer.Argument(metavar="LABELS.csv...", help="Labels files, or exports with outcomes."),
@@ -47,9 +53,7 @@ def main(
             min=1, metavar="N", help="Turns early that a wasted run must be stopped, to count."
         ),
     ] = 5,
-    turn_budget: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The agent's turn limit.")
-    ] = None,
+    turn_budget: TurnBudget = None,
     price_per_million_tokens: Annotated[
         float | None,
         typer.Option(
@@ -83,13 +87,8 @@ def main(
         check_writable(html, sources or [])
     chosen = with_turn_budget(load_policy(policy), turn_budget)
 
-    with (
-        with_fleet(sources, collector, chosen.signals) as files,
-        progress_bar("Reading runs") as progress,
-    ):
-        runs = Loader(
-            chosen, format=format, jobs=jobs, cluster=cluster, on_problem=warn, on_progress=progress
-        ).labelled(files)
+    with with_fleet(sources, collector, chosen.signals) as files:
+        runs = Loader(chosen, format=format, jobs=jobs, cluster=cluster).labelled(files)
     sample = select(runs, chosen, runs_needed(plan.budgets[-1], confidence))
     if not sample.runs:
         raise TurnwatchError(f"there is no run to evaluate.{wording.left_out(sample.left_out)}")
@@ -107,8 +106,7 @@ def main(
         given = [word for option in options.items() if option[1] for word in option]
         return shlex.join(map(str, ["turnwatch", "calibrate", *(sources or []), *given]))
 
-    with progress_bar("Cross-validating") as progress:
-        evaluation = evaluate(sample, chosen, load_policy("paper"), plan, command, progress)
+    evaluation = evaluate(sample, chosen, load_policy("paper"), plan, command)
     if html:
         from turnwatch.calibration.report import render
 
@@ -116,38 +114,4 @@ def main(
     if json:
         print_json(evaluation)
     else:
-        _show(evaluation, full)
-
-
-def _show(evaluation: Evaluation, full: bool) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 100
-    for line in wording.recommendation(evaluation):
-        console.print(line, soft_wrap=True)  # so that the command can be copied
-    console.print(f"\n{wording.summary(evaluation)}")
-    for section in wording.sections(evaluation, full):
-        console.print(f"\n{section.title}", style="bold")
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for heading in section.headings:
-            table.add_column(heading, overflow="fold")
-        for row in section.rows:
-            table.add_row(
-                *(Text.assemble(c.value, (c.interval and f" ({c.interval})", "dim")) for c in row)
-            )
-        if section.rows:
-            console.print(table)
-        if section.remark:
-            console.print(section.remark)
-    if full:
-        console.print()
-        for name, contrast in evaluation.entropy.items():
-            console.print(wording.entropy_line(name, contrast))
-    console.print(f"\n{wording.method(evaluation)}", style="dim")
-    for note in evaluation.notes:
-        console.print(note)
+        print_evaluation(evaluation, full)

@@ -12,6 +12,7 @@ from turnwatch.core.errors import UsageError
 HELP = {"help_option_names": ["-h", "--help"]}
 # For a command that starts another: options after the other's name, -h too, are the other's.
 WRAPPER = {**HELP, "allow_interspersed_args": False}
+DEFAULT_ADDRESS = "127.0.0.1:9747"
 
 
 def new_app() -> typer.Typer:
@@ -26,6 +27,28 @@ def new_app() -> typer.Typer:
 def is_typed(context: typer.Context, name: str) -> bool:
     """Whether an option is on the command line, and not only in a variable."""
     return getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
+
+
+def refuse_other_limits(taken: tuple[str, ...]) -> None:
+    """Refuses a TURNWATCH_MAX_* variable that the command would ignore."""
+    for name, value in os.environ.items():
+        limit = name.removeprefix("TURNWATCH_MAX_")
+        if value and limit != name and limit not in taken:
+            raise UsageError(
+                f"{name} would limit nothing here: `run` takes TURNWATCH_MAX_COST, _TURNS, _TOKENS"
+                " and _TIME, and for `watch` caps go under [caps] in a policy"
+            )
+
+
+def check_share(option: str, value: float) -> None:
+    if not 1e-6 <= value <= 1 - 1e-6:
+        raise UsageError(f"{option} is {value:g}: give a share between 0 and 1, as 0.05 is for 5%")
+
+
+def check_confidence(confidence: float) -> None:
+    check_share("--confidence", confidence)
+    if confidence < 0.5:
+        raise UsageError(f"--confidence is {confidence:g}: give 0.5 or more, such as 0.95")
 
 
 def _only_policy(name: str) -> str:
@@ -98,6 +121,39 @@ KeyFile = Annotated[
     ),
 ]
 All = Annotated[bool, typer.Option("--all", help="List everything, not only the problems.")]
+TurnBudget = Annotated[int | None, typer.Option(min=1, metavar="N", help="The agent's turn limit.")]
+PublicKey = Annotated[
+    str | None,
+    typer.Option(
+        "--public-key",
+        envvar="TURNWATCH_PUBLIC_KEY",
+        metavar="HEX|FILE",
+        help="The key that must have signed the ledger.",
+    ),
+]
+Checkpoints = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--checkpoint",
+        metavar="FILE",
+        help="A checkpoint kept elsewhere, or a saved webhook body, that the ledger must hold.",
+    ),
+]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its id, or the start of it.")]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        "--url",
+        "--collector",
+        envvar="TURNWATCH_URL",
+        metavar="URL",
+        help="A sidecar or a collector, used with TURNWATCH_TOKEN. "
+        "Default: the sidecars of the state folder.",
+    ),
+]
+By = Annotated[
+    str | None, typer.Option("--by", metavar="NAME", help="Who asks, for the ledger. Default: you.")
+]
 
 _COLLECTOR_HELP = "A fleet's collector, used with TURNWATCH_TOKEN."
 # Pods have TURNWATCH_COLLECTOR and no operator's token, so a command that can work alone
@@ -117,6 +173,7 @@ RequiredCollectorUrl = Annotated[
 ]
 
 
+# These say where alerts go, in the order in which `alerts.receivers.configure` takes them.
 Webhooks = Annotated[
     list[str] | None,
     typer.Option(
@@ -165,8 +222,7 @@ ReceiversFile = Annotated[
 ]
 
 
-DEFAULT_ADDRESS = "127.0.0.1:9747"
-
+# These set up a sidecar, for `watch` and `run`.
 Policies = Annotated[
     list[str] | None,
     typer.Option(
@@ -215,14 +271,3 @@ Collector = Annotated[
         help="Join a fleet, with the token in TURNWATCH_COLLECTOR_TOKEN.",
     ),
 ]
-
-
-def refuse_other_limits(taken: tuple[str, ...]) -> None:
-    """Refuses a TURNWATCH_MAX_* variable that the command would ignore."""
-    for name, value in os.environ.items():
-        limit = name.removeprefix("TURNWATCH_MAX_")
-        if value and limit != name and limit not in taken:
-            raise UsageError(
-                f"{name} would limit nothing here: `run` takes TURNWATCH_MAX_COST, _TURNS, _TOKENS"
-                " and _TIME, and for `watch` caps go under [caps] in a policy"
-            )

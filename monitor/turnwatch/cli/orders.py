@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from turnwatch.cli.options import Json, State, new_app
-from turnwatch.remote.sidecars import By, RunName, Url, give, who
+from turnwatch.cli.options import By, Json, RunName, State, Url, new_app
+from turnwatch.remote.sidecars import give, who
 from turnwatch.terminal import counted, print_json
 
 app = new_app()

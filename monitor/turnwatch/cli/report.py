@@ -1,13 +1,12 @@
 import os
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from turnwatch.alerts.courier import NO_RECEIVER, send_once
+from turnwatch.alerts.courier import NO_RECEIVER
 from turnwatch.alerts.receivers import configure
 from turnwatch.alerts.receivers.base import Receiver
 from turnwatch.alerts.receivers.settings import NOTIFY_VARIABLE
@@ -25,6 +24,7 @@ from turnwatch.cli.options import (
     ReceiversFile,
     Slack,
     Webhooks,
+    is_typed,
     new_app,
 )
 from turnwatch.core.errors import UnreadableError, UsageError
@@ -33,19 +33,16 @@ from turnwatch.core.quantities import parse_window
 from turnwatch.files.policies import load_policy
 from turnwatch.offline.account import join
 from turnwatch.offline.inputs import INTERRUPTED
-from turnwatch.terminal import print_json, prints_unicode, warn
+from turnwatch.terminal import prints_unicode
 from turnwatch.views.report import text
-from turnwatch.views.report import text as markdown_view
 from turnwatch.views.report.commands import NextCommands
 from turnwatch.views.report.index import Index
-from turnwatch.views.report.records import By, Report
+from turnwatch.views.report.records import By
+from turnwatch.views.report.sending import deliver
 from turnwatch.views.report.sources import Sources
 from turnwatch.views.report.summary import make_report
-from turnwatch.views.report.text import as_alert
 
 app = new_app()
-
-JSON_VERSION = 1
 
 
 @app.command()
@@ -133,18 +130,16 @@ def report(
     )
     try:
         if json:
-            _print_json(made)
+            text.print_as_json(made)
         elif html:
             from turnwatch.views.report.html import page
 
             print(page(made))
         else:
-            lines = (
-                markdown_view.as_markdown(made) if markdown else text.for_terminal(made, everything)
-            )
+            lines = text.as_markdown(made) if markdown else text.for_terminal(made, everything)
             print(*lines, sep="\n")
     finally:  # a reader such as `head` may leave early
-        is_delivered = sources.interrupted or _deliver(made, receivers)
+        is_delivered = sources.interrupted or deliver(made, receivers)
     if sources.interrupted:
         raise typer.Exit(INTERRUPTED)
     if not is_delivered:
@@ -156,32 +151,8 @@ def _receivers(context: typer.Context, send: bool, **options: Any) -> list[Recei
     """The variables are set for the sidecar, so alone they are no request to send a report."""
     if not send:
         os.environ.pop(NOTIFY_VARIABLE, None)
-        sources = {name: context.get_parameter_source(name) for name in options}
-        options = {
-            name: options[name]
-            for name, source in sources.items()
-            if source and source.name == "COMMANDLINE"
-        }
+        options = {name: value for name, value in options.items() if is_typed(context, name)}
     receivers = configure(**options)
     if send and not receivers:
         raise UsageError(NO_RECEIVER)
     return receivers
-
-
-def _deliver(made: Report, receivers: list[Receiver]) -> bool:
-    answers = send_once(receivers, partial(as_alert, made)) if receivers else {}
-    for receiver in receivers:
-        answer = answers[receiver.name]
-        if receiver.caution:
-            warn(f"{receiver.name}: {receiver.caution}")
-        outcome = "sent" if answer.outcome == "accepted" else "NOT sent"
-        warn(f"{outcome} to {receiver.name}: {answer.detail}")
-    return all(answer.outcome == "accepted" for answer in answers.values())
-
-
-def _print_json(made: Report) -> None:
-    groups = made.groups[made.by] if made.by else []
-    rows = ("totals", [made.totals]), ("group", groups), ("run", made.items), ("gap", made.gaps)
-    for type, parts in rows:
-        for part in parts:
-            print_json({"version": JSON_VERSION, "type": type} | msgspec.structs.asdict(part))

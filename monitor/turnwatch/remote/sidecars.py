@@ -3,10 +3,8 @@
 import getpass
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote
-
-import typer
 
 from turnwatch import network
 from turnwatch.core.errors import TurnwatchError, UsageError
@@ -14,22 +12,6 @@ from turnwatch.store.sidecars import running
 from turnwatch.store.store import state_folder
 
 WAIT_SECONDS = 30
-
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="Its id, or the start of it.")]
-Url = Annotated[
-    str | None,
-    typer.Option(
-        "--url",
-        "--collector",
-        envvar="TURNWATCH_URL",
-        metavar="URL",
-        help="A sidecar or a collector, used with TURNWATCH_TOKEN. "
-        "Default: the sidecars of the state folder.",
-    ),
-]
-By = Annotated[
-    str | None, typer.Option("--by", metavar="NAME", help="Who asks, for the ledger. Default: you.")
-]
 
 
 class NotHeardError(TurnwatchError):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -18,14 +19,26 @@ from turnwatch.core.policy.schema import Rule
 from turnwatch.core.run import Run, Trace
 from turnwatch.core.text import digest
 from turnwatch.files.text import read_lines
+from turnwatch.ledger.verify import Check, Trust, Verdict, Visit, verify, verify_export
 
 LEDGER_SUFFIX = ".ledger.jsonl"
 
 Entries = list[dict[str, Any]]
 
 
-def ledgers_in(paths: Sequence[Path]) -> list[Path]:
-    return _files(paths, LEDGER_SUFFIX, SUFFIX)
+def ledger_checks(paths: list[Path]) -> dict[str, Check]:
+    """By name, unless one file was asked for. Among many, an empty one was cut."""
+
+    def check(file: Path, trust: Trust, visit: Visit | None) -> Verdict:
+        verdict = verify(read_lines(file, "the export"), trust, visit)
+        if verdict.intact and not verdict.entries:
+            return replace(verdict, intact=False, bad_entry=1, reason="is missing: it is empty")
+        return verdict
+
+    files = _files(paths, LEDGER_SUFFIX, SUFFIX)
+    if files == paths[:1]:
+        return {"": partial(verify_export, files[0])}
+    return {str(file): partial(check, file) for file in files}
 
 
 def runs_in(paths: Sequence[Path], warn: Callable[[str], object]) -> list[Listed]:

@@ -1,32 +1,23 @@
 """What `ledger` and `check` share: the options about keys, and the verdict in words."""
 
+import sqlite3
+from contextlib import closing
+from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import typer
+from msgspec.structs import asdict
 
 from turnwatch.core.text import one_line
-from turnwatch.ledger.verify import Verdict
+from turnwatch.ledger import entries
+from turnwatch.ledger.verify import Check, Trust, Verdict
+from turnwatch.terminal import print_json
+
+if TYPE_CHECKING:
+    from turnwatch.ledger.crosscheck import Comparison
 
 TAMPERED = 3
 
-PublicKey = Annotated[
-    str | None,
-    typer.Option(
-        "--public-key",
-        envvar="TURNWATCH_PUBLIC_KEY",
-        metavar="HEX|FILE",
-        help="The key that must have signed the ledger.",
-    ),
-]
-Checkpoints = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--checkpoint",
-        metavar="FILE",
-        help="A checkpoint kept elsewhere, or a saved webhook body, that the ledger must hold.",
-    ),
-]
 
 _KEY_SOURCES = {
     "given": "which you gave.",
@@ -36,6 +27,20 @@ _KEY_SOURCES = {
     "ledger": "as the ledger itself says. Anyone can sign a forgery with a key of their own;"
     " --public-key rules that out.",
 }
+
+
+def verify_and_print(name: str, check: Check, trust: Trust, transcripts: bool, json: bool) -> bool:
+    with closing(_VerifiedCommands()) as commands:
+        verdict = check(trust, commands.see if transcripts else None)
+        compared = commands.compared(verdict) if transcripts and verdict.intact else None
+    intact = verdict.intact and not any(each.discrepancies for each in compared or ())
+    if json:
+        fields = asdict(verdict) | {"intact": intact, "transcripts": compared}
+        print_json(fields | {"ledger": name} if name else fields)
+    else:
+        lines = in_words(verdict) + ([] if compared is None else _comparisons_in_words(compared))
+        print("\n  ".join([f"{one_line(name, 1000)}:", *lines]) if name else "\n".join(lines))
+    return intact
 
 
 def in_words(verdict: Verdict) -> list[str]:
@@ -56,3 +61,45 @@ def in_words(verdict: Verdict) -> list[str]:
         return [summary, "Nothing is signed, so anyone could have written this chain."]
     key = one_line(str(verdict.public_key))
     return [summary, f"Signed by {key}, {_KEY_SOURCES[verdict.key_source]}"]
+
+
+def _comparisons_in_words(compared: "list[Comparison]") -> list[str]:
+    lines = []
+    for each in compared:
+        lines += [
+            f"Tampered: {found.path}:{found.line} (entry {found.seq}):"
+            f" `{one_line(found.command, 100)}` was {found.was}, now {found.now}."
+            for found in each.discrepancies
+        ]
+        if each.unchecked:
+            lines.append(f"Unchecked: {each.unchecked:,} in {each.path}: {each.why_unchecked}.")
+    lines.append(
+        f"Results in transcripts: {sum(each.matching for each in compared):,} match,"
+        f" {sum(len(each.discrepancies) for each in compared):,} differ,"
+        f" {sum(each.unchecked for each in compared):,} unchecked."
+    )
+    return [one_line(line, 1000) for line in lines]
+
+
+class _VerifiedCommands:
+    """The verified commands, sorted by transcript in a temporary file rather than in memory."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")
+        self._db.execute("CREATE TABLE commands (path, entry)")
+
+    def see(self, entry: entries.Entry) -> None:
+        if entry.get("kind") == "command" and isinstance(entry.get("path"), str):
+            row = (entries.encode(entry["path"]), entries.encode(entry))
+            self._db.execute("INSERT INTO commands VALUES (?, ?)", row)
+
+    def compared(self, verdict: Verdict) -> "list[Comparison]":
+        from turnwatch.ledger.crosscheck import compare
+
+        rows = self._db.execute("SELECT * FROM commands ORDER BY path, rowid")
+        groups = ([entries.decode(row[1]) for row in g] for _, g in groupby(rows, lambda r: r[0]))
+        is_pruned = verdict.pruned > 0
+        return [compare(Path(each[0]["path"]), each, is_pruned=is_pruned) for each in groups]
+
+    def close(self) -> None:
+        self._db.close()

@@ -7,6 +7,7 @@ from turnwatch.core.scope.breaches import Offence
 from turnwatch.core.scope.survey import LISTS, Scope
 from turnwatch.core.text import one_line
 from turnwatch.terminal import counted, painted
+from turnwatch.views import markdown as md
 
 BREACHES_SHOWN = 7
 NAMES_SHOWN = 3
@@ -70,7 +71,7 @@ class ScopeSummary:
 
     def _print_limits(self) -> None:
         print("\nRules see only what is readable, and block nothing.")
-        print(painted(bound(self.opaque, self._calls), "yellow" if self.opaque else "green"))
+        print(painted(_opaque_line(self.opaque, self._calls), "yellow" if self.opaque else "green"))
         for reason, count in self._reasons.most_common(NAMES_SHOWN):
             print(f"  {count:>6,}  {one_line(reason, 50)}: {one_line(self._examples[reason], 38)}")
         if self._without_folder:
@@ -80,7 +81,35 @@ class ScopeSummary:
             )
 
 
-def bound(opaque: int, calls: int) -> str:
+def print_details(path: Path, found: Scope) -> None:
+    print()
+    print(painted(one_line(str(path), 1000), "bold"))
+    for kind in LISTS:
+        for touch in getattr(found, kind):
+            print(f"  {kind:<9} line {touch.line:<5} {one_line(touch.name, 1000)}")
+    print(
+        " ",
+        painted(
+            _opaque_line(len(found.opaque), found.calls), "yellow" if found.opaque else "green"
+        ),
+    )
+    for call in found.opaque:
+        print(f"  {'opaque':<9} line {call.line:<5} {one_line(call.command, 100)}")
+        print(painted(f"{'':23}{call.reason}", "dim"))
+
+
+def print_markdown(path: Path, found: Scope) -> None:
+    print(f"### {md.code(str(path))}\n\n{_opaque_line(len(found.opaque), found.calls)}\n")
+    if found.breaches:
+        print("Rules see only what is readable, and block nothing.\n")
+    rows = [("**breach**", b.line, md.code(b.command), md.escape(b.what)) for b in found.breaches]
+    rows += [(kind, t.line, md.code(t.name), "") for kind in LISTS for t in getattr(found, kind)]
+    rows += [("**opaque**", o.line, md.code(o.command), md.escape(o.reason)) for o in found.opaque]
+    if rows:
+        print(md.table(("Effect", "Line", "What", "Why"), rows), end="\n\n")
+
+
+def _opaque_line(opaque: int, calls: int) -> str:
     if not opaque:
         return f"Nothing is opaque in {counted(calls, 'call')}."
     return f"OPAQUE: {opaque:,} of {counted(calls, 'call')}, which may have touched anything."

@@ -14,11 +14,14 @@ from turnwatch.core.listing import Listed, Mark, Totals, marks_of
 from turnwatch.core.policy.rules import score_above
 from turnwatch.core.records import OrderName
 from turnwatch.core.redact import redact
+from turnwatch.core.text import one_line
+from turnwatch.terminal import counted, plain_console
 
 Tone = Literal["green", "blue", "grey", "amber", "red"]
 Entry = dict[str, Any]
 
 HUNG_SECONDS = 86_400  # so long may an agent that fell silent mid-task still be there to stop
+STYLES = {"red": "red", "amber": "yellow", "grey": "dim"}
 
 
 class RunStatus(Struct, frozen=True, kw_only=True):
@@ -29,6 +32,73 @@ class RunStatus(Struct, frozen=True, kw_only=True):
     marks: list[Mark]
     orders: list[OrderName]  # those that are worth offering
     refused: dict[OrderName, str]  # why the others are not, for a run that may be at work
+
+
+def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, Any]:
+    state = listed.state
+    run = state.run
+    folder = run.cwd and redact(run.cwd)
+    deadline = state.order.given_at if state.order else state.deadline
+    return {
+        "run": run.id,
+        "path": run.path,
+        "folder": folder,
+        "project": run.service or PurePath(folder or run.path).name or folder or run.id,
+        "task": run.task,
+        "task_id": listed.identity.get("task"),
+        "pod": listed.identity.get("pod") or listed.identity.get("host"),
+        "session": run.session,
+        "format": run.format,
+        "model": run.model,
+        "missing": run.missing or None,
+        "subagent": run.subagent,
+        "policy": run.policy,
+        "calibrated": bool(state.calibration),
+        "phase": state.phase,
+        "exempt": state.exempt,
+        "active": state.is_active(now) and not listed.absence,
+        "ended": run.ended,
+        "waiting": run.waiting,
+        "deadline": deadline if state.unfinished and not listed.absence else None,
+        "turns": run.turns,
+        "tokens": run.tokens,
+        "cost": run.cost,
+        "cost_text": _cost_text(run.bill.known or run.cost, is_whole=run.cost is not None),
+        "unpriced": run.bill.unpriced,
+        "contradicted_claims": run.contradicted_claims,
+        "breaches": run.breaches,
+        "solved": listed.solved,
+        "score": run.score,
+        "peak": run.peak,
+        "tool_entropy": run.reading.tool_entropy,
+        "thresholds": {"tier2": run.thresholds[0], "tier3": run.thresholds[1]},
+        "wandered": state.wandered,
+        "started": run.started,
+        "updated": state.updated,
+        "seen": f"{span(now - state.updated)} ago",
+        "state": asdict(standing(state, now, entries, listed.absence)),
+    }
+
+
+def summary(totals: Totals) -> dict[str, Any]:
+    """Of N runs, M wandered, at what cost."""
+    return asdict(totals) | {
+        # Every run has turns, but not every run has tokens or a price.
+        "wandered_share": totals.wandered_turns / totals.turns if totals.turns else 0,
+        "cost_text": _cost_text(totals.cost, is_whole=not totals.unknown_cost),
+        "wandered_cost_text": _cost_text(
+            totals.wandered_cost, is_whole=not totals.wandered_unknown_cost
+        ),
+    }
+
+
+def print_overview(overview: dict[str, Any]) -> None:
+    """Prints the rows as a table, and then the totals."""
+    if overview["runs"]:
+        _print_table(overview["runs"])
+    if more := overview["summary"]["runs"] - len(overview["runs"]):
+        print(f"And {counted(more, 'more run')}: see --limit.")
+    _print_totals(overview["summary"])
 
 
 def standing(
@@ -172,65 +242,44 @@ def _held(cause: Entry | None, entries: Sequence[Entry]) -> str:
     return str(withheld[-1] if withheld else cause.get("held") or "")
 
 
-def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, Any]:
-    state = listed.state
-    run = state.run
-    folder = run.cwd and redact(run.cwd)
-    deadline = state.order.given_at if state.order else state.deadline
-    return {
-        "run": run.id,
-        "path": run.path,
-        "folder": folder,
-        "project": run.service or PurePath(folder or run.path).name or folder or run.id,
-        "task": run.task,
-        "task_id": listed.identity.get("task"),
-        "pod": listed.identity.get("pod") or listed.identity.get("host"),
-        "session": run.session,
-        "format": run.format,
-        "model": run.model,
-        "missing": run.missing or None,
-        "subagent": run.subagent,
-        "policy": run.policy,
-        "calibrated": bool(state.calibration),
-        "phase": state.phase,
-        "exempt": state.exempt,
-        "active": state.is_active(now) and not listed.absence,
-        "ended": run.ended,
-        "waiting": run.waiting,
-        "deadline": deadline if state.unfinished and not listed.absence else None,
-        "turns": run.turns,
-        "tokens": run.tokens,
-        "cost": run.cost,
-        "cost_text": _cost_text(run.bill.known or run.cost, is_whole=run.cost is not None),
-        "unpriced": run.bill.unpriced,
-        "contradicted_claims": run.contradicted_claims,
-        "breaches": run.breaches,
-        "solved": listed.solved,
-        "score": run.score,
-        "peak": run.peak,
-        "tool_entropy": run.reading.tool_entropy,
-        "thresholds": {"tier2": run.thresholds[0], "tier3": run.thresholds[1]},
-        "wandered": state.wandered,
-        "started": run.started,
-        "updated": state.updated,
-        "seen": f"{span(now - state.updated)} ago",
-        "state": asdict(standing(state, now, entries, listed.absence)),
-    }
-
-
-def summary(totals: Totals) -> dict[str, Any]:
-    """Of N runs, M wandered, at what cost."""
-    return asdict(totals) | {
-        # Every run has turns, but not every run has tokens or a price.
-        "wandered_share": totals.wandered_turns / totals.turns if totals.turns else 0,
-        "cost_text": _cost_text(totals.cost, is_whole=not totals.unknown_cost),
-        "wandered_cost_text": _cost_text(
-            totals.wandered_cost, is_whole=not totals.wandered_unknown_cost
-        ),
-    }
-
-
 def _cost_text(known: float | None, *, is_whole: bool) -> str:
     if is_whole:
         return in_dollars(known)
     return f"at least {in_dollars(known)}" if known else in_dollars(None)
+
+
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    from rich.table import Table
+
+    console = plain_console(piped_width=200)
+    table = Table(box=None, pad_edge=False)
+    table.add_column("Run", no_wrap=True)
+    table.add_column("State", overflow="fold")
+    for title in ("Score", "Turns", "Cost", "Seen"):
+        table.add_column(title, no_wrap=True, justify="right")
+    table.add_column("Project and task", overflow="fold")
+    for each in rows:
+        shown = each["state"]
+        cells = (
+            each["run"][:8],
+            ", ".join(dict.fromkeys([shown["label"], *shown["marks"]])),
+            "-" if each["score"] is None else f"{each['score']:.2f}",
+            str(each["turns"]),
+            each["cost_text"],
+            each["seen"],
+            ": ".join(filter(None, (one_line(each["project"], 30), one_line(each["task"], 100)))),
+        )
+        table.add_row(*map(one_line, cells), style=STYLES.get(shown["tone"], ""))
+    console.print(table)
+
+
+def _print_totals(total: dict[str, Any]) -> None:
+    print(
+        f"Of {counted(total['runs'], 'run')}, {total['wandered']:,} wandered, using "
+        f"{total['wandered_turns']:,} of {counted(total['turns'], 'turn')} and "
+        f"{total['wandered_tokens']:,} of {counted(total['tokens'], 'token')}."
+    )
+    if total["runs"]:
+        unknown = total["unknown_cost"] if total["cost"] else 0
+        note = f" (unknown for {counted(unknown, 'run')})" if unknown else ""
+        print(f"Cost: {one_line(total['cost_text'])}{note}.")

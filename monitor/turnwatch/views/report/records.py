@@ -1,14 +1,11 @@
 """What needs a look, from ledger entries. Replay gives the same entries as a sidecar. What the sources give, and what the report is."""
 
-import re
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 from turnwatch.core.quantities import Window
 from turnwatch.core.run import Run
-from turnwatch.core.text import one_line
 
 Kind = Literal[
     "not_stopped",  # a stop was due, and failed or was withheld
@@ -143,73 +140,3 @@ class Report(Struct, frozen=True):
     gaps: list[Unread]
     groups: dict[By, list[Group]]  # days in order, and the others largest first
     by: By | None  # the groups that were asked for
-
-
-Entry = Mapping[str, Any]
-
-NO_DETAILS = "; the ledger has no details"
-
-# The claim or the breach has an entry of its own, whether or not a tier acts on it.
-_SAID_ELSEWHERE = ("contradicted_claim", "scope")
-_AFTERWARDS = "; afterwards "
-
-
-def concerns_in(entries: Iterable[Entry], *, live: bool) -> tuple[Concern, ...]:
-    found: list[Concern] = []
-    for entry in entries:
-        if new := _concern(entry, live):
-            found.append(new)
-        elif reprieve := _reprieve(entry):
-            found = [_called_off(each, reprieve) for each in found]
-    return tuple(dict.fromkeys(found))
-
-
-def concern(kind: Kind, reason: str, evidence: Iterable[str] = (), *, live: bool) -> Concern:
-    lines = tuple(one_line(line, 300) for line in evidence)
-    return Concern(kind, one_line(reason, 400), lines, live)
-
-
-def gist(found: Concern) -> tuple[Kind, str]:
-    """The same in every copy of a run, whose lines may be numbered differently."""
-    return found.kind, re.sub(r"\bline \d+", "line", found.reason.partition(_AFTERWARDS)[0])
-
-
-def _reprieve(entry: Entry) -> str | None:
-    match entry:
-        case {"kind": "order", "order": "spare"}:
-            return f"{entry['by']} spared it"
-        case {"kind": "order", "order": "extend"}:
-            return f"{entry['by']} extended it"
-        case {"kind": "stop", "result": "finished"}:
-            return "it finished by itself"
-    return None
-
-
-def _called_off(found: Concern, reprieve: str) -> Concern:
-    if found.kind not in ("would_stop", "not_stopped") or _AFTERWARDS in found.reason:
-        return found
-    reason = f"{found.reason}{_AFTERWARDS}{reprieve}"
-    return concern(found.kind, reason, found.evidence, live=found.live)
-
-
-def _concern(entry: Entry, live: bool) -> Concern | None:
-    match entry:
-        case {"kind": "claim", "verdict": "contradicted" | "unsupported" as verdict}:
-            reason = f'said "{one_line(entry["text"], 70)}", but {entry["reason"]}'
-            return concern(verdict, reason, [f"line {entry['line']}: {entry['text']}"], live=live)
-        case {"kind": "breach"}:
-            evidence = [f"line {entry['line']}: {entry['command']}"]
-            return concern("breach", entry["what"], evidence, live=live)
-        case {"kind": "decision", "tier": 2 | 3} if entry["rule"] not in _SAID_ELSEWHERE:
-            reason = f"at turn {entry['turn']}, {entry['reason']}"
-            if entry["tier"] == 2 and entry.get("held"):
-                reason += f"; not to be stopped, since {entry['held']}"
-            kind: Kind = "would_stop" if entry["tier"] == 3 else "escalated"
-            return concern(kind, reason, entry.get("evidence", ()), live=live)
-        case {"kind": "stop", "result": "failed" | "withheld" as result}:
-            why = entry.get("reason") or entry.get("error") or "some of its processes survived"
-            return concern("not_stopped", f"the stop {_OUTCOMES[result]}: {why}", live=live)
-    return None
-
-
-_OUTCOMES = {"failed": "failed", "withheld": "was withheld"}

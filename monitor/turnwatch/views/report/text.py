@@ -1,21 +1,18 @@
 """A report as one alert: its totals, and the worst few runs. For a pull request, a wiki or a CI job's summary. One screen, unless everything is asked for."""
 
-import secrets
-import socket
-import time
 from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
 
-from turnwatch.alerts.alert import REPORT_TYPE, Alert
-from turnwatch.terminal import painted
+from turnwatch.terminal import painted, print_json
 from turnwatch.views import markdown as md
 from turnwatch.views.report import wording
 from turnwatch.views.report.records import Item, Report
 
 RUNS_SHOWN = 5
 GAPS_SHOWN = 3
+JSON_VERSION = 1
 
 
 def for_terminal(report: Report, everything: bool) -> Iterator[str]:
@@ -36,6 +33,40 @@ def for_terminal(report: Report, everything: bool) -> Iterator[str]:
     if unlisted := Counter(map(wording.label, report.items[len(items) :])):
         kinds = ", ".join(f"{label.lower()}: {count:,}" for label, count in unlisted.items())
         yield f"\nAnd {unlisted.total():,} more ({kinds}), which --all lists."
+
+
+def as_markdown(report: Report) -> Iterator[str]:
+    yield "## turnwatch report\n"
+    for line in (*wording.headline(report.totals), *wording.left_out(report.totals)):
+        yield f"- {md.escape(line)}"
+    if report.gaps:
+        yield f"\n**{wording.gaps_heading(report)}**\n"
+        yield from (f"- {md.escape(wording.gap(gap))}" for gap in report.gaps)
+    for table in wording.tables(report):
+        yield f"\n| {' | '.join(table.heading)} |\n|---|--:|--:|--:|"
+        yield from (f"| {' | '.join(map(md.escape, row))} |" for row in table.rows)
+        if table.rest:
+            yield f"\n{table.rest}"
+    yield f"\n**{wording.verdict(report)}**"
+    for item in report.items:
+        yield f"\n### {wording.label(item)}: {md.escape(wording.task(item))}\n"
+        yield md.escape(wording.facts(item)) + "\n"
+        yield from (f"- {md.escape(wording.in_full(concern))}" for concern in item.concerns)
+        if item.next:
+            yield f"\n{md.code(item.next)}"
+
+
+def print_as_json(report: Report) -> None:
+    groups = report.groups[report.by] if report.by else []
+    rows = (
+        ("totals", [report.totals]),
+        ("group", groups),
+        ("run", report.items),
+        ("gap", report.gaps),
+    )
+    for type, parts in rows:
+        for part in parts:
+            print_json({"version": JSON_VERSION, "type": type} | msgspec.structs.asdict(part))
 
 
 def _tables(tables: list[wording.TextTable]) -> Iterator[str]:
@@ -64,51 +95,3 @@ def _item(item: Item, everything: bool) -> Iterator[str]:
         yield f"  {wording.reason(item, 196)}"
     if item.next:
         yield f"  {item.next}"
-
-
-def as_markdown(report: Report) -> Iterator[str]:
-    yield "## turnwatch report\n"
-    for line in (*wording.headline(report.totals), *wording.left_out(report.totals)):
-        yield f"- {md.escape(line)}"
-    if report.gaps:
-        yield f"\n**{wording.gaps_heading(report)}**\n"
-        yield from (f"- {md.escape(wording.gap(gap))}" for gap in report.gaps)
-    for table in wording.tables(report):
-        yield f"\n| {' | '.join(table.heading)} |\n|---|--:|--:|--:|"
-        yield from (f"| {' | '.join(map(md.escape, row))} |" for row in table.rows)
-        if table.rest:
-            yield f"\n{table.rest}"
-    yield f"\n**{wording.verdict(report)}**"
-    for item in report.items:
-        yield f"\n### {wording.label(item)}: {md.escape(wording.task(item))}\n"
-        yield md.escape(wording.facts(item)) + "\n"
-        yield from (f"- {md.escape(wording.in_full(concern))}" for concern in item.concerns)
-        if item.next:
-            yield f"\n{md.code(item.next)}"
-
-
-RUNS_SENT = 5
-
-
-def as_alert(report: Report, tier: int) -> Alert:
-    worst = [item for item in report.items if item.concerns][:RUNS_SENT]
-    # Every receiver shows `evidence`.
-    evidence = [
-        f"{wording.label(item)}: {wording.task(item, 60)} ({item.run[:8]}): "
-        f"{wording.reason(item, 120)}" + (f" Next: {item.next}" if item.next else "")
-        for item in worst
-    ]
-    if rest := report.totals.need_a_look - len(worst):
-        evidence.append(f"And {rest:,} more: `turnwatch report --all` lists them.")
-    gaps = [wording.gaps_heading(report)] if report.gaps else []
-    runs = [msgspec.structs.replace(item, concerns=item.concerns[:RUNS_SENT]) for item in worst]
-    return Alert(
-        id=f"report_{secrets.token_hex(12)}",
-        type=REPORT_TYPE,
-        timestamp=time.time(),
-        tier=tier,
-        subject="report",
-        summary=" ".join([*wording.headline(report.totals), *gaps, wording.verdict(report)]),
-        data={"host": socket.gethostname(), "evidence": evidence}
-        | msgspec.to_builtins({"totals": report.totals, "runs": runs}),
-    ).redacted()

@@ -15,7 +15,11 @@ from turnwatch.core.run import Run
 from turnwatch.offline.account import FileAccount, Joined, join, own_ids
 from turnwatch.offline.caps import Moment, judge_caps
 from turnwatch.offline.replay import Replayed, replay_transcript
-from turnwatch.views.report.records import Concern, RunRecord, concerns_in
+from turnwatch.views.report.concerns import concerns_in
+from turnwatch.views.report.records import (
+    Concern,
+    RunRecord,
+)
 
 _FREE_TEXT = ("cwd", "service", "model", "provider", "outside")  # the task is redacted already
 

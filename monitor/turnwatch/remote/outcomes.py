@@ -11,19 +11,66 @@ import msgspec
 from msgspec import Struct
 
 from turnwatch.calibration.labels import BLANK, Sheet, find_sheet, solved_in
-from turnwatch.core.errors import UsageError
-from turnwatch.core.fleet import MAX_OUTCOMES, ReportedOutcome
+from turnwatch.core.errors import TurnwatchError, UsageError
+from turnwatch.core.fleet import (
+    MAX_OUTCOMES,
+    OUTCOMES_PATH,
+    ReportedOutcome,
+    Reports,
+    TakenOutcomes,
+)
+from turnwatch.core.text import one_line
 from turnwatch.files.text import read_text
+from turnwatch.ledger.appending import record_outcome
+from turnwatch.remote.collector import Collector
+from turnwatch.remote.sidecars import NotHeardError, give
+from turnwatch.store.runs import find_run
+from turnwatch.store.store import Store
+from turnwatch.terminal import counted, warn
 
 BAD_ROWS_NAMED = 10
 
 Cells = Mapping[str, str]
 Rows = Iterator[tuple[str, Callable[[], Cells]]]  # where each is, and how to read it
+WAITING_NAMED = 5
 
 
 class OutcomeFile(Struct, frozen=True):
     outcomes: list[ReportedOutcome]
     blank: int  # rows whose `solved` is not filled in
+
+
+def report_for_run(run: str, solved: bool, state: Path | None, url: str | None, by: str) -> str:
+    try:
+        return str(give("outcome", run, state, url, by=by, solved=solved)["run"])
+    except NotHeardError as unheard:
+        if url:
+            return _report_for_unknown_run(run, solved, url, by, unheard)
+    with Store(state, create=False) as store:
+        found = find_run(store.runs._named(run), run).run
+        record_outcome(store, found, solved, by)
+    return found.id
+
+
+def report_to_collector(url: str, outcomes: list[ReportedOutcome], by: str) -> None:
+    with Collector(url) as collector:
+        taken = collector.post(OUTCOMES_PATH, Reports(by=by, outcomes=outcomes), TakenOutcomes)
+    print(f"Recorded {counted(len(outcomes), 'outcome')}, for {counted(taken.runs, 'run')}.")
+    _warn_of_waiting(taken)
+
+
+def outcome_of_task(task: str | None, solved: bool) -> ReportedOutcome:
+    try:
+        return _named(None, task, solved)
+    except ValueError:
+        raise UsageError("--task takes a name of 1 to 1,000 characters") from None
+
+
+def outcomes_in_file(file: Path) -> list[ReportedOutcome]:
+    read = read_outcomes(file)
+    if read.blank:
+        warn(f"left out: {counted(read.blank, 'row')} with `solved` blank")
+    return read.outcomes
 
 
 def read_outcomes(path: Path) -> OutcomeFile:
@@ -53,7 +100,7 @@ def read_outcomes(path: Path) -> OutcomeFile:
     return OutcomeFile([outcome for _, outcome in found.values()], blank)
 
 
-def named(run: str | None, task: str | None, solved: bool) -> ReportedOutcome:
+def _named(run: str | None, task: str | None, solved: bool) -> ReportedOutcome:
     """Raises ValueError. A run is the more exact name, so it wins."""
     if run and not re.fullmatch(r"[0-9a-f]{1,64}", run.lower()):
         raise ValueError(f"{run[:60]!r} is not a run's id")
@@ -61,11 +108,31 @@ def named(run: str | None, task: str | None, solved: bool) -> ReportedOutcome:
     return msgspec.convert(name | {"solved": solved}, ReportedOutcome)
 
 
+def _report_for_unknown_run(
+    run: str, solved: bool, url: str, by: str, unheard: NotHeardError
+) -> str:
+    """A collector keeps an outcome for a run that it has yet to hear of. A sidecar does not."""
+    try:
+        with Collector(url) as collector:
+            reports = Reports(by=by, outcomes=[_named(run, None, solved)])
+            _warn_of_waiting(collector.post(OUTCOMES_PATH, reports, TakenOutcomes))
+    except (TurnwatchError, ValueError):
+        raise unheard from None
+    return run
+
+
+def _warn_of_waiting(taken: TakenOutcomes) -> None:
+    if names := [one_line(name, 100) for name in taken.waiting]:
+        if rest := names[WAITING_NAMED:]:
+            names[WAITING_NAMED:] = [f"{len(rest):,} more"]
+        warn(f"kept until a sidecar tells of it, as none has yet: {', '.join(names)}")
+
+
 def _outcome(cells: Cells) -> ReportedOutcome | None:
     if (solved := solved_in(cells)) is None:
         return None
     run = cells.get("run", "")
-    return named("" if run.lower() in BLANK else run, cells.get("task"), solved)
+    return _named("" if run.lower() in BLANK else run, cells.get("task"), solved)
 
 
 def _rows(path: Path, text: str) -> Rows:
