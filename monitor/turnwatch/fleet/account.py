@@ -116,7 +116,7 @@ def account_for(
     if not changed and not any(reported.values()):
         return {}
     lock_account(connection)
-    news = _in_the_fleet(connection, reported, now)
+    news = _with_fleet_ids(connection, changed, reported, now)
     # A response that came before its run was billed to the id that no other run can have.
     owners = {each.second_id: each.billed_id for each in changed if each.before is None}
     owners = {id: owner for id, owner in owners.items() if id != owner}
@@ -124,7 +124,9 @@ def account_for(
     news = [_billed_to(owners[e.response.holder.run], e.response) for e in early.values()] + news
 
     holders = {each.holder for each in news}
-    known = {each.holder for each in _sums(connection, {h.run for h in holders}).values()}
+    billed = {each.run for each in holders}
+    sums = _sums(connection, billed)
+    known = {each.holder for each in sums.values()}
     sessions = {digest(each.session) for each in holders - known}
     known |= {
         _sum(row.data).holder for row in rows_with(connection, schema.sums.c.session, sessions)
@@ -139,12 +141,21 @@ def account_for(
     removed, added = changes(kept, news, gone)
     out = [held[id] for id in dropped | {each.id for each in removed}]
     into = list(map(_priced, added))
-    return _exchange(connection, changed, out, into, now) | _counted(connection, out, into)
+
+    # A run's share of the page's totals changes with its responses, and when it is new or wanders.
+    touched = {each.response.holder.run for each in (*out, *into)}
+    touched |= {e.id for e in changed if not e.before or e.before.wandered != e.after.wandered}
+    before = {key: each for key, each in sums.items() if each.holder.run in touched}
+    before |= _sums(connection, touched - billed)
+    after = _exchange(connection, before, out, into, now)
+    return _page_changes(connection, changed, before, after) | _counted(connection, out, into)
 
 
 def forget_responses(connection: Connection, ids: Collection[str], now: float) -> counts.Sums:
     """Gives what to add to `totals`. The account must be locked."""
-    return _exchange(connection, [], list(_held(connection, responses.c.id, ids).values()), [], now)
+    out = list(_held(connection, responses.c.id, ids).values())
+    before = _sums(connection, {each.response.holder.run for each in out})
+    return _page_changes(connection, [], before, _exchange(connection, before, out, [], now))
 
 
 def bills_of(connection: Connection, ids: Collection[str]) -> dict[str, Bill]:
@@ -163,14 +174,18 @@ def _checked(data: Raw) -> Response:
     return response
 
 
-def _in_the_fleet(
-    connection: Connection, reported: Mapping[str, Sequence[Response]], now: float
+def _with_fleet_ids(
+    connection: Connection,
+    changed: Sequence[Change],
+    reported: Mapping[str, Sequence[Response]],
+    now: float,
 ) -> list[Response]:
     """Bounds the responses, and salts what is unique only within a sidecar with its id."""
+    owners = {(each.reported.sidecar, each.after.run.id): each.billed_id for each in changed}
     named = {(sidecar, each.holder.run) for sidecar in reported for each in reported[sidecar]}
-    ids = {id for sidecar, run in named for id in (run, second_id(sidecar, run))}
+    ids = {id for sidecar, run in named - owners.keys() for id in (run, second_id(sidecar, run))}
     rows = rows_with(connection, runs.c.id, ids, *runs.c["id", "sidecar", "local_id", "is_copy"])
-    owners = {(row.sidecar, row.local_id): billed_id(row) for row in rows}
+    owners |= {(row.sidecar, row.local_id): billed_id(row) for row in rows}
 
     def renamed(sidecar: str, response: Response) -> Response:
         holder = response.holder
@@ -230,15 +245,13 @@ def _priced(response: Response) -> _Priced:
 
 def _exchange(
     connection: Connection,
-    changed: Sequence[Change],
+    before: Mapping[str, _Sum],
     out: Sequence[_Priced],
     into: Sequence[_Priced],
     now: float,
-) -> counts.Sums:
-    """Takes responses out and puts others in. Gives what that and `changed` add to the page."""
-    ids = {each.response.holder.run for each in (*out, *into)} | {each.id for each in changed}
-    before = _sums(connection, ids)
-    after = dict(before)
+) -> dict[str, _Sum]:
+    """Takes responses out and puts others in, and returns the new sums of their runs."""
+    after, first = dict(before), first_hour(now)
     hourly: defaultdict[int, float] = defaultdict(float)
     for change, some in ((minus, out), (plus, into)):
         for response, dollars, unpriced in some:
@@ -249,7 +262,7 @@ def _exchange(
                 tokens = tuple(map(change, old.tokens, astuple(response.tokens)))
                 turns, spent = change(old.turns, response.turns), change(old.dollars, dollars)
                 after[key] = _Sum(*alike, count, turns, max(0.0, spent), tokens)
-            if (hour := int(response.time // HOUR)) >= first_hour(now):
+            if (hour := int(response.time // HOUR)) >= first:
                 hourly[hour] += 0 if response.holder.is_posted else change(0, dollars)
     _delete(connection, responses, {e.response.id for e in out} - {e.response.id for e in into})
     upsert(connection, responses, [_response_row(each, now) for each in into])
@@ -257,8 +270,17 @@ def _exchange(
     rows = [_sum_row(key, each) for key, each in after.items() if each != before.get(key)]
     upsert(connection, schema.sums, rows)
     add(connection, fleet_spending, hourly)
+    return after
 
-    # The page counts the responses of the runs that are stored, and apart those that wandered.
+
+def _page_changes(
+    connection: Connection,
+    changed: Sequence[Change],
+    before: Mapping[str, _Sum],
+    after: Mapping[str, _Sum],
+) -> counts.Sums:
+    """Returns what to add to the page's totals, which count only the runs that are stored."""
+    ids = {each.holder.run for each in (*before.values(), *after.values())}
     was = {each.id: each.before.wandered if each.before else None for each in changed}
     is_now: dict[str, bool | None] = {each.id: each.after.wandered for each in changed}
     for row in rows_with(connection, runs.c.id, ids - was.keys(), runs.c.id, runs.c.wandered):
@@ -284,6 +306,8 @@ def _counted(
             "cost_dollars": sum(each.dollars for each in some),
         }
 
+    if not (out or into):
+        return {}
     less, more = amounts(out), amounts(into)
     held = rows_with(connection, totals.c.name, list(map(counts.advance_key, more)))
     return counts.counted({name: more[name] - less[name] for name in more}, dict(map(tuple, held)))

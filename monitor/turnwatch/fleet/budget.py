@@ -9,7 +9,7 @@ import structlog
 from sqlalchemy import ColumnElement, Connection
 
 from turnwatch.core.fleet import Switched
-from turnwatch.core.policy.sequential_test import over_budget, why_over_budget
+from turnwatch.core.policy.coverage import over_budget, why_over_budget
 from turnwatch.core.text import one_line
 from turnwatch.enforce.orders import RefusedError
 from turnwatch.fleet import outcomes

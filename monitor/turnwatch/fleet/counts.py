@@ -129,16 +129,17 @@ def page_sums(state: State) -> Sums:
 
 
 def spent_sums(bill: Bill, *, wandered: bool) -> Sums:
-    """Gives the part of a run's responses in the page's totals, which is taken back likewise."""
+    """Returns the share of a run's responses in the page's totals."""
+    known, is_whole = bill.known, bill.cost is not None
     spent = {
         "turns": bill.turns,
         "tokens": bill.tokens,
-        "cost": bill.known,
-        "priced": bool(bill.known) or bill.cost is not None,
-        "unknown_cost": bill.cost is None,
+        "cost": known,
+        "priced": bool(known) or is_whole,
+        "unknown_cost": not is_whole,
     }
-    parts = ("", "wandered_") if wandered else ("",)
-    return {f"page.{part}{name}": float(spent[name]) for part in parts for name in spent}
+    parts = ("page.", "page.wandered_") if wandered else ("page.",)
+    return {part + name: float(amount) for part in parts for name, amount in spent.items()}
 
 
 def counted(rises: Mapping[str, float], held: Mapping[str, float]) -> Sums:

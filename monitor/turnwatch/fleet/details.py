@@ -15,7 +15,7 @@ from turnwatch.fleet.database import Row
 from turnwatch.fleet.listing import named
 from turnwatch.fleet.schema import entries, looks
 from turnwatch.ledger.entries import Entry, decode
-from turnwatch.sidecar.service import MAX_LOOKS
+from turnwatch.runs.stored import MAX_LOOKS
 
 MAX_ENTRIES = 2000
 

@@ -15,7 +15,7 @@ from turnwatch.fleet.account import (
     others_daily_dollars,
     readable_responses,
 )
-from turnwatch.fleet.database import Values, add, insert_new, now, upsert
+from turnwatch.fleet.database import Values, add, insert_new, now, rows_with, upsert
 from turnwatch.fleet.orders import exchange_orders
 from turnwatch.fleet.outcomes import note_entries
 from turnwatch.fleet.policies import Disarmed, note_policies
@@ -95,12 +95,12 @@ def _witness_all(
     connection: Connection, syncs: Mapping[str, Sync], standing: Mapping[str, Values], time: float
 ) -> tuple[dict[str, Head], dict[str, list[TakenEntry]]]:
     """Also locks the sidecars' rows, which keeps two replicas from storing the same news."""
-    asked = {"ids": list(syncs)}
-    known = connection.scalars(sa.select(sidecars.c.id).where(sidecars.c.id.in_(asked["ids"])))
-    new = syncs.keys() - set(known)
+    new = syncs.keys() - {
+        id for (id,) in rows_with(connection, sidecars.c.id, syncs, sidecars.c.id)
+    }
     insert_new(connection, sidecars, [{"id": n} | standing[n] | Head()._asdict() for n in new])
     heads, taken, updates = {}, {}, []
-    for name, fault_time, *held in connection.execute(_LOCK, asked).all():
+    for name, fault_time, *held in connection.execute(_LOCK, {"ids": list(syncs)}).all():
         hashes = partial(_held_hashes, connection, name)
         heads[name], taken[name] = witness(Head(*held), syncs[name], hashes)
         since = {"fault_time": fault_time or (time if heads[name].ledger_fault else None)}

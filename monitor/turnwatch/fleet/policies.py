@@ -12,10 +12,13 @@ from turnwatch.fleet.schema import clean, disarms, grants, policies, sidecars
 
 REFRESH_SECONDS = 5  # so old may `seen` be, which spares each sync a write that all would wait for
 
+_DISARMS = sa.select(disarms).order_by(disarms.c.time.desc())
+_FRESH = sa.select(policies).where(policies.c.seen > sa.bindparam("since"))
+
 
 class Disarmed:
     def __init__(self, connection: Connection) -> None:
-        rows = connection.execute(sa.select(disarms).order_by(disarms.c.time.desc())).all()
+        rows = connection.execute(_DISARMS).all()
         self._by_hand: dict[str, str] = {r.policy: r.reason for r in rows if not r.guarantee}
         self._over_budget: dict[str, str] = {r.guarantee: r.reason for r in rows if r.guarantee}
 
@@ -41,8 +44,7 @@ def note_policies(connection: Connection, used: Iterable[PolicyInUse], now: floa
             "unarmed": clean(policy.unarmed, 2000) if policy.unarmed else None,
             "seen_armed": None if policy.unarmed else now,
         }
-    fresh = sa.select(policies).where(policies.c.seen > now - REFRESH_SECONDS)
-    for held in connection.execute(fresh).all():
+    for held in connection.execute(_FRESH, {"since": now - REFRESH_SECONDS}).all():
         row = rows.get(key := (held.name, held.guarantee))
         if row and row["unarmed"] == held.unarmed:
             del rows[key]

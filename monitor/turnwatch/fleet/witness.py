@@ -11,8 +11,8 @@ from turnwatch.core.fleet import SealedEntry, Sync
 from turnwatch.core.records import Decision, Outcome, Stop
 from turnwatch.core.text import one_line
 from turnwatch.ledger import entries
+from turnwatch.ledger.anchors import allowed_by
 from turnwatch.ledger.chain import TamperedError, Walk
-from turnwatch.ledger.checkpoints import allowed_by
 from turnwatch.ledger.entries import Entry
 
 # The kinds whose members the collector computes with.
