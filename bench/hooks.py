@@ -13,7 +13,7 @@ from tests.scenes import HookTask
 from tests.transcripts import Claude, Own, Say, Shell, append, healthy, jsonl
 from turnwatch.core.formats.readers import native
 from turnwatch.hooks.settings import AGENTS, Agent
-from turnwatch.posted.files import recorded_bytes
+from turnwatch.posted.sizes import recorded_bytes
 from turnwatch.store.pruning import database_bytes
 from turnwatch.store.store import Store
 

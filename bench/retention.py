@@ -14,6 +14,7 @@ import structlog
 
 from bench.common import report
 from bench.ledger import command
+from turnwatch.clock import Clock
 from turnwatch.core.account.prices import Tariff, Tokens
 from turnwatch.core.account.responses import Holder, Response
 from turnwatch.core.findings import Look
@@ -60,7 +61,7 @@ async def year(folder: Path, keep: Keep) -> dict[int, float]:
     ):
         notary = Notary(Signer.load(state))
         idle = SimpleNamespace(catching_up=False, open=())
-        retention = Retention(database, notary, idle, keep, None)
+        retention = Retention(database, notary, idle, keep, None, Clock())
         for number in range(365 * RUNS_A_DAY):
             now, path = began + number / RUNS_A_DAY * DAY, folder / f"{number}.jsonl"
             path.touch()

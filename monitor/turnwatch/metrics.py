@@ -1,7 +1,8 @@
 """Tier 1. Every label has a small fixed set of values; docs/metrics.md lists the series."""
 
-from collections.abc import Iterable
-from typing import get_args
+import collections
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -15,7 +16,7 @@ from prometheus_client import (
 from turnwatch.core.account import caps
 from turnwatch.core.audit.records import Verdict
 from turnwatch.core.events import Ending, Status
-from turnwatch.core.lifecycle.state import Phase
+from turnwatch.core.lifecycle.state import Phase, State
 from turnwatch.core.policy.schema import Rule
 from turnwatch.core.scope.settings import BreachRule
 
@@ -25,38 +26,63 @@ ESCALATIONS = (*get_args(Rule), "silence", "scope", *caps.WARNINGS.values(), *ca
 ERRORS = ("read", "store", "watch", "policy", "clock", "collector", "internal")
 
 
+class CounterSpec(NamedTuple):
+    help: str
+    label: str = ""
+    values: tuple[str, ...] = ("",)
+
+
+# The collector has these counters too, for the whole fleet.
+SHARED_COUNTERS = {
+    "turns": CounterSpec("Model responses read."),
+    "tokens": CounterSpec("Tokens that agents used."),
+    "cost_dollars": CounterSpec("US dollars, for the tokens that have a price."),
+    "unpriced_runs": CounterSpec("Runs that used a model with no known price."),
+    "commands": CounterSpec("Shell commands chained.", "status", COMMAND_STATUSES),
+    "opaque_commands": CounterSpec("Commands whose effects are unknown."),
+    "claims": CounterSpec("Claims of success judged.", "verdict", get_args(Verdict)),
+    "breaches": CounterSpec("Calls that broke a scope rule.", "rule", get_args(BreachRule)),
+    "runs_ended": CounterSpec("Runs that ended.", "ending", get_args(Ending)),
+    "runs_wandered": CounterSpec("Ended runs that the paper's v1 flags."),
+    "runs_outside_calibration": CounterSpec(
+        "Live runs that their policy's calibration does not cover."
+    ),
+    "decisions": CounterSpec("Decisions of the policy.", "tier", ("1", "2", "3")),
+    "escalations": CounterSpec("Tier 2 decisions.", "rule", ESCALATIONS),
+    "stops": CounterSpec("What came of Tier 3 decisions.", "result", STOP_RESULTS),
+    "orders": CounterSpec("People's orders.", "order", ("spare", "extend", "stop")),
+    "tampering": CounterSpec("Tampering found.", "target", ("transcript", "ledger")),
+}
+
+
 class Metrics:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        counter, gauge = self._counter, self._gauge
+        counter, shared, gauge = self._counter, self._shared_counter, self._gauge
 
         self._spent = {
-            "turns": counter("turns", "Model responses read."),
-            "tokens": counter("tokens", "Tokens that agents used."),
-            "dollars": counter("cost_dollars", "US dollars, for the tokens that have a price."),
+            "turns": shared("turns"),
+            "tokens": shared("tokens"),
+            "dollars": shared("cost_dollars"),
         }
         self._counted: dict[str, float] = {}
-        self.unpriced = counter("unpriced_runs", "Runs that used a model with no known price.")
-        self.commands = counter("commands", "Shell commands chained.", status=COMMAND_STATUSES)
-        self.opaque_commands = counter("opaque_commands", "Commands whose effects are unknown.")
-        self.claims = counter("claims", "Claims of success judged.", verdict=get_args(Verdict))
-        self.breaches = counter(
-            "breaches", "Calls that broke a scope rule.", rule=get_args(BreachRule)
-        )
+        self.unpriced = shared("unpriced_runs")
+        self.commands = shared("commands")
+        self.opaque_commands = shared("opaque_commands")
+        self.claims = shared("claims")
+        self.breaches = shared("breaches")
         self.skipped_lines = counter("skipped_lines", "Records that could not be read.")
         self.rejected_spans = counter("rejected_spans", "Spans refused in a partial success.")
-        self.runs_ended = counter("runs_ended", "Runs that ended.", ending=get_args(Ending))
-        self.runs_wandered = counter("runs_wandered", "Ended runs that the paper's v1 flags.")
-        self.runs_outside = counter(
-            "runs_outside_calibration", "Live runs that their policy's calibration does not cover."
-        )
-        self.decisions = counter("decisions", "Decisions of the policy.", tier="123")
-        self.escalations = counter("escalations", "Tier 2 decisions.", rule=ESCALATIONS)
-        self.stops = counter("stops", "What came of Tier 3 decisions.", result=STOP_RESULTS)
-        self.orders = counter("orders", "People's orders.", order=("spare", "extend", "stop"))
-        self.tampering = counter("tampering", "Tampering found.", target=("transcript", "ledger"))
+        self.runs_ended = shared("runs_ended")
+        self.runs_wandered = shared("runs_wandered")
+        self.runs_outside = shared("runs_outside_calibration")
+        self.decisions = shared("decisions")
+        self.escalations = shared("escalations")
+        self.stops = shared("stops")
+        self.orders = shared("orders")
+        self.tampering = shared("tampering")
         self.errors = counter("errors", "Faults that the sidecar survived.", kind=ERRORS)
 
         self.runs = gauge("active_runs", "Runs that are at work.", phase=get_args(Phase))
@@ -90,10 +116,22 @@ class Metrics:
             self._spent[name].inc(max(0, round(amount - before, 9)))
             self._counted[name] = max(before, amount)
 
+    def show_active(self, active: Sequence[State]) -> None:
+        """Set the gauges that describe the runs at work."""
+        phases = collections.Counter(state.phase for state in active)
+        for phase in get_args(Phase):
+            self.runs.labels(phase).set(phases[phase])
+        self.wandering.set(sum(("flag", "wandering") in state.acted for state in active))
+        self.highest_score.set(max((state.run.score or 0 for state in active), default=0))
+
     def _counter(self, name: str, help: str, **labels: Iterable[str]) -> Counter:
         metric = Counter(name, help, labels, namespace="turnwatch", registry=self.registry)
         _start_at_zero(metric, labels)
         return metric
+
+    def _shared_counter(self, name: str) -> Counter:
+        help, label, values = SHARED_COUNTERS[name]
+        return self._counter(name, help, **({label: values} if label else {}))
 
     def _gauge(self, name: str, help: str, **labels: Iterable[str]) -> Gauge:
         metric = Gauge(name, help, labels, namespace="turnwatch", registry=self.registry)

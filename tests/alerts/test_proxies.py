@@ -8,7 +8,8 @@ from tests.fleet.conftest import JOINING
 from tests.proxies import Socks
 from tests.receiver import RecordingReceiver
 from turnwatch import Task
-from turnwatch.upkeep.export import Bucket
+from turnwatch.clock import Clock
+from turnwatch.upkeep.bucket import Bucket
 
 LOOPBACK = ["127.0.0.1", "localhost", "LocalHost", "127.1", "2130706433", "0.0.0.0"]
 
@@ -23,7 +24,7 @@ def proxy(monkeypatch):
 
 @pytest.mark.parametrize("host", LOOPBACK)
 def test_an_export_to_loopback_passes_no_proxy(proxy, receiver, host):
-    Bucket(f"http://{host}:{receiver.port}").put("ledger.jsonl", [b"{}"])
+    Bucket(f"http://{host}:{receiver.port}", Clock()).put("ledger.jsonl", [b"{}"])
     assert (len(receiver.requests), proxy.requests) == (1, [])
 
 

@@ -19,6 +19,7 @@ from turnwatch.alerts.alert import Alert, digest
 from turnwatch.alerts.courier import Courier
 from turnwatch.alerts.receivers import configure
 from turnwatch.alerts.receivers.slack import message
+from turnwatch.clock import Clock
 from turnwatch.core.errors import UsageError
 from turnwatch.store.database import Database
 
@@ -36,7 +37,7 @@ def deliver(state, monkeypatch):
 
     async def run(receivers, alerts, until):
         with Database(state) as database:
-            courier = Courier(database, receivers, CollectorRegistry())
+            courier = Courier(database, receivers, CollectorRegistry(), Clock())
             await database.write(lambda store: [courier.enqueue(store, each) for each in alerts])
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(courier.run)
@@ -178,7 +179,8 @@ def test_a_short_secret_is_used_with_a_warning(monkeypatch, size):
 async def test_after_a_410_nothing_is_sent_until_the_next_start_and_no_shutdown_waits(state):
     with RecordingReceiver(Reply(410)) as receiver, Database(state) as database:
         first, second = (
-            Courier(database, configure([receiver.url]), CollectorRegistry()) for _ in range(2)
+            Courier(database, configure([receiver.url]), CollectorRegistry(), Clock())
+            for _ in range(2)
         )
         await database.write(lambda store: [first.enqueue(store, alert(n)) for n in range(2)])
         with anyio.fail_after(60):
@@ -209,7 +211,7 @@ async def test_only_a_webhook_is_tried_for_more_than_a_day_of_outage(state, kind
     )
     with Database(state) as database:
         way = route.Route(
-            database, receiver, route.DeliveryMetrics(registry := CollectorRegistry())
+            database, receiver, route.DeliveryMetrics(registry := CollectorRegistry()), Clock()
         )
         await database.write(
             lambda store: way.offer(store.outbox, alert(), time.time() - hours * 3600)

@@ -1,4 +1,4 @@
-"""What a sidecar reports, where it is not alone in its state folder or cannot get on."""
+"""A sidecar reports correctly when it shares its state folder, and when it is held up."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ from tests.fleet.test_fleet import dump, on_sqlite
 from tests.live import eventually, policy_file
 from tests.proxies import Socks
 from tests.transcripts import FAILED, Own, Say, Shell, append, jsonl
+from turnwatch.clock import Clock
 from turnwatch.core.fleet import MAX_ITEMS, Synced
 from turnwatch.core.run import Run
 from turnwatch.ledger.appending import record_outcome
@@ -73,6 +74,7 @@ def test_a_sidecar_hurries_only_while_the_collector_takes_its_entries(state, tak
         SimpleNamespace(read=read),
         SimpleNamespace(catch_up=lambda: asyncio.sleep(0), write=lambda _: None),
         SimpleNamespace(in_use=list, current=[]),
+        Clock(),
     )
     with Store(state) as store:
         for number in range(MAX_ITEMS):
@@ -95,6 +97,7 @@ def test_the_fleets_spending_is_stored_only_when_it_changes(state):
         SimpleNamespace(read=read),
         SimpleNamespace(catch_up=lambda: asyncio.sleep(0), write=writes.append),
         SimpleNamespace(in_use=list, current=[]),
+        Clock(),
     )
     with Store(state) as store:
         while figures:

@@ -15,8 +15,9 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as service
 
 from tests.live import ENFORCE, TURNWATCH, eventually
 from tests.transcripts import append, objects
+from turnwatch.clock import Clock
 from turnwatch.core.errors import StoreError
-from turnwatch.launch.child import exporter_variables
+from turnwatch.launch.otlp_variables import exporter_variables
 from turnwatch.posted.files import PostedFiles
 from turnwatch.posted.span_lines import lines_of
 from turnwatch.posted.spans import Inbox
@@ -118,7 +119,7 @@ def test_secrets_are_gone_before_spans_are_written(tmp_path):
     secret = chat(1, gen_ai__input__messages=messages, http__api_key="hunter2c")
     secret["status"] = {"message": "postgres://app:hunter2d@db failed"}
     secret["attributes"].append({"key": "blob", "value": {"bytesValue": "hunter2e"}})
-    Inbox(tmp_path, "watch").take(lines_of(request(secret)))
+    Inbox(tmp_path, "watch", Clock()).take(lines_of(request(secret)))
     (written,) = kept(tmp_path)
     assert "hunter2" not in json.dumps(written)
     assert json.loads(written["attributes"][1]["value"]["stringValue"])[0]["content"][:4] == "run\n"
@@ -165,20 +166,20 @@ def test_a_secret_in_a_list_of_arguments_is_masked():
 
 def test_a_span_that_could_not_be_read_later_is_rejected_now(tmp_path):
     sent = request(chat(1) | {"startTimeUnixNano": "soon"}, chat(2))
-    assert Inbox(tmp_path, "watch").take(lines_of(sent)).rejected == 1
+    assert Inbox(tmp_path, "watch", Clock()).take(lines_of(sent)).rejected == 1
     assert len(kept(tmp_path)) == 1
 
 
 @pytest.mark.parametrize("text", ["[" * 100_000, "[" * 600 + "]" * 600], ids=["open", "closed"])
 def test_a_result_of_many_brackets_costs_no_batch(tmp_path, text):
     odd = chat(1, output__value=text, input__value=f"{text} API_TOKEN=hunter2")
-    Inbox(tmp_path, "watch").take(lines_of(request(odd, chat(2, "a" * 32))))
+    Inbox(tmp_path, "watch", Clock()).take(lines_of(request(odd, chat(2, "a" * 32))))
     assert len(kept(tmp_path)) == 2
     assert "hunter2" not in json.dumps(kept(tmp_path))
 
 
 def test_a_trace_is_kept_whole_once_it_shows_an_agent_and_else_not_at_all(tmp_path):
-    inbox = Inbox(tmp_path, "watch")
+    inbox = Inbox(tmp_path, "watch", Clock())
     search = span(2, "a" * 32, openinference__span__kind="RETRIEVER")
     inbox.take(lines_of(request(span(1), search)))
     assert kept(tmp_path) == []
@@ -189,7 +190,7 @@ def test_a_trace_is_kept_whole_once_it_shows_an_agent_and_else_not_at_all(tmp_pa
 
 def test_a_full_trace_is_refused_alone_and_a_full_folder_for_now(tmp_path, monkeypatch):
     monkeypatch.setattr(PostedFiles, "MAX_FILE_BYTES", 900)
-    inbox = Inbox(tmp_path, "watch")
+    inbox = Inbox(tmp_path, "watch", Clock())
     for number in range(1, 9):
         taken = inbox.take(lines_of(request(chat(number), chat(1, f"{number:032x}"))))
     assert (taken.rejected, len(taken.paths)) == (1, 1)
@@ -200,7 +201,7 @@ def test_a_full_trace_is_refused_alone_and_a_full_folder_for_now(tmp_path, monke
 
 def test_a_span_whose_content_has_no_room_is_still_counted(tmp_path, monkeypatch, turnwatch):
     monkeypatch.setattr(PostedFiles, "MAX_FILE_BYTES", 20_000)
-    inbox = Inbox(tmp_path, "watch")
+    inbox = Inbox(tmp_path, "watch", Clock())
     for number in range(1, 11):
         said = json.dumps([{"role": "user", "content": "word " * 1500}])
         paid = chat(number, gen_ai__input__messages=said)
@@ -217,12 +218,12 @@ def test_the_claims_in_a_span_count_towards_the_limit(tmp_path, monkeypatch):
     reply = [{"role": "assistant", "parts": [{"type": "text", "content": claims}]}]
     sent = request(chat(1, gen_ai__output__messages=json.dumps(reply)))
     with pytest.raises(StoreError, match="at its limit"):
-        Inbox(tmp_path, "watch").take(lines_of(sent))
+        Inbox(tmp_path, "watch", Clock()).take(lines_of(sent))
 
 
 def test_a_line_torn_by_a_crash_spoils_no_later_one(tmp_path):
     append(tmp_path / "spans" / "watch" / f"{TRACE}.jsonl", '{"resourceSp')
-    Inbox(tmp_path, "watch").take(lines_of(request(chat(1))))
+    Inbox(tmp_path, "watch", Clock()).take(lines_of(request(chat(1))))
     assert len(kept(tmp_path)) == 1
 
 

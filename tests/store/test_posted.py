@@ -3,6 +3,7 @@ from structlog.testing import capture_logs
 
 from tests.transcripts import Claude, Say, objects
 from turnwatch.client import MAX_UNSENT
+from turnwatch.clock import Clock
 from turnwatch.core.errors import StoreError, UnreadableError
 from turnwatch.posted import files
 from turnwatch.posted.tasks import PostedRecords, Tasks, TooMuchError
@@ -28,14 +29,14 @@ def test_what_is_recorded_counts_towards_the_limit_across_restarts(state, monkey
     monkeypatch.setattr(files.PostedFiles, "MAX_BYTES", 1_000_000)
     opening = MINI if records[0] is MINI else OWN
     first, second = (PostedRecords(1, name * 16, opening, 1, records) for name in "ab")
-    path = Tasks(state).append(first)
+    path = Tasks(state, Clock()).append(first)
     assert path.stat().st_size < 200_000
-    assert Tasks(state).append(first) == path  # sent again, and not charged again
+    assert Tasks(state, Clock()).append(first) == path  # sent again, and not charged again
     with pytest.raises(StoreError, match="at its limit"), capture_logs() as logs:
-        Tasks(state).append(second)
+        Tasks(state, Clock()).append(second)
     assert "--keep" in logs[0]["cause"]
     path.unlink()
-    assert Tasks(state).append(second).exists()
+    assert Tasks(state, Clock()).append(second).exists()
 
 
 @pytest.mark.parametrize(
@@ -47,22 +48,22 @@ def test_what_is_recorded_counts_towards_the_limit_across_restarts(state, monkey
 )
 def test_what_cannot_be_charged_line_by_line_is_refused(state, opening):
     with pytest.raises(UnreadableError):
-        Tasks(state).append(PostedRecords(1, "a" * 16, OWN, 0, [opening]))
+        Tasks(state, Clock()).append(PostedRecords(1, "a" * 16, OWN, 0, [opening]))
 
 
 def test_all_that_a_client_holds_back_is_taken(state):
     """It would send a request that was refused again for ever."""
     step = {"type": "turn", "calls": [{"command": "ls"}] * 12}
-    path = Tasks(state).append(PostedRecords(1, "a" * 16, OWN, 1, [step] * MAX_UNSENT))
+    path = Tasks(state, Clock()).append(PostedRecords(1, "a" * 16, OWN, 1, [step] * MAX_UNSENT))
     assert len(path.read_text().splitlines()) == 1 + MAX_UNSENT
 
 
 def test_an_agents_own_format_is_charged_too(state, monkeypatch):
     records = objects(Claude()(Say(CLAIMS)))
     with pytest.raises(TooMuchError):
-        Tasks(state).append(
+        Tasks(state, Clock()).append(
             PostedRecords(1, "a" * 16, OWN, 0, [records[0] | {"sessionId": "s" * 50_000}])
         )
     monkeypatch.setattr(files.PostedFiles, "MAX_BYTES", 100_000)
     with pytest.raises(StoreError, match="at its limit"):
-        Tasks(state).append(PostedRecords(1, "a" * 16, OWN, 0, records))
+        Tasks(state, Clock()).append(PostedRecords(1, "a" * 16, OWN, 0, records))

@@ -1,4 +1,4 @@
-"""What retention takes from a state folder, and what it must leave."""
+"""Retention prunes what is old from a state folder, and leaves what is still needed."""
 
 import shutil
 import time
@@ -11,6 +11,7 @@ from unittest.mock import patch
 import anyio
 import pytest
 
+from turnwatch.clock import Clock
 from turnwatch.core.account.bill import bill_of
 from turnwatch.core.account.prices import Tariff
 from turnwatch.core.account.responses import Holder, Response
@@ -32,7 +33,7 @@ from turnwatch.store.cursors import Cursor, SealedSnapshot
 from turnwatch.store.database import Database
 from turnwatch.store.store import Store
 from turnwatch.store.unreported import Marks
-from turnwatch.upkeep import retention
+from turnwatch.upkeep import leftovers
 from turnwatch.upkeep.retention import JumpSafeClock, Retention
 
 A_DAY = Keep(DAY)
@@ -50,10 +51,10 @@ def store(state):
 
 
 def prune(folder, keep=A_DAY, days=2, collector=None):
-    """As a sidecar would, so many days from now."""
+    """Prunes as a sidecar would, so many days from now."""
     with Database(folder) as database:
         idle = SimpleNamespace(catching_up=False, open=())
-        retention = Retention(database, Notary(Signer.load(folder)), idle, keep, collector)
+        retention = Retention(database, Notary(Signer.load(folder)), idle, keep, collector, Clock())
         return anyio.run(retention.prune, time.time() + days * DAY)
 
 
@@ -97,7 +98,7 @@ def test_only_what_is_old_goes(store):
 
 
 def test_nothing_is_left_of_runs_whose_transcripts_are_long_gone(store, folder, monkeypatch):
-    monkeypatch.setattr(retention, "GONE_SHARE", 0)
+    monkeypatch.setattr(leftovers, "GONE_SHARE", 0)
     (folder / "here").touch()
     for name in ("here", "gone"):
         record(store, name, folder / name, phase="spared")
@@ -114,7 +115,7 @@ def test_nothing_is_left_of_runs_whose_transcripts_are_long_gone(store, folder, 
 
 
 def test_the_budget_and_a_disarming_are_never_forgotten(store, monkeypatch):
-    monkeypatch.setattr(retention, "GONE_SHARE", 0)
+    monkeypatch.setattr(leftovers, "GONE_SHARE", 0)
     with store.transaction():
         append(store, Redacted("disarm", "disarmed", {}))
     runs = [record(store, id, exempt=True, calibration="c", crossed=id == "a") for id in "abc"]
@@ -130,7 +131,7 @@ def test_the_budget_and_a_disarming_are_never_forgotten(store, monkeypatch):
 
 
 def test_the_caps_keep_their_day(store, monkeypatch):
-    monkeypatch.setattr(retention, "GONE_SHARE", 0)
+    monkeypatch.setattr(leftovers, "GONE_SHARE", 0)
     now = time.time()
     run = Run(id="a", path="/gone", format="f", number=1, ended="finished")
     store.runs.put("watch", State(run=run, updated=now - 2 * HOUR))
@@ -229,7 +230,7 @@ def test_the_oldest_go_until_the_folder_fits_and_the_file_shrinks(store):
 
 
 def test_a_posted_task_goes_after_its_entries_and_may_go_on(store):
-    tasks, header = Tasks(store.folder), {"turnwatch": 1}
+    tasks, header = Tasks(store.folder, Clock()), {"turnwatch": 1}
     path = tasks.append(PostedRecords(1, "t" * 16, header, 0, [header, {"type": "turn"}]))
     record(store, "a", path)
     prune(store.folder)

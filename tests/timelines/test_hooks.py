@@ -2,11 +2,14 @@
 
 import json
 import os
+import shlex
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 import time
+import tomllib
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -14,8 +17,9 @@ import pytest
 from tests import needs
 from tests.live import ENFORCE, eventually, policy_file
 from tests.transcripts import FAILED, Claude, Say, Shell, append, looping
+from turnwatch.hooks import codex_trust, program
 from turnwatch.hooks.json_edits import JsonText
-from turnwatch.hooks.settings import CLAUDE
+from turnwatch.hooks.settings import AGENTS, CLAUDE, CODEX
 
 
 @pytest.fixture
@@ -187,7 +191,7 @@ def test_comments_layout_and_links_are_kept(turnwatch, home, newline):
     (home / ".gemini/settings.json").symlink_to(path)
     for _ in range(2):
         turnwatch("hooks", "--install", "--agent", "gemini")
-    assert path.read_text().count("hook.py") == 2
+    assert path.read_text().count("program.py") == 2
     turnwatch("hooks", "--remove", "--agent", "gemini")
     assert path.read_bytes() == saved
 
@@ -217,6 +221,64 @@ def test_codex_trusts_our_hooks_and_keeps_the_places_of_others(turnwatch, home):
     config.write_text("hooks = { state = {} }\n")
     assert "type /hooks" in turnwatch("hooks", "--install", "--agent", "codex").stdout
     assert config.read_text() == "hooks = { state = {} }\n"
+
+
+def script_command(python, script):
+    return shlex.join([python, "-I", "-S", script, "http://127.0.0.1:1", "a", "Stop"]) + " || true"
+
+
+BROKEN_COMMANDS = {
+    "the hook command": "/srv/bin/python -P -m monitor hook http://127.0.0.1:9747",
+    "the old script": script_command(sys.executable, "/srv/o'neil a/monitor/cli/hook.py"),
+    "a deleted environment": script_command("/srv/gone/python", program.__file__),
+}
+REMEDY = "run `turnwatch hooks --install` again"
+
+
+def install_command(agent, command):
+    """Write settings in which each of the agent's events runs this command."""
+    hook = {"hooks": [{"command": command}]} if agent.grouped else {"bash": command}
+    settings = {"hooks": {event: [hook] for event in agent.events}}
+    return append(agent.folder / agent.file, json.dumps(settings))
+
+
+@pytest.mark.parametrize("action", ["--install", "--remove"])
+@pytest.mark.parametrize("command", BROKEN_COMMANDS.values(), ids=BROKEN_COMMANDS)
+def test_broken_hooks_and_their_trust_entries_are_replaced(turnwatch, home, command, action):
+    paths = {agent.name: install_command(agent, command) for agent in AGENTS.values()}
+
+    def codex_hashes():
+        return codex_trust.hashes(paths["codex"], JsonText(paths["codex"].read_text()))
+
+    assert len(old := codex_hashes()) == len(CODEX.events)
+    assert codex_trust.trust({}, old)
+    assert turnwatch("hooks", action).returncode == 0
+    for name, path in paths.items():
+        wanted = {
+            event: [AGENTS[name].entry(event, "http://127.0.0.1:9747")]
+            for event in (AGENTS[name].events if action == "--install" else ())
+        }
+        assert json.loads(path.read_text()).get("hooks", {}) == wanted
+    config = tomllib.loads((home / ".codex/config.toml").read_text())
+    trusted = config.get("hooks", {}).get("state", {})
+    assert {key: table["trusted_hash"] for key, table in trusted.items()} == codex_hashes()
+
+
+@pytest.mark.parametrize("command", BROKEN_COMMANDS.values(), ids=BROKEN_COMMANDS)
+def test_run_tells_of_broken_hooks_until_they_are_installed_again(turnwatch, home, command):
+    install_command(CLAUDE, command)
+    install_command(CODEX, script_command(sys.executable, "/srv/theirs/hooks/program.py"))
+    append(home / ".gemini/settings.json", "{torn")
+    (line,) = [line for line in turnwatch("run", "true").stderr.splitlines() if REMEDY in line]
+    assert "the hooks of Claude Code name" in line
+    turnwatch("hooks", "--install", "--agent", "claude")
+    assert REMEDY not in turnwatch("run", "true").stderr
+
+
+def test_watch_tells_of_broken_hooks(watch, folder):
+    install_command(CODEX, BROKEN_COMMANDS["the old script"])
+    sidecar = watch(folder)
+    assert sidecar.logged(REMEDY)
 
 
 @pytest.mark.usefixtures("no_programs")
@@ -277,7 +339,7 @@ def test_a_sidecar_that_hangs_or_a_script_that_is_gone_fails_no_agent():
         with silent.accept()[0] as asked:
             sent = json.loads(asked.recv(9999).partition(b"\r\n\r\n")[2])
     assert sent == {"agent": "claude", "hook_event_name": "PreToolUse", "session_id": "s"}
-    assert fired(command.replace("hook.py", "gone.py")) == (0, "")
+    assert fired(command.replace("program.py", "gone.py")) == (0, "")
 
 
 def test_over_https_only_a_trusted_sidecar_is_heard(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from tests.formats.writers import SCENARIO, WRITERS, save
 from tests.inside import sidecar_inside, until
 from tests.live import ENFORCE, entries, eventually, policy_file
 from tests.transcripts import FAILED, Claude, Edit, Say, Shell, append, healthy, looping
+from turnwatch.clock import Clock
 from turnwatch.core.errors import StoreError
 from turnwatch.core.pipeline import Pipeline
 from turnwatch.core.timelines import Timelines
@@ -51,7 +52,7 @@ def telling(tmp_path):
 @pytest.fixture
 def snapshots(state):
     with Database(state) as database:
-        yield Snapshots(database, Signer.load(state), "watch")
+        yield Snapshots(database, Signer.load(state), "watch", Clock())
 
 
 def through_the_store(snapshots, state, follower, pipeline):
@@ -111,7 +112,7 @@ def test_a_snapshot_opens_only_with_its_key_its_transcript_and_its_place(
 
     assert snapshots.open(path, Cursor(generation=1)) is None
     with Database(state) as database:
-        stranger = Snapshots(database, Signer.load(tmp_path / "other"), "watch")
+        stranger = Snapshots(database, Signer.load(tmp_path / "other"), "watch", Clock())
         assert stranger.open(path, Cursor()) is None
     for changed in (text.replace("line 0", "line 9"), text[:-1], ""):
         path.write_text(changed)
@@ -125,9 +126,14 @@ def test_snapshots_take_bounded_room(state):
         for n in range(5):
             store.snapshots.put(Path(str(n)), "watch", SealedSnapshot(1, bytes(100)), 0, 1e9 + n)
         store.snapshots.drop(before=1e9 + 1, room=1000)
-        assert len(kept := [n for n in range(5) if store.snapshots.get(Path(str(n)), "watch")]) == 4
+        assert (
+            len(
+                kept := [n for n in range(5) if store.snapshots.get(Path(str(n)), "watch", Clock())]
+            )
+            == 4
+        )
         store.snapshots.drop(before=0, room=250)
-        assert [n for n in kept if store.snapshots.get(Path(str(n)), "watch")] == [3, 4]
+        assert [n for n in kept if store.snapshots.get(Path(str(n)), "watch", Clock())] == [3, 4]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])

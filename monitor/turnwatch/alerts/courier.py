@@ -1,7 +1,6 @@
 """One attempt at each receiver, for commands that have no outbox. Carries alerts from the outbox to the receivers, each at its own pace."""
 
 import contextlib
-import time
 from collections.abc import Callable, Sequence
 
 import anyio
@@ -11,26 +10,35 @@ from prometheus_client import CollectorRegistry
 from turnwatch.alerts.alert import Alert
 from turnwatch.alerts.receivers.base import Answer, Receiver
 from turnwatch.alerts.route import POLL_SECONDS, DeliveryMetrics, Route
+from turnwatch.clock import Clock
 from turnwatch.core.errors import StoreError
 from turnwatch.store.database import Database
 from turnwatch.store.store import Store
 
+log = structlog.get_logger()
+
 PRUNE_SECONDS = 3600.0
 
-log = structlog.get_logger()
+
+NO_RECEIVER = "no receiver: give --webhook, --slack, --alertmanager, --notify or --receivers"
 
 
 class Courier:
     def __init__(
-        self, database: Database, receivers: Sequence[Receiver], registry: CollectorRegistry
+        self,
+        database: Database,
+        receivers: Sequence[Receiver],
+        registry: CollectorRegistry,
+        clock: Clock,
     ) -> None:
         self._database = database
+        self._clock = clock
         self._metrics = DeliveryMetrics(registry)
-        self._routes = [Route(database, receiver, self._metrics) for receiver in receivers]
+        self._routes = [Route(database, receiver, self._metrics, clock) for receiver in receivers]
 
     def enqueue(self, store: Store, alert: Alert) -> None:
         """Queue an alert, as part of the caller's transaction. A known id is ignored."""
-        alert, now = alert.redacted(), time.time()
+        alert, now = alert.redacted(), self._clock.now()
         if alert.resolves:
             store.outbox.resolve(alert.id, alert.subject, now)
         for route in self._routes:
@@ -59,7 +67,7 @@ class Courier:
                 tasks.start_soon(route.run)
             while True:
                 with contextlib.suppress(StoreError):
-                    await self._database.write(lambda store: store.outbox.prune(time.time()))
+                    await self._database.write(lambda store: store.outbox.prune(self._clock.now()))
                 with anyio.move_on_after(PRUNE_SECONDS):
                     while self._routes:
                         await self.backlog()
@@ -86,15 +94,12 @@ class Courier:
                     log.info("alerts wait for a receiver that is not ours", key=key, count=count)
 
 
-NO_RECEIVER = "no receiver: give --webhook, --slack, --alertmanager, --notify or --receivers"
-
-
 def send_once(receivers: Sequence[Receiver], alert: Callable[[int], Alert]) -> dict[str, Answer]:
     """Each gets an alert of the lowest tier that it takes. The answers are by name."""
     answers = {}
 
     async def ask(receiver: Receiver) -> None:
-        answers[receiver.name] = await receiver.attempt([alert(min(receiver.tiers))])
+        answers[receiver.name] = await receiver.attempt([alert(min(receiver.tiers))], Clock())
         await receiver.close()
 
     async def ask_all() -> None:

@@ -3,11 +3,11 @@
 import os
 import shlex
 import socket
-import time
 from pathlib import Path
 from typing import Any
 
 from turnwatch.alerts.alert import Alert, iso
+from turnwatch.clock import Clock
 from turnwatch.core.account import caps
 from turnwatch.core.account.bill import in_dollars
 from turnwatch.core.lifecycle.effects import Resolve
@@ -32,15 +32,16 @@ def identity() -> dict[str, str]:
 
 
 class Notices:
-    def __init__(self, state: Path | None, url: str) -> None:
+    def __init__(self, state: Path | None, url: str, clock: Clock) -> None:
         self._state = state
+        self._clock = clock
         self._identity = identity()
         self._url = os.environ.get("TURNWATCH_PUBLIC_URL", url).rstrip("/")
 
     def general(
         self, id: str, type: str, tier: int, subject: str, summary: str, data: dict[str, Any]
     ) -> Alert:
-        return Alert(id, type, time.time(), tier, subject, summary, self._identity | data)
+        return Alert(id, type, self._clock.now(), tier, subject, summary, self._identity | data)
 
     def of(self, record: Record, state: State) -> Alert | None:
         """The alert that goes with a record of the lifecycle, if it has one."""
@@ -63,7 +64,7 @@ class Notices:
     def resolved(self, resolve: Resolve, run: Run) -> Alert:
         data = {"run": run.id, "path": run.path}
         summary = f"Run {run.id} {resolve.how}."
-        return Alert(resolve.id, "run.resolved", time.time(), 2, run.id, summary, data, True)
+        return Alert(resolve.id, "run.resolved", self._clock.now(), 2, run.id, summary, data, True)
 
     def _about(
         self, state: State, id: str, type: str, tier: int, says: str, data: dict[str, Any]

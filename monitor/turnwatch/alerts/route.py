@@ -4,7 +4,6 @@ import contextlib
 import math
 import random
 import secrets
-import time
 from functools import partial
 
 import anyio
@@ -14,6 +13,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from turnwatch.alerts.alert import Alert, digest
 from turnwatch.alerts.receivers.base import Answer, Receiver
+from turnwatch.clock import Clock
 from turnwatch.core.errors import StoreError
 from turnwatch.store.database import Database
 from turnwatch.store.outbox import LEASE_SECONDS, LONGEST_DELAY_SECONDS, Letter, Outbox
@@ -63,10 +63,13 @@ class DeliveryMetrics:
 
 
 class Route:
-    def __init__(self, database: Database, receiver: Receiver, metrics: DeliveryMetrics) -> None:
+    def __init__(
+        self, database: Database, receiver: Receiver, metrics: DeliveryMetrics, clock: Clock
+    ) -> None:
         self.receiver = receiver
         self.waiting = 0
         self._database = database
+        self._clock = clock
         self._metrics = metrics
         self._holder = secrets.token_hex(8)
         self._wake: anyio.Event | None = None
@@ -103,7 +106,7 @@ class Route:
                     with anyio.move_on_after(POLL_SECONDS):
                         await self._wake.wait()
                 else:
-                    await anyio.sleep(pause)
+                    await self._clock.sleep(pause)
         finally:
             await self._close()
 
@@ -116,7 +119,7 @@ class Route:
                     if pause == math.inf:  # it said that it is gone
                         break
                     if not self._outages and await self._database.read(self._has_due):
-                        await anyio.sleep(pause)
+                        await self._clock.sleep(pause)
         finally:
             await self._close()
 
@@ -132,7 +135,7 @@ class Route:
         """Make one attempt, if one is due. Returns the pause that must follow; None if idle."""
         if not await self._database.read(self._has_due):
             return None
-        if (quiet := self._quiet_until - time.monotonic()) > 0:
+        if (quiet := self._quiet_until - self._clock.monotonic()) > 0:
             return quiet
         if not await self._database.read(lambda store: self._allowance(store.outbox)):
             return POLL_SECONDS
@@ -145,10 +148,10 @@ class Route:
         return self.receiver.pace_seconds
 
     def _has_due(self, store: Store) -> bool:
-        return bool(store.outbox.due(self.receiver.key, time.time(), 1))
+        return bool(store.outbox.due(self.receiver.key, self._clock.now(), 1))
 
     def _lease(self, store: Store) -> bool:
-        return store.outbox.lease(self.receiver.key, self._holder, time.time())
+        return store.outbox.lease(self.receiver.key, self._holder, self._clock.now())
 
     def _take(self, store: Store) -> list[tuple[Letter, Alert]] | None:
         """What to send, under a lease. None if another sidecar has the lease."""
@@ -162,16 +165,16 @@ class Route:
         """How many more messages it may get now."""
         if not self.receiver.digests:
             return BURST
-        spent = math.ceil((self._rested(outbox) - time.time()) / DIGEST_SECONDS)
+        spent = math.ceil((self._rested(outbox) - self._clock.now()) / DIGEST_SECONDS)
         return max(BURST - max(spent, 0), int(self._closing))
 
     def _rested(self, outbox: Outbox) -> float:
         """When its allowance is whole again. A time too far ahead is from before a clock jump."""
-        now, rested = time.time(), outbox.rested(self.receiver.key)
+        now, rested = self._clock.now(), outbox.rested(self.receiver.key)
         return rested if now < rested <= now + (BURST + 1) * DIGEST_SECONDS else now
 
     def _choose(self, outbox: Outbox) -> list[tuple[Letter, Alert]]:
-        receiver, now = self.receiver, time.time()
+        receiver, now = self.receiver, self._clock.now()
         if not (allowance := self._allowance(outbox)):
             return []
         letters = outbox.due(
@@ -204,7 +207,7 @@ class Route:
         async def send() -> None:
             nonlocal answer
             with sending:
-                answer = await self.receiver.attempt(alerts)
+                answer = await self.receiver.attempt(alerts, self._clock)
             tasks.cancel_scope.cancel()
 
         try:
@@ -221,20 +224,20 @@ class Route:
 
     async def _keep_lease(self) -> None:
         while True:
-            await anyio.sleep(LEASE_SECONDS / 3)
+            await self._clock.sleep(LEASE_SECONDS / 3)
             with contextlib.suppress(StoreError):
                 await self._database.write(self._lease)
 
     def _note(self, answer: Answer | None) -> None:
         if answer is not None:
             self._outages = self._outages + 1 if answer.outcome == "unavailable" else 0
-            self._quiet_until = time.monotonic() + answer.retry_after
+            self._quiet_until = self._clock.monotonic() + answer.retry_after
             if answer.outcome != "accepted":
                 self._metrics.failed.labels(self.receiver.name).inc()
                 self._log.warning("alert not delivered", answer=answer.detail)
 
     def _record(self, letters: list[Letter], answer: Answer | None, store: Store) -> None:
-        now = time.time()
+        now = self._clock.now()
         store.outbox.release(self.receiver.key, self._holder, now + self.receiver.pace_seconds)
         if answer and answer.outcome == "accepted":
             self._accepted(store.outbox, letters, now)

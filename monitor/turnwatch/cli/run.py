@@ -19,7 +19,9 @@ from turnwatch.core.errors import UsageError
 from turnwatch.core.policy.schema import Caps
 from turnwatch.core.quantities import parse_duration
 from turnwatch.hooks.program import GEMINI_PREFIX
-from turnwatch.launch.child import Child, exporter_variables
+from turnwatch.hooks.settings import warn_of_broken_hooks
+from turnwatch.launch.child import Child
+from turnwatch.launch.otlp_variables import exporter_variables
 from turnwatch.launch.spool import Spool, prints_json
 from turnwatch.launch.supervisor import Supervisor
 from turnwatch.logs import configure_logs, link_command, link_fields
@@ -126,6 +128,7 @@ def run(
             export=export,
             collector=collector,
         )
+        warn_of_broken_hooks()
         child = Child(command, spool)
         logs.hold_while(child.has_the_screen)
         code, last_words = anyio.run(_run, settings, child, caps, spool, listen, otlp)

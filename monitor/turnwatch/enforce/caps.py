@@ -1,12 +1,12 @@
 """Tells each live session where it stands with its policy's caps."""
 
-import time
 from collections import defaultdict
 from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turnwatch.clock import Clock
 from turnwatch.core.account.bill import bill_of
 from turnwatch.core.account.caps import Used, standing, start_of_day
 from turnwatch.core.account.prices import Prices
@@ -38,8 +38,10 @@ class SessionCaps:
         reader: Reader,
         policies: Policies,
         collector: str | None,
+        clock: Clock,
     ) -> None:
         self._database = database
+        self._clock = clock
         self._journal = journal
         self._registry = registry
         self._reader = reader
@@ -58,14 +60,14 @@ class SessionCaps:
             await self._reader.fetch_subagents(live[name][0].run)
         self._sessions = {name: self._sessions.get(name) or _Session() for name in live}
         heard = {name: max(run.heard_at or 0 for run in runs) for name, runs in live.items()}
-        is_due = time.monotonic() > self._summed_at + RECOUNT_SECONDS
+        is_due = self._clock.monotonic() > self._summed_at + RECOUNT_SECONDS
         if stale := [live[s][0] for s in live if is_due or heard[s] != self._sessions[s].heard_at]:
             await self._journal.commit()
             roots = [runs[0] for runs in live.values()]
             measured, self._daily = await self._database.read(
                 lambda store: (self._measure(store, stale), self._sum_days(store, roots))
             )
-            self._summed_at = time.monotonic() if is_due else self._summed_at
+            self._summed_at = self._clock.monotonic() if is_due else self._summed_at
             for name, used in measured.items():
                 self._sessions[name].used, self._sessions[name].heard_at = used, heard[name]
         for name, runs in live.items():
@@ -99,7 +101,7 @@ class SessionCaps:
         root = runs[0]
         # A subagent in the background goes on after its root's turn has ended.
         at_work = next((s for s in runs if s.unfinished and s.heard_at), root)
-        quiet = time.time() - root.heard_at if at_work.unfinished and root.heard_at else 0
+        quiet = self._clock.now() - root.heard_at if at_work.unfinished and root.heard_at else 0
         used = replace(
             session.used,
             seconds=session.used.seconds + max(0, quiet),
@@ -135,7 +137,7 @@ class SessionCaps:
         def ours(since: float) -> float:
             return bill_of(store.account.sums_since(since, with_posted=with_posted), prices).known
 
-        start = start_of_day(time.time())
+        start = start_of_day(self._clock.now())
         fleet = store.unreported.spending(self._collector) if self._collector else None
         everyones = fleet.since(start) + ours(max(start, fleet.asked_at)) if fleet else 0
         return max(ours(start), everyones)

@@ -1,12 +1,12 @@
 """Does what the lifecycle asks on the way to a stop, and tells it what came of each thing."""
 
 import os
-import time
 from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 import structlog
 
+from turnwatch.clock import Clock
 from turnwatch.core.fleet import Pool
 from turnwatch.core.lifecycle.effects import AskGrant, Examine, Signal, Sweep, Work
 from turnwatch.core.lifecycle.inputs import GrantAnswered, Signalled
@@ -41,8 +41,10 @@ class Enforcer:
         recorder: Recorder,
         named: Named | None,
         fleet: AskFleet | None,
+        clock: Clock,
     ) -> None:
         self._fleet = fleet
+        self._clock = clock
         self._registry = registry
         self._examiner = examiner
         self._journal = journal
@@ -93,7 +95,7 @@ class Enforcer:
             return
         cap = state.terms.tier3.kills_per_hour
         self._journal.write(
-            lambda store: store.grants.take(run, state.episode, pool, cap, time.time()),
+            lambda store: store.grants.take(run, state.episode, pool, cap, self._clock.now()),
             then=lambda granted: self._registry.apply(run, GrantAnswered(granted)),
         )
 

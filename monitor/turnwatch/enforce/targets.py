@@ -27,41 +27,6 @@ from turnwatch.transcripts.opencode_store import (
 ASKING_SECONDS = 1.0
 
 
-def process_behind(
-    path: Path, format: Format, session: str | None, cwd: str | None, others: Iterable[Path] = ()
-) -> Process | str:
-    if not is_session(path):
-        return find_process(path, format, session, cwd, others=others)
-    asked = partial(requests, path.parent)
-    return find_process(path.parent, format, path.name, cwd, others=others, asked=asked)
-
-
-def suspects(path: Path, table: Table) -> set[int]:
-    """The processes that could be serving a session of a store."""
-    if not is_session(path):
-        return set()
-    with suppress(OSError):  # whoever follows the store reports it
-        return opencode.suspects(path.parent, path.name, partial(requests, path.parent), table)
-    return set()
-
-
-def may_be_anothers(path: Path, pid: int) -> bool:
-    """All of a user's OpenCodes write to one store, so to name one of them proves little."""
-    store = path.parent
-    return is_session(path) and not opencode.is_alone(
-        pid, store, path.name, partial(requests, store)
-    )
-
-
-def with_questions(tie: Tie, path: Path) -> Tie:
-    """OpenCode keeps a question of permission in memory only. `opencode run` answers its own."""
-    if not is_session(path) or opencode.invocation(tie.pid).role == "task":
-        return tie
-    before = time.time() - ASKING_SECONDS
-    sessions = (path, *descendants(path))
-    return replace(tie, waiting=any(has_unstarted_call(each, before) for each in sessions))
-
-
 class Named(Protocol):
     """A process that the user named, by --pid, by --container-user, or by starting it."""
 
@@ -135,3 +100,38 @@ def process_of(
         if shared and not ours:
             return shared
         return with_questions(tie_to(found, path, run, inferred=given is None), path)
+
+
+def process_behind(
+    path: Path, format: Format, session: str | None, cwd: str | None, others: Iterable[Path] = ()
+) -> Process | str:
+    if not is_session(path):
+        return find_process(path, format, session, cwd, others=others)
+    asked = partial(requests, path.parent)
+    return find_process(path.parent, format, path.name, cwd, others=others, asked=asked)
+
+
+def suspects(path: Path, table: Table) -> set[int]:
+    """The processes that could be serving a session of a store."""
+    if not is_session(path):
+        return set()
+    with suppress(OSError):  # whoever follows the store reports it
+        return opencode.suspects(path.parent, path.name, partial(requests, path.parent), table)
+    return set()
+
+
+def may_be_anothers(path: Path, pid: int) -> bool:
+    """All of a user's OpenCodes write to one store, so to name one of them proves little."""
+    store = path.parent
+    return is_session(path) and not opencode.is_alone(
+        pid, store, path.name, partial(requests, store)
+    )
+
+
+def with_questions(tie: Tie, path: Path) -> Tie:
+    """OpenCode keeps a question of permission in memory only. `opencode run` answers its own."""
+    if not is_session(path) or opencode.invocation(tie.pid).role == "task":
+        return tie
+    before = time.time() - ASKING_SECONDS  # compared with the times in OpenCode's own file
+    sessions = (path, *descendants(path))
+    return replace(tie, waiting=any(has_unstarted_call(each, before) for each in sessions))

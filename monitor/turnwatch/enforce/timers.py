@@ -2,8 +2,7 @@
 
 import itertools
 
-import anyio
-
+from turnwatch.clock import Clock
 from turnwatch.core.lifecycle.inputs import Quiet, TimePassed
 from turnwatch.ingest.reader import Reader
 from turnwatch.runs.registry import Registry
@@ -11,9 +10,9 @@ from turnwatch.runs.registry import Registry
 TICKS_A_SECOND = 4
 
 
-async def keep_time(registry: Registry, reader: Reader) -> None:
+async def keep_time(registry: Registry, reader: Reader, clock: Clock) -> None:
     for tick in itertools.count(1):
-        await anyio.sleep(1 / TICKS_A_SECOND)
+        await clock.sleep(1 / TICKS_A_SECOND)
         for run in [run for run, state in registry.states.items() if state.stop_pending]:
             registry.apply(run, TimePassed(reader.has_unread(registry.path_of(run))))
         if tick % TICKS_A_SECOND == 0:

@@ -1,5 +1,6 @@
-"""What is stored of one run: its signals, its entries, and a timeline of its commands."""
+"""Reads what is stored of one run: its signals, its entries, and a timeline of its commands."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -24,10 +25,7 @@ def recorded(connection: Connection, run: str) -> Recorded:
     row = named(connection, run)
     query = sa.select(looks).where(looks.c.sidecar == row.sidecar, looks.c.run == row.local_id)
     newest = connection.execute(query.order_by(looks.c.number.desc()).limit(MAX_LOOKS)).all()
-    readings = []
-    for look in reversed(newest):
-        with suppress(ValueError, RecursionError):  # it is stored as it came
-            readings.append((msgspec.json.decode(look.reading, type=Reading), look.score))
+    readings = [(reading, look.score) for look, reading in decoded_looks(reversed(newest))]
     others = sa.and_(_about(row), entries.c.kind != "command")
     return Recorded(_latest(connection, others, MAX_ENTRIES), readings)
 
@@ -45,6 +43,22 @@ def story(connection: Connection, run: str) -> dict[str, Any]:
     }
 
 
+def decoded_looks(rows: Iterable[Row]) -> Iterator[tuple[Row, Reading]]:
+    """Yields each look with its reading. Looks are stored unchecked, so bad ones are skipped."""
+    for row in rows:
+        with suppress(ValueError, RecursionError):
+            yield row, msgspec.json.decode(row.reading, type=Reading)
+
+
+def encodable(value: Any) -> Any:
+    """Escapes file names that are not UTF-8, which the ledger keeps but JSON cannot carry."""
+    if isinstance(value, dict):
+        return {encodable(name): encodable(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(encodable, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
 def _about(run: Row) -> sa.ColumnElement[bool]:
     return sa.and_(entries.c.sidecar == run.sidecar, entries.c.run == run.local_id)
 
@@ -54,21 +68,12 @@ def _latest(connection: Connection, where: sa.ColumnElement[bool], limit: int) -
     return [encodable(decode(line)) for line in reversed(connection.scalars(query).all())]
 
 
-def encodable(value: Any) -> Any:
-    """The ledger keeps file names that are not UTF-8, which no answer can carry."""
-    if isinstance(value, dict):
-        return {encodable(name): encodable(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return list(map(encodable, value))
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
-
-
 def _step(number: int, entry: Entry) -> dict[str, Any]:
     command = str(entry.get("command", ""))
     text = one_line(command, 300)
     return {
         "step": number,
-        "turn": None,  # an entry has only its line
+        "turn": None,  # an entry records its line, and not its turn
         "tool": "shell",
         "text": text,
         "whole": "" if command == text else redacted_start(command, MAX_WHOLE),

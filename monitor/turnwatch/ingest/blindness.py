@@ -1,11 +1,11 @@
 """Transcripts that are there, or even grow, and that we cannot read."""
 
-import time
 from collections.abc import Container
 from pathlib import Path
 
 import structlog
 
+from turnwatch.clock import Clock
 from turnwatch.ingest.intake import OpenTranscript
 from turnwatch.ingest.reader import Reader
 from turnwatch.metrics import Metrics
@@ -16,10 +16,13 @@ BLIND_RECORDS = 20  # in a row; real transcripts have up to 15 of bookkeeping
 
 
 class Blindness:
-    def __init__(self, reader: Reader, metrics: Metrics, named: Container[Path]) -> None:
+    def __init__(
+        self, reader: Reader, metrics: Metrics, named: Container[Path], clock: Clock
+    ) -> None:
         """A file in `named` must be a transcript, since the user said so."""
         self.blind: set[OpenTranscript] = set()
         self._reader = reader
+        self._clock = clock
         self._metrics = metrics
         self._named = named
 
@@ -41,7 +44,7 @@ class Blindness:
             return True
         if each.last.format:
             return each.changed_at is not None and each.last.unknown_records >= BLIND_RECORDS
-        rested = time.monotonic() - (each.changed_at or 0) > 1  # else half-written
+        rested = self._clock.monotonic() - (each.changed_at or 0) > 1  # else half-written
         return bool(
             each.last.unreadable and each.path in self._named and rested and each.stamp.size
         )

@@ -9,7 +9,6 @@ import json
 import mmap
 import os
 import struct
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import NamedTuple
 
 import structlog
 
+from turnwatch.clock import Clock
 from turnwatch.store.store import Store
 
 log = structlog.get_logger()
@@ -41,9 +41,9 @@ class Place(NamedTuple):
 class CrashMarker:
     """Written through memory, which costs no system call and outlives the process."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, clock: Clock) -> None:
         self._free = [slot * _SLOT for slot in range(READERS)]
-        self._started = time.monotonic()
+        self._started = clock.monotonic()
         self._deaths: dict[Place, int] = {}
         if folder is None:
             self._memory = mmap.mmap(-1, READERS * _SLOT)
@@ -57,6 +57,7 @@ class CrashMarker:
         with file.open("r+b") as opened:
             self._memory = mmap.mmap(opened.fileno(), READERS * _SLOT)
         faulthandler.enable(faults.open("w"))
+        self._clock = clock
 
     def mark_culprits(self, store: Store) -> None:
         for (path, line, opening), deaths in self._deaths.copy().items():
@@ -75,7 +76,7 @@ class CrashMarker:
         outside = Place(str(path))
         if (excess := self._deaths.get(outside, 0) - KILLS_IN_A_ROW) >= 0:
             wait = min(2**excess, LONGEST_WAIT_SECONDS)
-            if time.monotonic() < self._started + wait:
+            if self._clock.monotonic() < self._started + wait:
                 raise OSError(f"reading it ended an earlier sidecar, so it waits {wait} s")
         slot = self._free.pop()
 

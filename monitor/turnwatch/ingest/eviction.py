@@ -1,12 +1,15 @@
 """Memory follows the active runs: what is over or idle is let go, and lives on in the store."""
 
-import time
 from collections.abc import Container
 from pathlib import Path
 
+import anyio
+
+from turnwatch.clock import Clock
 from turnwatch.ingest.backlog import most_resting
 from turnwatch.ingest.intake import OpenTranscript
 from turnwatch.ingest.reader import Reader
+from turnwatch.ingest.tamper_check import TamperCheck
 from turnwatch.runs.registry import Registry
 from turnwatch.store.journal import Journal
 
@@ -16,12 +19,29 @@ ENDED_SECONDS = 120  # in memory after its runs are over, if there is room
 OPEN_SECONDS = 3600  # in memory without a word from a run that is not
 
 
-async def evict(
-    reader: Reader, registry: Registry, journal: Journal, named: Container[Path]
+async def check_and_evict(
+    tamper_check: TamperCheck,
+    reader: Reader,
+    registry: Registry,
+    journal: Journal,
+    named: Container[Path],
+    clock: Clock,
+) -> None:
+    """Make one round, or many while a backlog waits for room. Only what is checked may leave."""
+    while True:
+        await tamper_check.check()
+        await _evict(reader, registry, journal, named, clock)
+        if not reader.catching_up:
+            return
+        await anyio.sleep(0.05)
+
+
+async def _evict(
+    reader: Reader, registry: Registry, journal: Journal, named: Container[Path], clock: Clock
 ) -> None:
     # A root stays while its subagents work, even if its own turn has ended.
     working = (
-        s.run for s in registry.states.values() if s.run.subagent and s.is_active(time.time())
+        s.run for s in registry.states.values() if s.run.subagent and s.is_active(clock.now())
     )
     delegating = {run.parent or run.session for run in working} - {None}
 
@@ -30,23 +50,23 @@ async def evict(
         if is_kept or each.failure or each.missing:
             return True
         keeps_changing = (each.changed_at or 0) > each.opened_at
-        if keeps_changing and _rested(each) < SETTLE_SECONDS:
+        if keeps_changing and _idle_seconds(each, clock) < SETTLE_SECONDS:
             return True
-        return _rested(each) < _seconds_to_keep(each, registry, delegating)
+        return _idle_seconds(each, clock) < _seconds_to_keep(each, registry, delegating, clock)
 
     def is_idle(each: OpenTranscript) -> bool:
         if each.unchecked or reader.has_unread(each.path):
             return False
         least = MOVED_SECONDS if each.last.gone else SETTLE_SECONDS
-        return not (each.changed_at and _rested(each) < least)
+        return not (each.changed_at and _idle_seconds(each, clock) < least)
 
     for each in reader.open.values():
-        if each.missing and time.monotonic() - (each.changed_at or 0) > MOVED_SECONDS:
+        if each.missing and clock.monotonic() - (each.changed_at or 0) > MOVED_SECONDS:
             reader.give_up_missing(each)
     spare = [each for each in reader.open.values() if not is_in_use(each)]
     reader.make_room(len(reader.open) - len(spare))
-    if leaving := _leaving(list(filter(is_idle, spare))):
-        await reader.abandon(leaving, time.monotonic())
+    if leaving := _leaving(list(filter(is_idle, spare)), clock):
+        await reader.abandon(leaving, clock.monotonic())
         await reader.save(leaving)
         await journal.commit()
         for each in leaving:
@@ -56,7 +76,7 @@ async def evict(
     registry.forget(run for run, state in states if state.run.closed and not state.stop_pending)
 
 
-class Roots:
+class RootFetcher:
     """A subagent is stopped and capped through its root, which may rest or date from before us."""
 
     def __init__(self, reader: Reader, registry: Registry) -> None:
@@ -78,19 +98,20 @@ class Roots:
             await self._reader.fetch_root(orphans[session])
 
 
-def _leaving(idle: list[OpenTranscript]) -> list[OpenTranscript]:
+def _leaving(idle: list[OpenTranscript], clock: Clock) -> list[OpenTranscript]:
     """All but those whose sessions are the likeliest to go on."""
-    resting = [t for t in idle if t.changed_at and not t.last.gone and _rested(t) < ENDED_SECONDS]
-    staying = set(sorted(resting, key=_rested)[: most_resting()])
+    seconds = {t: _idle_seconds(t, clock) for t in idle if t.changed_at and not t.last.gone}
+    resting = [t for t in seconds if seconds[t] < ENDED_SECONDS]
+    staying = set(sorted(resting, key=seconds.__getitem__)[: most_resting()])
     return [each for each in idle if each not in staying]
 
 
-def _rested(each: OpenTranscript) -> float:
-    return time.monotonic() - (each.changed_at or each.opened_at)
+def _idle_seconds(each: OpenTranscript, clock: Clock) -> float:
+    return clock.monotonic() - (each.changed_at or each.opened_at)
 
 
 def _seconds_to_keep(
-    each: OpenTranscript, registry: Registry, delegating: Container[str | None]
+    each: OpenTranscript, registry: Registry, delegating: Container[str | None], clock: Clock
 ) -> float:
     keep = 0.0
     for state in filter(None, map(registry.states.get, each.runs)):
@@ -100,7 +121,7 @@ def _seconds_to_keep(
             keep = max(keep, OPEN_SECONDS + state.terms.tier3.grace_seconds)
         elif state.unfinished and state.heard_at:
             keep = max(keep, OPEN_SECONDS + state.terms.tier2.silence_seconds)
-        elif each.last.awaits_result and state.is_active(time.time()):  # it began before we did
+        elif each.last.awaits_result and state.is_active(clock.now()):  # it began before we did
             keep = max(keep, OPEN_SECONDS)
         elif state.phase == "stopped" and state.heard_at:  # what it left may yet be ended
             keep = max(keep, ENDED_SECONDS)

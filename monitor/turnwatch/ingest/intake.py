@@ -11,9 +11,9 @@ from turnwatch.core.account.responses import Account
 from turnwatch.core.errors import StoreError
 from turnwatch.core.findings import Look
 from turnwatch.core.lifecycle.inputs import Lost, TimePassed
-from turnwatch.ingest.open_runs import ForLedger, ForRun, Met, Update
 from turnwatch.ingest.snapshots import Snapshots
 from turnwatch.ingest.transcript import Transcript
+from turnwatch.ingest.update import ForLedger, ForRun, Met, Update
 from turnwatch.metrics import Metrics
 from turnwatch.runs.recorder import Recorder
 from turnwatch.runs.registry import Registry
@@ -30,16 +30,16 @@ class OpenTranscript:
     path: Path
     transcript: Transcript
     stamp: Stamp
+    opened_at: float  # by the monotonic clock
+    checked_at: float  # for tampering, by the monotonic clock
     last: Update = field(default_factory=lambda: Update(more=True))
     runs: set[str] = field(default_factory=set)
     missing: list[str] = field(default_factory=list)  # its runs, since it went; it may have moved
     failure: str | None = None
     is_output: bool = False
     # These are by the monotonic clock.
-    opened_at: float = field(default_factory=time.monotonic)
     changed_at: float | None = None  # None if not since it was found
     read_up_to: float = 0.0  # all that was written before this has been read
-    checked_at: float = field(default_factory=time.monotonic)  # for tampering
     unchecked: bool = False
     suspect: bool = False  # it may differ from what the ledger has
 
@@ -74,6 +74,7 @@ class Intake:
         for run in self.runs_of(each):
             self._registry.apply(run, TimePassed())
         if each.changed_at is not None:
+            # The lag is measured from the file's own time, so it needs the system's clock.
             written = each.stamp.mtime_ns / 1e9
             lag = self._metrics.lag
             self._journal.after_commit(lambda: lag.observe(max(0, time.time() - written)))

@@ -1,12 +1,10 @@
 """A lane may be told again from its start, when a record comes late. What is news in it? Which records of a transcript are live, and which are history."""
 
-import time
-
 from turnwatch.core.account.responses import Response
 from turnwatch.core.events import Origin
 from turnwatch.core.findings import Finding, Look, Triggered
 from turnwatch.core.records import AboutRun, ClaimJudged
-from turnwatch.ingest.open_runs import Update
+from turnwatch.ingest.update import Update
 
 LIVE_SECONDS = 300
 SLACK_SECONDS = 30  # between our clock and that of `run`'s child
@@ -25,8 +23,8 @@ class Liveness:
         self._first_read: float | None = None
         self._was_at_the_end = False
 
-    def begin_read(self, *, history: bool) -> None:
-        now = time.monotonic()
+    def begin_read(self, now: float, *, history: bool) -> None:
+        """`now` is by the monotonic clock."""
         self._first_read = self._first_read or now
         has_arrived = self._was_at_the_end and now > self._first_read + ARRIVAL_SECONDS
         self.arriving &= not (history or has_arrived)

@@ -1,73 +1,24 @@
 """The open runs of one transcript: who each is to the sidecar, and what it is told of them. What the reading of a transcript hands to the event loop."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turnwatch.clock import Clock
 from turnwatch.core.account.bill import Bill
 from turnwatch.core.account.responses import Response
 from turnwatch.core.events import Origin, Skipped
 from turnwatch.core.findings import Closed, Finding, Look, Triggered
 from turnwatch.core.lifecycle.episodes import has_diverged
-from turnwatch.core.lifecycle.inputs import Input, Lost, Progressed
+from turnwatch.core.lifecycle.inputs import Lost, Progressed
 from turnwatch.core.pipeline import Pipeline
 from turnwatch.core.records import AboutRun
 from turnwatch.core.run import Run
-from turnwatch.ledger.appending import Redacted, redacted
+from turnwatch.ingest.update import ForLedger, ForRun, Met, Update
+from turnwatch.ledger.appending import redacted
 from turnwatch.runs.registry import Lineage
-from turnwatch.store.cursors import Cursor, SealedSnapshot
-
-PORTION = 500  # pieces of news
-
-
-class Met(Struct, frozen=True):
-    lineage: Lineage
-    run: Run
-
-
-class ForRun(Struct, frozen=True):
-    run: str
-    input: Input
-
-
-class ForLedger(Struct, frozen=True):
-    record: AboutRun
-    entry: Redacted
-
-
-class Update(Struct, kw_only=True):
-    """What one read gave, and how the transcript stands after it."""
-
-    news: list[Met | ForRun | ForLedger | Look | Cursor | SealedSnapshot] = []
-    skipped: int = 0
-    faults: int = 0  # of our own
-    responses: dict[str, Response] = {}  # by id
-    own: dict[str, Response | None] = {}  # those of `run`'s child; None takes one back
-
-    began: float = 0.0  # by the monotonic clock
-    position: Cursor = Cursor()
-    more: bool = False
-    gone: bool = False
-    rewritten: bool = False  # perhaps: it changed while nobody was reading it
-    unsaved: bool = False  # a snapshot is worth taking when it is let go
-    awaits_result: bool = False  # of a command
-    backlog: int = 0
-    format: str | None = None
-    unreadable: str | None = None  # why no format shows
-    unknown_records: int = 0  # in a row
-
-
-def in_portions(update: Update) -> Iterator[Update]:
-    """One record can hold thousands of calls, which other runs' entries must not wait behind."""
-    news = update.news
-    last = (max(1, len(news)) - 1) // PORTION * PORTION
-    for start in range(0, last, PORTION):
-        yield Update(news=news[start : start + PORTION], more=True, format=update.format)
-    yield replace(update, news=news[last:])
-
 
 Places = dict[str, tuple[str, float]]  # the lane of each run, and when it was last written
 
@@ -87,10 +38,11 @@ class _OpenRun(Struct):
 
 
 class OpenRuns:
-    def __init__(self, path: Path, identify: Callable[[Run, Path], Lineage]) -> None:
+    def __init__(self, path: Path, identify: Callable[[Run, Path], Lineage], clock: Clock) -> None:
         self.has_reached_the_end = False  # of the transcript, once
         self.has_lanes = False
         self._path = path
+        self._clock = clock
         self._identify = identify
         self._runs: dict[str, _OpenRun] = {}  # by the id that their records give
 
@@ -115,7 +67,8 @@ class OpenRuns:
             reading = self._runs[run.id] = _OpenRun(lineage, [] if is_copy else None, at.lane)
         if reading.copied is not None:
             assert reading.lineage.forked_from
-            dated = at.time if at.time and at.time < time.time() else None  # else a clock is ahead
+            # A time in the future only shows that the agent's clock is ahead.
+            dated = at.time if at.time and at.time < self._clock.now() else None
             goes_on = live and self.has_reached_the_end
             if not (goes_on or has_diverged(run, dated, reading.lineage.forked_from)):
                 return False

@@ -9,15 +9,17 @@ from pathlib import Path
 
 import anyio
 
+from turnwatch.clock import Clock
+from turnwatch.core.quantities import DAY
 from turnwatch.core.run import Run
 from turnwatch.ingest.backlog import Backlog
 from turnwatch.ingest.crash_marker import READERS, CrashMarker
 from turnwatch.ingest.intake import Intake, OpenTranscript
 from turnwatch.ingest.liveness import LIVE_SECONDS
-from turnwatch.ingest.open_runs import Update
 from turnwatch.ingest.sessions import SessionFiles
 from turnwatch.ingest.snapshots import Snapshots
 from turnwatch.ingest.transcript import Transcript
+from turnwatch.ingest.update import Update
 from turnwatch.runs.policies import Policies
 from turnwatch.runs.registry import Registry
 from turnwatch.store.cursors import Cursor
@@ -51,22 +53,25 @@ class Reader:
         snapshots: Snapshots,
         watcher: Watcher,
         format: str | None,
+        clock: Clock,
     ) -> None:
         self.open: dict[Path, OpenTranscript] = {}
         self.child_account = intake.child_account
         self._database = database
+        self._clock = clock
         self._journal = journal
         self._intake = intake
         self._registry = registry
         self._policies = policies
         self._marker = marker
+        self._watcher = watcher
         self._snapshots = snapshots
         self._session_files = SessionFiles(watcher, registry, self.open)
         self._format = format
         # `run` keeps no cursors, and what is older than its child is not its child's work.
-        self._not_before = time.time() if policies.owner == "run" else None
+        self._not_before = self._clock.now() if policies.owner == "run" else None
         self._let_go: dict[Path, Stamp] = {}  # by `run`
-        self._started_ns = time.time_ns()
+        self._started_ns = time.time_ns()  # the system's clock, to compare with files' own times
         self._fresh: dict[OpenTranscript, None] = {}  # just changed, oldest first
         self._behind: dict[OpenTranscript, None] = {}  # taking turns
         self._waiting = Backlog()
@@ -89,8 +94,14 @@ class Reader:
         each = self.open.get(path) if path else None
         return bool(each and (each.last.more or each in self._fresh or each in self._in_threads))
 
-    async def found(self, files: dict[Path, Stamp], pending: set[str]) -> None:
-        """What is on disk at the start: history. `pending` are paths with an open decision."""
+    async def queue_history(self, spans: Path | None) -> None:
+        """Queue what is on disk at the start. `spans` is a folder of spans that may be unread."""
+        owner, since = self._policies.owner, self._clock.now() - DAY
+        pending = await self._database.read(lambda store: store.runs.paths_to_stop(since, owner))
+        scanned = await anyio.to_thread.run_sync(self._watcher.scan)
+        if spans:
+            scanned |= await anyio.to_thread.run_sync(Watcher([spans], int).scan)
+        files = {path: stamp for path, stamp in scanned.items() if stamp}
 
         def to_read(store: Store) -> dict[Path, Stamp]:
             return {
@@ -103,7 +114,7 @@ class Reader:
 
         found = self._waiting.found = await self._database.read(to_read)
         # History ends where a file is first read, so those likely to grow are opened at once.
-        recent_ns = time.time_ns() - LIVE_SECONDS * 10**9
+        recent_ns = time.time_ns() - LIVE_SECONDS * 10**9  # compared with files' own times
         while self._waiting.may_open_found(len(self.open)):
             is_recent = next(reversed(found.values())).mtime_ns >= recent_ns
             if len(self._behind) >= OPENED_AT_START and not is_recent:
@@ -147,12 +158,12 @@ class Reader:
 
     def changed(self, path: Path, stamp: Stamp | None) -> None:
         if each := self.open.get(path):
-            each.stamp, each.changed_at = stamp or each.stamp, time.monotonic()
+            each.stamp, each.changed_at = stamp or each.stamp, self._clock.monotonic()
             self.wake(each)
         elif stamp is None:
             self._waiting.drop(path)
             self._let_go.pop(path, None)
-        elif self._waiting.add(path, stamp, time.monotonic()).is_at_work:
+        elif self._waiting.add(path, stamp, self._clock.monotonic()).is_at_work:
             self._admit(path)
         else:
             self._admit_some(OPENED_AT_ONCE - len(self._fresh))
@@ -168,10 +179,19 @@ class Reader:
         self._fresh[each] = None
         self._work.set()
 
+    def wake_all(self) -> None:
+        for each in self.open.values():
+            self.wake(each)
+
+    async def rescan(self) -> None:
+        """Look for writes that the watcher has not reported yet."""
+        for path, stamp in (await anyio.to_thread.run_sync(self._watcher.scan)).items():
+            self.changed(path, stamp)
+
     async def catch_up(self, path: Path, seconds: float) -> bool:
         """Read a transcript without waiting to be told that it changed. Whether it could be."""
         with anyio.move_on_after(seconds), suppress(OSError):
-            asked = time.monotonic()
+            asked = self._clock.monotonic()
             while True:
                 stamp, each = stamp_of(path), self.open.get(path)
                 if each is None and stamp is None:
@@ -179,7 +199,7 @@ class Reader:
                 if each is None or stamp != (None if each.last.gone else each.stamp):
                     self.changed(path, stamp)
                     each = self.open.get(path) or self._admit(path)
-                just_read = each.read_up_to > max(asked, time.monotonic() - FRESH_SECONDS)
+                just_read = each.read_up_to > max(asked, self._clock.monotonic() - FRESH_SECONDS)
                 if just_read or not self.has_unread(path):
                     return not (each.failure or each.last.gone)
                 await self._progress.wait()
@@ -332,9 +352,11 @@ class Reader:
             None if is_output else self._snapshots,
             self._registry.identify,
             self._session_files,
-            not_before=0 if is_output else self._not_before,
+            0 if is_output else self._not_before,
+            self._clock,
         )
-        each = OpenTranscript(follower.path, transcript, stamp, is_output=is_output)
+        now = self._clock.monotonic()
+        each = OpenTranscript(follower.path, transcript, stamp, now, now, is_output=is_output)
         self.open[each.path] = each
         self._waiting.drop(each.path)
         return each

@@ -32,6 +32,7 @@ class SessionFiles:
         richer, session = session_format(printed), run.session
         if richer is None or richer is printed or not session:
             return False
+        # This thread really waits for the file, so it uses the system's clock.
         until = time.monotonic() + live * SESSION_FILE_SECONDS
         while not (found := self._follows(richer, session)) and time.monotonic() < until:
             time.sleep(0.05)

@@ -21,6 +21,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Struct
 
 import turnwatch
+from turnwatch.clock import Clock
 from turnwatch.core.formats.base import Format
 from turnwatch.core.formats.registry import named
 from turnwatch.core.pipeline import Pipeline
@@ -67,6 +68,7 @@ class OpenedSnapshot(Struct):
 
 def is_due(work: int, saved: int, modified: float, *, behind: bool, leaving: bool) -> bool:
     """`work` is all that was read, and `saved` the part of it that the last snapshot holds."""
+    # `modified` is the file's own time, so it is compared with the system's clock.
     if work < LINES_WORTH_SAVING or modified < time.time() - KEPT_SECONDS:
         return False
     return work - saved >= (1 if leaving else LINES_IN_A_BACKLOG if behind else LINES_WORTH_SAVING)
@@ -75,8 +77,9 @@ def is_due(work: int, saved: int, modified: float, *, behind: bool, leaving: boo
 class Snapshots:
     """For threads."""
 
-    def __init__(self, database: Database, signer: Signer, owner: str) -> None:
+    def __init__(self, database: Database, signer: Signer, owner: str, clock: Clock) -> None:
         self._database = database
+        self._clock = clock
         self._owner = owner
         self._secret = signer.secret_for("snapshots") + _code_digest()
 
@@ -93,7 +96,7 @@ class Snapshots:
     def save(self, path: Path, sealed: SealedSnapshot, store: Store) -> None:
         """In the journal, behind all that the saved part gave."""
         last_entry = store.ledger.last_for_transcript(storable(path))
-        store.snapshots.put(path, self._owner, sealed, last_entry, time.time())
+        store.snapshots.put(path, self._owner, sealed, last_entry, self._clock.now())
 
     def open(self, path: Path, cursor: Cursor) -> OpenedSnapshot | None:
         with self._database.reader() as store:
@@ -123,7 +126,7 @@ class Snapshots:
 def _code_digest() -> bytes:
     """Of all that a snapshot's objects come from, which takes the place of a format's version."""
     found, package = hashlib.sha256(sys.version.encode()), Path(turnwatch.__file__).parent
-    for part in ("core", "tail", "sidecar"):
+    for part in ("core", "transcripts", "ingest"):
         for file in sorted((package / part).rglob("*.py")):
             found.update(file.read_bytes())
     return found.digest()

@@ -1,12 +1,11 @@
 """Once a transcript rests: is what was read still there, and still what the ledger says?"""
 
-import time
-
 import anyio
 import structlog
 from msgspec.structs import replace
 
 from turnwatch.alerts.notices import Notices
+from turnwatch.clock import Clock
 from turnwatch.core.errors import StoreError, UnreadableError
 from turnwatch.core.records import Tamper
 from turnwatch.core.text import digest, one_line, storable
@@ -35,11 +34,13 @@ class TamperCheck:
         notices: Notices,
         reader: Reader,
         metrics: Metrics,
+        clock: Clock,
         *,
         remember: bool,
     ) -> None:
         """With `remember`, the next start passes over a transcript that was found in order."""
         self._database = database
+        self._clock = clock
         self._journal = journal
         self._recorder = recorder
         self._notices = notices
@@ -50,12 +51,13 @@ class TamperCheck:
     async def check(self, *, hurry: bool = False) -> None:
         among = len(self._reader.open)
         for each in [each for each in self._reader.open.values() if each.unchecked]:
-            if not (each.last.more or each.failure) and (hurry or _is_due(each, among)):
+            is_due = hurry or _is_due(each, among, self._clock.monotonic())
+            if is_due and not (each.last.more or each.failure):
                 await self._check(each)
 
     async def _check(self, each: OpenTranscript) -> None:
         stamp, last, unread = each.stamp, each.last, self._reader.has_unread(each.path)
-        each.unchecked, each.checked_at = False, time.monotonic()
+        each.unchecked, each.checked_at = False, self._clock.monotonic()
         if each.is_output:
             return
         try:
@@ -103,10 +105,9 @@ class TamperCheck:
             self._recorder.record(record, alert if d is first else None)
 
 
-def _is_due(each: OpenTranscript, among: int) -> bool:
+def _is_due(each: OpenTranscript, among: int, now: float) -> bool:
     if each.changed_at is None or each.last.gone:
         return True
-    now = time.monotonic()
     since = now - each.checked_at
     affordable = since > max(each.stamp.size / HASHED_BYTES_A_SECOND, among / FILES_A_SECOND)
     rested = each.suspect or now - each.changed_at > QUIET_SECONDS

@@ -37,6 +37,7 @@ class TimelineReader:
         run = state.run
         async with self._reading:
             name, updated, good_until, story = self._latest
+            # This measures how long a thread really works, so it uses the system's clock.
             if name != run.id or (updated != state.updated and time.monotonic() > good_until):
                 started = time.monotonic()
                 story = await anyio.to_thread.run_sync(self._read, run)

@@ -3,7 +3,6 @@
 import math
 import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
@@ -13,6 +12,7 @@ from pathlib import Path
 import structlog
 from msgspec.structs import replace
 
+from turnwatch.clock import Clock
 from turnwatch.core.account.meter import Provenance
 from turnwatch.core.account.responses import Response
 from turnwatch.core.audit.records import Claim
@@ -27,9 +27,10 @@ from turnwatch.core.run import Run
 from turnwatch.core.timelines import Timelines
 from turnwatch.ingest.crash_marker import CrashMarker
 from turnwatch.ingest.liveness import LIVE_SECONDS, Liveness, OwnResponses, RereadLane
-from turnwatch.ingest.open_runs import OpenRuns, Update, in_portions
+from turnwatch.ingest.open_runs import OpenRuns
 from turnwatch.ingest.sessions import SessionFiles
 from turnwatch.ingest.snapshots import BYTES_A_LINE, Snapshot, Snapshots, is_due
+from turnwatch.ingest.update import Update, in_portions
 from turnwatch.ledger.crosscheck import crosscheck
 from turnwatch.posted.tasks import FOLDER as TASKS
 from turnwatch.runs.registry import Lineage
@@ -52,9 +53,11 @@ class Transcript:
         identify: Callable[[Run, Path], Lineage],
         session_files: SessionFiles,
         not_before: float | None,
+        clock: Clock,
     ) -> None:
         """With `not_before`, this is `run`: what `watch` has read is news to it all the same."""
         self._follower = follower
+        self._clock = clock
         self._database = database
         self._marker = marker
         self._snapshots = snapshots
@@ -72,7 +75,7 @@ class Transcript:
         self._lock = threading.Lock()
         self._pipeline: Pipeline | None = None
         self._policies: Sequence[Policy] = ()
-        self._runs = OpenRuns(follower.path, identify)
+        self._runs = OpenRuns(follower.path, identify, clock)
         self._lanes: dict[str, RereadLane] = {}
         self._cursor: Cursor | None = None
         self._fatal: frozenset[tuple[str, int]] = frozenset()
@@ -122,13 +125,13 @@ class Transcript:
 
     def _read(self, policies: Sequence[Policy], update: Update) -> None:
         follower = self._follower
-        self._began = update.began = time.monotonic()
+        self._began = update.began = self._clock.monotonic()
         self._adopt(policies)
         self._cursor = self._cursor or self._recall(update)
         with self._marker.reading(follower.path) as mark:
             may_read, context = partial(self._may_read, mark), copy_context()
             context.run(MAY_DECODE.set, may_read)
-            polled_at, batch = time.time(), context.run(follower.poll)
+            polled_at, batch = self._clock.now(), context.run(follower.poll)
             mark("", 0)
             if batch.restarted or batch.gone:
                 self._start_over(batch, update)
@@ -171,7 +174,7 @@ class Transcript:
         self._timelines, self._lines = saved.timelines, saved.lines
         self._saved = self._work(saved.bookmark)
         self._liveness = Liveness(self._not_before, self._seen)
-        self._liveness.begin_read(history=self._follower.is_in_history)
+        self._liveness.begin_read(self._clock.monotonic(), history=self._follower.is_in_history)
         self._runs.has_lanes = bool(saved.lanes)
         self._runs.take_up(saved.pipeline, saved.runs, update)
         return True
@@ -273,8 +276,8 @@ class Transcript:
         pipeline = self._pipeline = self._pipeline or self._begin(format.name, update)
         assert self._subagents
         self._subagents.look_again()
-        self._liveness.begin_read(history=batch.history)
-        now = time.time()
+        self._liveness.begin_read(self._clock.monotonic(), history=batch.history)
+        now = self._clock.now()
         # The file's own clock may be wrong too, but what is new was not there at the last read.
         modified = min(max(self._follower.modified, self._read_at), now)
         pipeline.provenance.written = self._follower.modified if batch.history else modified

@@ -1,12 +1,10 @@
 """Holds `run`'s child to its limits, and ends it where they cannot be counted."""
 
-import time
-
 import anyio
 from msgspec.structs import replace
 
 from turnwatch.core.account.bill import Bill, bill_of
-from turnwatch.core.account.caps import WARNINGS, Standing, Used, standing
+from turnwatch.core.account.caps import WARNINGS, Standing, Used, standing, why_not_start
 from turnwatch.core.account.prices import Prices
 from turnwatch.core.lifecycle.caps import REPLY_SECONDS
 from turnwatch.core.lifecycle.inputs import CapPassed, CapStanding, Input, TimePassed
@@ -42,7 +40,9 @@ class CapKeeper:
         self._reader = sidecar.reader
         self._child = child
         self._unseen = unseen
-        self._started = time.monotonic()
+        self._clock = sidecar.clock
+        self._sidecar = sidecar
+        self._started = self._clock.monotonic()
 
     @property
     def has_limits(self) -> bool:
@@ -54,17 +54,28 @@ class CapKeeper:
         return root is not None and root.run.policy == UNMATCHED.name
 
     async def run(self) -> None:
-        self._started = time.monotonic()
+        self._started = self._clock.monotonic()
         while (cap := await self._next_reason_to_end()) is None:  # noqa: ASYNC110
             await anyio.sleep(POLL_SECONDS)
         self.ended_for = cap
         self._tell(CapPassed(WARNINGS.get(cap.level, cap.rule), cap.reason))
         self._tell(TimePassed())
-        await anyio.sleep(RECORD_SECONDS)
+        await self._clock.sleep(RECORD_SECONDS)
         await self._child.end()
 
     async def finish(self) -> None:
         pass
+
+    async def why_not_start(self) -> str | None:
+        """Say so if an agent that started now would be over its policy's daily cap."""
+        caps, sidecar = self._policies.enforced_caps(None), self._sidecar
+        if caps.daily_cost is None:
+            return None
+        if sidecar.uplink:
+            await sidecar.uplink.has_asked()
+        await sidecar.journal.try_commit()
+        prices = {name: p for each in self._policies.current for name, p in each.prices.items()}
+        return why_not_start(caps, await sidecar.caps.daily_dollars(prices))
 
     def why_not_held(self) -> str | None:
         """Once the child has ended and all is read, says why a limit could not be counted."""
@@ -87,7 +98,7 @@ class CapKeeper:
         if not self.has_limits or (cap := self._check()) is None:
             return None
         if cap.level == "blind":
-            await anyio.sleep(CONFIRM_SECONDS)
+            await self._clock.sleep(CONFIRM_SECONDS)
         elif cap.rule != "max_time":
             await self._let_it_finish()
         return self._check()  # it may have been a fork's history
@@ -116,7 +127,7 @@ class CapKeeper:
         return is_interactive_agent(self._child.pid) if said is None else said
 
     def _used(self, *, ended: bool) -> Used:
-        used = Used.of(self._bill(), time.monotonic() - self._started)
+        used = Used.of(self._bill(), self._clock.monotonic() - self._started)
         return replace(used, unseen=self._unseen.why(ended=ended))
 
     def _bill(self) -> Bill:

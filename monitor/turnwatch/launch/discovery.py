@@ -7,6 +7,7 @@ from pathlib import Path
 
 import anyio
 
+from turnwatch.clock import Clock
 from turnwatch.core.formats.base import Format
 from turnwatch.core.formats.registry import session_format
 from turnwatch.enforce.targets import process_behind, suspects
@@ -29,9 +30,15 @@ class Discovery:
     """Make it before the child starts: what is on disk by then is history."""
 
     def __init__(
-        self, child: Child, reader: Reader, spool: Spool | None, on_problem: Callable[[], object]
+        self,
+        child: Child,
+        reader: Reader,
+        spool: Spool | None,
+        on_problem: Callable[[], object],
+        clock: Clock,
     ) -> None:
         self._child = child
+        self._clock = clock
         self._reader = reader
         self._spool = spool
         self._watcher = Watcher(usual_folders() + ([spool.path] if spool else []), on_problem)
@@ -62,6 +69,7 @@ class Discovery:
 
     async def _keep_polling(self) -> None:
         while True:
+            # This measures how long a thread really works, so it uses the system's clock.
             started = time.monotonic()
             await self._poll()
             await anyio.sleep(min(max(CONVERSATION_SECONDS, 10 * (time.monotonic() - started)), 3))
@@ -97,9 +105,9 @@ class Discovery:
         output = self._output
         if output and output.path not in self._ours and not output.has_turn:
             await anyio.to_thread.run_sync(output.read_on)
-            self._printed_turn_at = time.monotonic() if output.has_turn else None
+            self._printed_turn_at = self._clock.monotonic() if output.has_turn else None
         patience_is_over = ended or (
-            time.monotonic() > (self._printed_turn_at or float("inf")) + SESSION_FILE_SECONDS
+            self._clock.monotonic() > (self._printed_turn_at or float("inf")) + SESSION_FILE_SECONDS
         )
         if patience_is_over and not self._ours:
             self._scan()

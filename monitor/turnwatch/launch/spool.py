@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +17,7 @@ from typing import Self
 import anyio
 import structlog
 
+from turnwatch.clock import Clock
 from turnwatch.core.errors import UnreadableError
 from turnwatch.core.formats.base import Format
 from turnwatch.ingest.reader import Reader
@@ -121,8 +121,9 @@ class Spool:
 class SpoolKeeper:
     """Frees what was read, and says so if the copy is lost."""
 
-    def __init__(self, spool: Spool, reader: Reader) -> None:
+    def __init__(self, spool: Spool, reader: Reader, clock: Clock) -> None:
         self._spool = spool
+        self._clock = clock
         self._reader = reader
         self._by_lines = self._reported = False
         self._size, self._measured_at = 0, 0.0
@@ -150,7 +151,7 @@ class SpoolKeeper:
             self._by_lines = isinstance(await anyio.to_thread.run_sync(detect, path, None), Format)
         if self._by_lines:  # that read began when the file had at least this size
             self._spool.free(self._size - last.backlog)
-        self._size, self._measured_at = path.stat().st_size, time.monotonic()
+        self._size, self._measured_at = path.stat().st_size, self._clock.monotonic()
 
     def _report(self) -> None:
         if not self._reported:

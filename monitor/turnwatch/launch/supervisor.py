@@ -45,11 +45,13 @@ class Supervisor:
         self._companions: list[Companion] = [self._unseen, self._keeper]
         if sidecar.settings.guessing:
             on_problem = sidecar.metrics.errors.labels("watch").inc
-            self._companions.append(Discovery(child, sidecar.reader, spool, on_problem))
+            self._companions.append(
+                Discovery(child, sidecar.reader, spool, on_problem, sidecar.clock)
+            )
         elif spool:
             sidecar.reader.open_output(spool.path)
         if spool:
-            self._companions.append(SpoolKeeper(spool, sidecar.reader))
+            self._companions.append(SpoolKeeper(spool, sidecar.reader, sidecar.clock))
         self._crash: str | None = None  # why the sidecar failed while the child had limits
         self._spawned = anyio.Event()
         self._ended = anyio.Event()
@@ -66,7 +68,7 @@ class Supervisor:
         with anyio.open_signal_receiver(*heard, signal.SIGCHLD) as signals:
             async with anyio.create_task_group() as tasks:
                 await tasks.start(self._watch, watching)
-                if why := await self._sidecar.why_not_start():
+                if why := await self._keeper.why_not_start():
                     failure: Exit | None = Exit(STOPPED, f"did not start the agent: {why}")
                 else:
                     failure = self._child.start(variables)

@@ -1,9 +1,7 @@
 """Tells why `run` cannot see what its child does, and reports that while the child works."""
 
-import time
 from pathlib import Path
 
-import anyio
 import structlog
 
 from turnwatch.core.text import digest, storable
@@ -26,17 +24,18 @@ class UnseenAgent:
         self._sidecar = sidecar
         self._reader = sidecar.reader
         self._spool = spool
+        self._clock = sidecar.clock
         self._named = sidecar.settings.roots
         self._awaits_spans = not (self._named or sidecar.settings.guessing)
-        self._started = time.monotonic()
+        self._started = self._clock.monotonic()
 
     async def run(self) -> None:
-        await anyio.sleep(PATIENCE_SECONDS)
+        await self._clock.sleep(PATIENCE_SECONDS)
         while not self._reader.child_account:
             if not self._may_be_waiting():
                 self._report(self._why_no_turn())
                 return
-            await anyio.sleep(1)
+            await self._clock.sleep(1)
 
     async def finish(self) -> None:
         pass
@@ -46,7 +45,7 @@ class UnseenAgent:
         if lost := self._what_is_lost():
             return lost
         patience = SPAN_PATIENCE_SECONDS if self._awaits_spans else PATIENCE_SECONDS
-        is_early = time.monotonic() < self._started + patience
+        is_early = self._clock.monotonic() < self._started + patience
         if self._reader.child_account or (not ended and (is_early or self._may_be_waiting())):
             return None
         return f"no turn of the agent was seen: {self._why_no_turn()}"
@@ -90,7 +89,7 @@ class UnseenAgent:
         log.warning("no turn of the agent is seen", cause=cause)
         summary = f"turnwatch sees no turn of process {pid}, which is still at work: {cause}."
         data = {"rule": "blind", "reason": cause, "pid": pid, "folder": storable(Path.cwd())}
-        id = digest("blind", pid, time.time())
+        id = digest("blind", pid, self._clock.now())
         alert = self._sidecar.notices.general(id, "run.unseen", 2, id, summary, data)
         self._sidecar.recorder.alert(alert)
 

@@ -3,76 +3,16 @@
 What the database will record of one can be many times its own size, so that is charged to it too.
 """
 
-import json
 import math
 import os
-import time
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import structlog
-from msgspec.structs import astuple
 
-from turnwatch.core import events
-from turnwatch.core.audit.prose.grammar import assertions
+from turnwatch.clock import Clock
 from turnwatch.core.errors import StoreError
-from turnwatch.core.formats.base import Format
-from turnwatch.core.formats.decoder import LineDecoder
-from turnwatch.core.shell.conduct import conduct_of
-
-# What the database takes for each, with indexes and to spare, beside the words that it quotes.
-ENTRY_BYTES, LOOK_BYTES, RESPONSE_BYTES, RUN_BYTES = 1100, 900, 600, 10_000
-_MANY_RUNS = 10_000
-
-
-def recorded_bytes(format: Format, lines: bytes, run_bytes: int = RUN_BYTES) -> Counter[int]:
-    """For each line, as the format's own reader sees it. Rather too many than too few."""
-    decoder, sizes = LineDecoder(format), Counter[int]()
-    agents, paid_for = {""}, set[str]()
-    for event in (*decoder.feed(lines), *decoder.translator.flush()):
-        size = run_bytes * (isinstance(event, events.Prompt) or event.at.agent not in agents)
-        agents.add(event.at.agent)
-        if isinstance(event, events.Call):
-            paid_for.add(event.id)
-        if isinstance(event, events.Result) and event.call in paid_for:
-            paid_for.remove(event.call)
-        else:
-            size += _of_event(event)
-        sizes[event.at.line] += size
-    return sizes
-
-
-def _of_event(event: events.Event) -> int:
-    match event:
-        case events.Session():  # each later run repeats its names, and no real one is this long
-            length = _length(astuple(event)[1:])
-            return length * (4 if length < RUN_BYTES else _MANY_RUNS)
-        case events.Turn() | events.Usage():
-            return LOOK_BYTES + RESPONSE_BYTES
-        case events.Probe():
-            return LOOK_BYTES
-        case events.Result() | events.Skipped():  # the latter may answer an earlier request's call
-            return ENTRY_BYTES + LOOK_BYTES
-        case events.Prose(reasoning=False):  # a claim quotes its evidence too
-            return sum(2 * ENTRY_BYTES + _length(claim.text) for claim in assertions(event.text))
-        case events.Call():
-            return _of_call(event)
-    return 0
-
-
-def _of_call(call: events.Call) -> int:
-    """A command is chained up to three times: unanswered, running and ended."""
-    # Each kind of thing that it does may break one of the policy's scope rules.
-    deeds = astuple(conduct_of(call.command)) if call.command else ()
-    entries = 1 + sum(map(bool, (*deeds, call.writes, call.deletes, call.urls)))
-    return entries * ENTRY_BYTES + LOOK_BYTES + 3 * _length(call.command or call.input)
-
-
-def _length(value: object) -> int:
-    return len(json.dumps(value, default=str))
-
 
 log = structlog.get_logger()
 
@@ -91,9 +31,10 @@ class PostedFiles:
     MAX_FILE_BYTES = 100 * 2**20
     MAX_BYTES = 4 * 2**30
 
-    def __init__(self, state: Path, name: str) -> None:
+    def __init__(self, state: Path, name: str, clock: Clock) -> None:
         self.folder = state / name
         self._state = state
+        self._clock = clock
         self._bytes = 0
         self._counted_at: float | None = None
         self._logged_at = -math.inf
@@ -112,7 +53,7 @@ class PostedFiles:
             file.write(data)
 
     def _make_room(self, more: int) -> None:
-        is_full, now = self._bytes + more > self.MAX_BYTES, time.monotonic()
+        is_full, now = self._bytes + more > self.MAX_BYTES, self._clock.monotonic()
         if self._counted_at is None or (is_full and now > self._counted_at + _RECOUNT_SECONDS):
             self._bytes, self._counted_at = self._count(), now
         if self._bytes + more > self.MAX_BYTES:

@@ -1,91 +1,17 @@
 """Takes a request's spans in: one file for each trace in which an agent is at work. OTLP's two encodings. Protobuf is loaded at its first use."""
 
-import base64
 import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
-import msgspec
-
+from turnwatch.clock import Clock
 from turnwatch.core.formats import otlp
-from turnwatch.core.formats.parsing import parse
-from turnwatch.posted.files import (
-    ENTRY_BYTES,
-    LOOK_BYTES,
-    RUN_BYTES,
-    FullError,
-    PostedFiles,
-    recorded_bytes,
-)
+from turnwatch.posted.files import FullError, PostedFiles
+from turnwatch.posted.sizes import ENTRY_BYTES, LOOK_BYTES, RUN_BYTES, recorded_bytes
 from turnwatch.posted.span_lines import Line, without_content
-
-
-class Encoding(Protocol):
-    def request(self, body: bytes) -> Any:
-        """In the shape of OTLP's JSON. Raises ValueError."""
-
-    def response(self, rejected: int, why: str) -> bytes: ...
-
-    def failure(self, why: str) -> bytes:
-        """A google.rpc.Status."""
-
-
-class Json:
-    def request(self, body: bytes) -> Any:
-        return parse(body) if body else {}
-
-    def response(self, rejected: int, why: str) -> bytes:
-        partial = {"partialSuccess": {"rejectedSpans": str(rejected), "errorMessage": why}}
-        return msgspec.json.encode(partial if rejected else {})
-
-    def failure(self, why: str) -> bytes:
-        return msgspec.json.encode({"message": why})
-
-
-class Protobuf:
-    def request(self, body: bytes) -> Any:
-        from google.protobuf.json_format import MessageToDict
-        from google.protobuf.message import DecodeError
-        from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
-
-        try:
-            message = trace_service_pb2.ExportTraceServiceRequest.FromString(body)
-        except DecodeError:
-            raise ValueError("not an ExportTraceServiceRequest") from None
-        request = MessageToDict(message, use_integers_for_enums=True)
-        for resource in request.get("resourceSpans", ()):
-            for scope in resource.get("scopeSpans", ()):
-                for span in scope.get("spans", ()):
-                    for each in (span, *span.get("links", ())):
-                        _ids_to_hex(each)
-        return request
-
-    def response(self, rejected: int, why: str) -> bytes:
-        from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
-
-        response = trace_service_pb2.ExportTraceServiceResponse()
-        if rejected:
-            response.partial_success.rejected_spans = rejected
-            response.partial_success.error_message = why
-        return bytes(response.SerializeToString())
-
-    def failure(self, why: str) -> bytes:
-        from google.rpc.status_pb2 import Status
-
-        return bytes(Status(message=why).SerializeToString())
-
-
-ENCODINGS: dict[str, Encoding] = {"application/json": Json(), "application/x-protobuf": Protobuf()}
-
-
-def _ids_to_hex(span: dict[str, Any]) -> None:
-    """Here alone OTLP's JSON differs from protobuf's own, which has base64."""
-    for name in span.keys() & {"traceId", "spanId", "parentSpanId"}:
-        span[name] = base64.b64decode(span[name]).hex()
-
 
 FOLDER = "spans"
 MAX_SPANS = 10_000  # in a request
@@ -103,11 +29,11 @@ class TooManySpansError(Exception):
 
 
 class Inbox:
-    def __init__(self, state: Path, role: str) -> None:
+    def __init__(self, state: Path, role: str, clock: Clock) -> None:
         # `run` can stop its child for these spans, so only that child may send them.
         self.key = secrets.token_urlsafe(18) if role == "run" else ""
         self.lost: str | None = None  # why spans were refused that will not be sent again
-        self.files = PostedFiles(state, f"{FOLDER}/{role}")
+        self.files = PostedFiles(state, f"{FOLDER}/{role}", clock)
         # Spans of traces that show no agent yet. Most never will, and are not kept.
         self._held: dict[str, bytes] = {}
         self._held_bytes = 0

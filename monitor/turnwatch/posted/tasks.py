@@ -8,11 +8,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from turnwatch.clock import Clock
 from turnwatch.core.errors import TurnwatchError, UnreadableError
 from turnwatch.core.formats.base import Format
 from turnwatch.core.formats.decoder import Decoder
 from turnwatch.core.redact import redact_all
-from turnwatch.posted.files import PostedFiles, recorded_bytes
+from turnwatch.posted.files import PostedFiles
+from turnwatch.posted.sizes import recorded_bytes
 
 FOLDER = "tasks"
 MAX_RECORDED = 32 * 2**20
@@ -35,10 +37,10 @@ class PostedRecords(Struct, frozen=True):
 
 
 class Tasks:
-    def __init__(self, state: Path) -> None:
+    def __init__(self, state: Path, clock: Clock) -> None:
         self.folder = state / FOLDER
         self._lines: dict[Path, int] = {}
-        self._files = PostedFiles(state, FOLDER)
+        self._files = PostedFiles(state, FOLDER, clock)
         self._lock = threading.Lock()
         # Charging can be slow, so one task's request must not hold all others up.
         self._task_locks = [threading.Lock() for _ in range(256)]

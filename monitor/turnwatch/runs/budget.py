@@ -3,8 +3,8 @@
 import structlog
 
 from turnwatch.alerts.notices import Notices
+from turnwatch.core.policy.coverage import over_budget, why_over_budget
 from turnwatch.core.policy.schema import Calibration, Policy
-from turnwatch.core.policy.sequential_test import over_budget, why_over_budget
 from turnwatch.core.records import Disarm, PolicyInForce
 from turnwatch.core.text import digest
 from turnwatch.files.policies import dump_policy

@@ -1,6 +1,5 @@
 """Chains and signs records. Each new entry is counted and logged, and its alert is sent."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -10,6 +9,7 @@ import structlog
 
 from turnwatch.alerts.alert import Alert
 from turnwatch.alerts.courier import Courier
+from turnwatch.clock import Clock
 from turnwatch.core import records
 from turnwatch.core.text import digest
 from turnwatch.ledger.appending import Redacted, append, redacted
@@ -46,8 +46,10 @@ class Recorder:
         notary: Notary,
         courier: Courier,
         metrics: Metrics,
+        clock: Clock,
     ) -> None:
         self._database = database
+        self._clock = clock
         self._journal = journal
         self._notary = notary
         self._courier = courier
@@ -129,7 +131,7 @@ class Recorder:
         summary = f"The ledger was tampered with: {reason}"
         data = {"path": str(folder), "rule": "tampering", "reason": reason}
         id = digest("ledger.tampered", folder, reason)
-        self.alert(Alert(id, "ledger.tampered", time.time(), 2, "ledger", summary, data))
+        self.alert(Alert(id, "ledger.tampered", self._clock.now(), 2, "ledger", summary, data))
 
     def _announce(self, record: records.Record, alert: Alert | None) -> None:
         metrics = self._metrics

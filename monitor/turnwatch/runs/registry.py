@@ -3,7 +3,6 @@
 import math
 import random
 import threading
-import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -15,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnwatch.alerts.notices import Notices
+from turnwatch.clock import Clock
 from turnwatch.core.account.bill import Bill
 from turnwatch.core.lifecycle.effects import Effect, Resolve, Work
 from turnwatch.core.lifecycle.episodes import continuing, first_state
@@ -62,8 +62,10 @@ class Registry:
         notices: Notices,
         policies: Policies,
         metrics: Metrics,
+        clock: Clock,
     ) -> None:
         self._database = database
+        self._clock = clock
         self._journal = journal
         self._recorder = recorder
         self._notices = notices
@@ -72,7 +74,7 @@ class Registry:
         self._states: dict[str, State] = {}
         self._paths: dict[str, Path] = {}  # each run belongs to one transcript
         self._identifying = threading.Lock()
-        self._clock_offset = time.time() - time.monotonic()
+        self._clock_offset = clock.now() - clock.monotonic()
         self._first_task: str | None = None
         self.saw_several_tasks = False
         self.last_stopped: State | None = None
@@ -129,7 +131,7 @@ class Registry:
         if run.id in self._states:
             return
         if lineage.known:
-            self._states[run.id] = step(lineage.known, Reloaded(), time.time())[0]
+            self._states[run.id] = step(lineage.known, Reloaded(), self._clock.now())[0]
             return
         terms = self._policies.terms(run.policy)
         exempt = random.SystemRandom().random() < terms.tier3.exempt_share
@@ -188,7 +190,8 @@ class Registry:
         )
 
     def _follow_clock(self) -> None:
-        before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
+        before = self._clock_offset
+        self._clock_offset = self._clock.now() - self._clock.monotonic()
         if abs(jump := self._clock_offset - before) >= JUMP_SECONDS:
             self._metrics.errors.labels("clock").inc()
             log.warning("the clock jumped, and deadlines move with it", seconds=round(jump))
@@ -204,7 +207,7 @@ class Registry:
 
     def _step(self, run: str, input: Input) -> list[Effect]:
         before = self._states[run]
-        after, effects = step(before, input, time.time())
+        after, effects = step(before, input, self._clock.now())
         if after is not before:
             self._states[run] = after
             self._note(before, after)

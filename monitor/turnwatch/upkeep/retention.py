@@ -1,121 +1,28 @@
 """Keeping the state folder within an age and a size: what goes, and in which order. What follows pruning: posted transcripts are deleted, and those that are gone are forgotten."""
 
 import math
-import time
-from collections.abc import Container, Iterator
-from contextlib import suppress
+from collections.abc import Container
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import anyio
 import structlog
 
+from turnwatch.clock import Clock
 from turnwatch.core.quantities import DAY, HOUR
-from turnwatch.core.text import storable
 from turnwatch.ledger.chain import TamperedError
 from turnwatch.ledger.notary import Notary
 from turnwatch.ledger.pruning import Cut, times_of_entries
-from turnwatch.posted import files as posted
-from turnwatch.posted.spans import FOLDER as SPANS
-from turnwatch.posted.tasks import FOLDER as TASKS
 from turnwatch.settings import Keep
 from turnwatch.store import pruning
 from turnwatch.store.database import Database, paced, to_the_end
 from turnwatch.store.store import Store
 from turnwatch.store.unreported import Marks
-from turnwatch.transcripts.stamps import exists
-
-# Of the database, for runs whose transcript is gone: a copy may turn up, and be read again.
-GONE_SHARE = 0.25
-SLACK = 0.1  # of that; forgetting goes through all keys, so it waits for enough to do
-FILES_A_STEP = 50
-
-T = TypeVar("T")
-
-
-async def delete_posted(database: Database, before: float, being_read: Container[Path]) -> None:
-    """Only once nothing else is left of one, so that its loss is not taken for tampering."""
-
-    def find(store: Store) -> list[Path]:
-        files = [*store.folder.glob(f"{TASKS}/*.jsonl"), *store.folder.glob(f"{SPANS}/*/*.jsonl")]
-        old = [path for path in files if _was_written_before(path, before)]
-        needed = pruning.paths_of_runs(store, with_pruned=False) if old else set()
-        return [path for path in old if not _is_needed(store, path, needed)]
-
-    def delete(store: Store, paths: list[Path]) -> None:
-        for path in paths:
-            if path not in being_read and _was_written_before(path, before):
-                store.cursors.mark_gone(path)
-                store.after_commit(partial(posted.delete, store.folder, path))
-
-    for paths in _in_steps(await paced(database.read, find)):
-        await paced(database.write, partial(delete, paths=paths))
-
-
-async def forget(database: Database, confirmed: Marks, now: float) -> None:
-    """What stayed of a pruned run is kept for as long as its transcript could be read again."""
-    if await _forget_runs(database, confirmed, now):
-        for table in ("pruned_keys", "chained"):
-            after: object = -math.inf
-            while after is not None:
-                step = partial(pruning.forget_keys, after=after, table=table)
-                after = await paced(database.write, step)
-    await _forget_cursors(database)
-
-
-async def _forget_runs(database: Database, confirmed: Marks, now: float) -> int:
-    def look(store: Store, below: float) -> list[tuple[pruning.Remembered, bool]]:
-        page = pruning.remembered(store, below)
-        return [(run, not (run.path and exists(Path(run.path)))) for run in page]
-
-    room = GONE_SHARE * await database.read(pruning.database_bytes)
-    slack = room * SLACK
-    below, beyond = math.inf, []
-    while page := await paced(database.read, partial(look, below=below)):
-        below = page[-1][0].number
-        for run, is_gone in page:
-            if is_gone and (room := room - run.size) < 0:
-                beyond.append(run.number)
-    if room > -slack:
-        return 0
-    forgotten = 0
-    for numbers in _in_steps(beyond):
-        step = partial(pruning.forget_runs, numbers=numbers, confirmed=confirmed, now=now)
-        forgotten += await paced(database.write, step)
-    return forgotten
-
-
-async def _forget_cursors(database: Database) -> None:
-    """A cursor counts the transcripts at its path, which keeps the ids of their runs apart."""
-
-    def find(store: Store) -> list[Path]:
-        gone = [path for path in store.cursors.paths() if not exists(path)]
-        needed = pruning.paths_of_runs(store, with_pruned=True) if gone else set()
-        return [path for path in gone if not _is_needed(store, path, needed)]
-
-    def delete(store: Store, paths: list[Path]) -> None:
-        for path in paths:
-            if not exists(path):
-                store.cursors.delete(path)
-
-    for paths in _in_steps(await paced(database.read, find)):
-        await paced(database.write, partial(delete, paths=paths))
-
-
-def _is_needed(store: Store, path: Path, by_runs: set[str]) -> bool:
-    return storable(path) in by_runs or store.ledger.holds("path", storable(path))
-
-
-def _was_written_before(path: Path, before: float) -> bool:
-    with suppress(OSError):
-        return path.stat().st_mtime < before
-    return False
-
-
-def _in_steps(items: list[T]) -> Iterator[list[T]]:
-    return (items[start : start + FILES_A_STEP] for start in range(0, len(items), FILES_A_STEP))
-
+from turnwatch.upkeep.leftovers import (
+    delete_posted,
+    forget,
+)
 
 log = structlog.get_logger()
 
@@ -155,13 +62,15 @@ class Retention:
         reader: OpenTranscripts,
         keep: Keep,
         collector: str | None,
+        clock: Clock,
     ) -> None:
         self._database = database
+        self._clock = clock
         self._notary = notary
         self._reader = reader
         self._keep = keep
         self._collector = collector
-        self._clock = JumpSafeClock()
+        self._jump_safe = JumpSafeClock()
 
     async def run(self) -> None:
         keep = self._keep
@@ -175,15 +84,15 @@ class Retention:
         by_age = min(max(keep.seconds / 10, 1), HOUR) if keep.seconds else HOUR
         pause, due = min(CHECK_SECONDS, by_age), 0.0
         while True:
-            now = self._clock.now(time.time(), time.monotonic())
-            if time.monotonic() >= due or await self._is_above(PRUNE_ABOVE):
+            now = self._jump_safe.now(self._clock.now(), self._clock.monotonic())
+            if self._clock.monotonic() >= due or await self._is_above(PRUNE_ABOVE):
                 # What is still to be read holds some pruning up.
-                due = time.monotonic() + (0 if self._reader.catching_up else by_age)
+                due = self._clock.monotonic() + (0 if self._reader.catching_up else by_age)
                 fits = await self.prune(now)
                 pause = (
                     min(CHECK_SECONDS, by_age) if fits else min(2 * pause, LONGEST_PAUSE_SECONDS)
                 )
-            await anyio.sleep(pause)
+            await self._clock.sleep(pause)
 
     async def prune(self, now: float) -> bool:
         """Whether the folder is within its size afterwards."""

@@ -1,6 +1,5 @@
 """Brings the collector up to date, from wherever it last confirmed. Gathers what the collector has not confirmed, without the words that are to stay at home."""
 
-import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -9,12 +8,13 @@ import msgspec
 from msgspec.structs import replace
 
 from turnwatch.alerts.notices import identity
+from turnwatch.clock import Clock
 from turnwatch.core import fleet
 from turnwatch.core.account.caps import FleetSpending
 from turnwatch.core.fleet import MAX_ITEMS, LookNews, RunNews, SealedEntry
 from turnwatch.core.text import one_line
 from turnwatch.ledger import entries
-from turnwatch.ledger.checkpoints import hash_before, latest_anchor, pruned_through
+from turnwatch.ledger.anchors import hash_before, latest_anchor, pruned_through
 from turnwatch.runs.policies import Policies
 from turnwatch.store.database import Database
 from turnwatch.store.journal import Journal
@@ -22,6 +22,8 @@ from turnwatch.store.store import Store
 from turnwatch.store.unreported import Marks
 from turnwatch.uplink.client import Client
 from turnwatch.uplink.sharing import entry_without_text, state_without_text
+
+TIMEOUT_SECONDS = 10
 
 MAX_BYTES = 2**20  # of each kind
 DAMAGED = "{}"  # stands in for a line that fails its hash, and fails it too
@@ -33,6 +35,57 @@ class News(NamedTuple):
     members: dict[str, Any]  # of a Sync
     marks: Marks  # once it is confirmed
     is_all: bool
+
+
+class Reporter:
+    def __init__(
+        self, client: Client, database: Database, journal: Journal, policies: Policies, clock: Clock
+    ) -> None:
+        self.is_behind = True
+        self._client = client
+        self._clock = clock
+        self._database = database
+        self._journal = journal
+        self._policies = policies
+        self._marks: Marks | None = None  # until the collector has said where its ledger ends
+        self._ledger_is_refused = False
+        self._hourly_dollars: dict[int, float] | None = None  # as the state folder has them
+
+    async def report(self, standing: fleet.Sync) -> fleet.Synced:
+        """Adds the news to `standing`, and sends it. Raises NoAnswerError."""
+        await self._journal.catch_up()
+        marks, news = await self._database.read(self._gather)
+        asked_at, name = self._clock.now(), self._client.name
+        sync = replace(
+            standing,
+            identity={key: one_line(value, 1000) for key, value in identity().items()},
+            policies=self._policies.in_use(),
+            **news.members,
+        )
+        reply = await self._client.ask(fleet.SYNC_PATH, sync, fleet.Synced, TIMEOUT_SECONDS)
+        reached = news.marks._replace(entry=reply.ledger_seq)
+        if sync.responses or reply.hourly_dollars != self._hourly_dollars:
+            self._hourly_dollars = reply.hourly_dollars
+            spending = FleetSpending(asked_at, reply.hourly_dollars)
+            self._journal.write(lambda store: store.unreported.note_spending(name, spending))
+        # A collector takes no entry of a later format, however often it is sent.
+        self.is_behind = self._marks is None or (not news.is_all and reached != marks)
+        if reply.ledger_seq < marks.entry:  # its database was restored, or is a new one
+            reached, self.is_behind = Marks(reply.ledger_seq), True
+        self._marks, self._ledger_is_refused = reached, reply.ledger_fault is not None
+        if reached != marks:
+            self._journal.write(lambda store: store.unreported.confirm(name, reached))
+        return reply
+
+    def _gather(self, store: Store) -> tuple[Marks, News]:
+        marks = self._marks or store.unreported.marks(self._client.name)
+        with store.snapshot():  # or pruning could look like a cut
+            return marks, gather(
+                store,
+                marks,
+                with_entries=self._marks is not None and not self._ledger_is_refused,
+                sharing={each.name for each in self._policies.current if each.privacy.share_text},
+            )
 
 
 def gather(store: Store, marks: Marks, *, with_entries: bool, sharing: Container[str]) -> News:
@@ -119,56 +172,3 @@ def _entry(line: bytes, may_quote: Callable[[str], bool]) -> str | SealedEntry:
 def _state(stored: bytes, may_quote: Callable[[str], bool]) -> msgspec.Raw:
     run = msgspec.json.decode(stored)["id"]
     return msgspec.Raw(stored if may_quote(run) else state_without_text(stored))
-
-
-TIMEOUT_SECONDS = 10
-
-
-class Reporter:
-    def __init__(
-        self, client: Client, database: Database, journal: Journal, policies: Policies
-    ) -> None:
-        self.is_behind = True
-        self._client = client
-        self._database = database
-        self._journal = journal
-        self._policies = policies
-        self._marks: Marks | None = None  # until the collector has said where its ledger ends
-        self._ledger_is_refused = False
-        self._hourly_dollars: dict[int, float] | None = None  # as the state folder has them
-
-    async def report(self, standing: fleet.Sync) -> fleet.Synced:
-        """Adds the news to `standing`, and sends it. Raises NoAnswerError."""
-        await self._journal.catch_up()
-        marks, news = await self._database.read(self._gather)
-        asked_at, name = time.time(), self._client.name
-        sync = replace(
-            standing,
-            identity={key: one_line(value, 1000) for key, value in identity().items()},
-            policies=self._policies.in_use(),
-            **news.members,
-        )
-        reply = await self._client.ask(fleet.SYNC_PATH, sync, fleet.Synced, TIMEOUT_SECONDS)
-        reached = news.marks._replace(entry=reply.ledger_seq)
-        if sync.responses or reply.hourly_dollars != self._hourly_dollars:
-            self._hourly_dollars = reply.hourly_dollars
-            spending = FleetSpending(asked_at, reply.hourly_dollars)
-            self._journal.write(lambda store: store.unreported.note_spending(name, spending))
-        # A collector takes no entry of a later format, however often it is sent.
-        self.is_behind = self._marks is None or (not news.is_all and reached != marks)
-        if reply.ledger_seq < marks.entry:  # its database was restored, or is a new one
-            reached, self.is_behind = Marks(reply.ledger_seq), True
-        self._marks, self._ledger_is_refused = reached, reply.ledger_fault is not None
-        if reached != marks:
-            self._journal.write(lambda store: store.unreported.confirm(name, reached))
-        return reply
-
-    def _gather(self, store: Store) -> tuple[Marks, News]:
-        marks = self._marks or store.unreported.marks(self._client.name)
-        with store.snapshot():  # or pruning could look like a cut
-            return marks, gather(
-                store,
-                marks,
-                with_entries=self._marks is not None and not self._ledger_is_refused,
-                sharing={each.name for each in self._policies.current if each.privacy.share_text},
-            )

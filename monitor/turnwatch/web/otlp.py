@@ -10,7 +10,8 @@ from starlette.responses import Response
 
 from turnwatch.core.errors import StoreError
 from turnwatch.core.text import one_line
-from turnwatch.posted.spans import ENCODINGS, Encoding, TooManySpansError
+from turnwatch.posted.encodings import ENCODINGS, Encoding
+from turnwatch.posted.spans import TooManySpansError
 from turnwatch.sidecar.service import Service
 from turnwatch.web.bodies import inflated, read_body
 from turnwatch.web.guard import PostGuard, allowed_hosts, check_site

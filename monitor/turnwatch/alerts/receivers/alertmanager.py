@@ -1,6 +1,5 @@
 """Prometheus Alertmanager, through its v2 API."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import msgspec
 from turnwatch.alerts.alert import Alert, iso
 from turnwatch.alerts.receivers.base import Answer, shown
 from turnwatch.alerts.receivers.http import HttpReceiver
+from turnwatch.clock import Clock
 from turnwatch.core.text import one_line
 
 # How long an alert outlives its last sending: several repeats, so that a restart is not an end.
@@ -32,9 +32,11 @@ class Alertmanager(HttpReceiver):
     def _endpoint(self, url: httpx.URL) -> httpx.URL:
         return url.copy_with(path=url.path.rstrip("/").removesuffix(_API) + _API)
 
-    async def send(self, alerts: Sequence[Alert]) -> Answer:
-        now = time.time()
-        return await self._post(msgspec.json.encode([_entry(alert, now) for alert in alerts]))
+    async def send(self, alerts: Sequence[Alert], clock: Clock) -> Answer:
+        now = clock.now()
+        return await self._post(
+            msgspec.json.encode([_entry(alert, now) for alert in alerts]), clock
+        )
 
 
 def _entry(alert: Alert, now: float) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Final, Literal
 from msgspec import Struct
 
 from turnwatch.alerts.alert import Alert
+from turnwatch.clock import Clock
 from turnwatch.core.text import one_line
 
 TIERS: Final = (2, 3)
@@ -46,13 +47,13 @@ class Receiver(ABC):
         self.key = f"{self.kind}-{hashed[:8].hex()}"
 
     @abstractmethod
-    async def send(self, alerts: Sequence[Alert]) -> Answer:
+    async def send(self, alerts: Sequence[Alert], clock: Clock) -> Answer:
         """Make one attempt with at most `batch` alerts, within `timeout`."""
 
-    async def attempt(self, alerts: Sequence[Alert]) -> Answer:
+    async def attempt(self, alerts: Sequence[Alert], clock: Clock) -> Answer:
         """`send`, but a fault in one receiver cannot bring the sidecar down."""
         try:
-            return await self.send(alerts)
+            return await self.send(alerts, clock)
         except Exception as error:  # its message might quote the address
             return Answer("refused", f"could not be sent: {type(error).__name__}")
 

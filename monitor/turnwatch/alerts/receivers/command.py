@@ -12,6 +12,7 @@ import anyio
 
 from turnwatch.alerts.alert import Alert
 from turnwatch.alerts.receivers.base import MAX_SAID, TIERS, TIMEOUT_SECONDS, Answer, Receiver
+from turnwatch.clock import Clock
 from turnwatch.core.errors import UsageError
 from turnwatch.core.redact import redact
 from turnwatch.core.text import one_line
@@ -42,7 +43,7 @@ class CommandReceiver(Receiver):
         self._argv = [os.path.abspath(program), *argv[1:]]  # noqa: PTH100 (keeps links)
         super().__init__(name, "\0".join(self._argv), tiers, timeout)
 
-    async def send(self, alerts: Sequence[Alert]) -> Answer:
+    async def send(self, alerts: Sequence[Alert], clock: Clock) -> Answer:
         (alert,) = alerts
         try:
             return await self._run(alert)

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import math
 import re
-import time
 from collections.abc import Iterable
 from email.utils import parsedate_to_datetime
 from urllib.parse import unquote
@@ -14,6 +13,7 @@ import httpx
 
 from turnwatch import network
 from turnwatch.alerts.receivers.base import MAX_SAID, TIERS, TIMEOUT_SECONDS, Answer, Receiver
+from turnwatch.clock import Clock
 from turnwatch.core.errors import UsageError
 from turnwatch.core.text import one_line
 
@@ -47,7 +47,9 @@ class HttpReceiver(Receiver):
         if client:
             await client.aclose()
 
-    async def _post(self, body: bytes, headers: dict[str, str] | None = None) -> Answer:
+    async def _post(
+        self, body: bytes, clock: Clock, headers: dict[str, str] | None = None
+    ) -> Answer:
         headers = {"content-type": "application/json", **(headers or {})}
         response, reply = None, b""
         problem = f"no answer within {self.timeout:g} s"
@@ -63,7 +65,8 @@ class HttpReceiver(Receiver):
             problem = _cause(error)
         if response is None:
             return Answer("unavailable", self._scrub(problem))
-        return self._judge(response, reply)  # the status counts, even if the body broke off
+        # The status counts, even if the body broke off.
+        return self._judge(response, reply, clock.now())
 
     def _connect(self) -> httpx.AsyncClient:
         if self._client is None:
@@ -71,7 +74,7 @@ class HttpReceiver(Receiver):
             self._client = network.async_client(self._url, headers=headers, timeout=None)
         return self._client
 
-    def _judge(self, response: httpx.Response, reply: bytes) -> Answer:
+    def _judge(self, response: httpx.Response, reply: bytes, now: float) -> Answer:
         status = response.status_code
         detail = f"HTTP {status}"
         if response.is_success:
@@ -83,7 +86,7 @@ class HttpReceiver(Receiver):
         if status == _GONE:
             why = f"{detail}; nothing more is sent to it until turnwatch starts again"
             return Answer("unavailable", why, math.inf)
-        pause = retry_after(response.headers.get("retry-after", ""))
+        pause = retry_after(response.headers.get("retry-after", ""), now)
         return Answer("unavailable" if pause or status in _BUSY else "refused", detail, pause)
 
     def _scrub(self, text: str) -> str:
@@ -112,12 +115,12 @@ def _cause(error: BaseException) -> str:
     return f"{kind}: {error}".removesuffix(": ")
 
 
-def retry_after(value: str) -> float:
+def retry_after(value: str, now: float) -> float:
     try:
         seconds = float(value)
     except ValueError:
         try:
-            seconds = parsedate_to_datetime(value).timestamp() - time.time()
+            seconds = parsedate_to_datetime(value).timestamp() - now
         except (ValueError, OverflowError):
             return 0.0
     return min(seconds, LONGEST_PAUSE_SECONDS) if seconds > 0 else 0.0

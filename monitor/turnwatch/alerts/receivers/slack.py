@@ -10,6 +10,7 @@ import msgspec
 from turnwatch.alerts.alert import DIGEST_TYPE, REPORT_TYPE, Alert
 from turnwatch.alerts.receivers.base import Answer, shown
 from turnwatch.alerts.receivers.http import HttpReceiver
+from turnwatch.clock import Clock
 from turnwatch.core.text import one_line
 
 HEADER_LIMIT = 150
@@ -39,9 +40,9 @@ class Slack(HttpReceiver):
     digests = True
     pace_seconds = 1.0
 
-    async def send(self, alerts: Sequence[Alert]) -> Answer:
+    async def send(self, alerts: Sequence[Alert], clock: Clock) -> Answer:
         (alert,) = alerts
-        return await self._post(msgspec.json.encode(message(alert)))
+        return await self._post(msgspec.json.encode(message(alert)), clock)
 
 
 def message(alert: Alert) -> dict[str, Any]:

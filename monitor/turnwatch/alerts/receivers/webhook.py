@@ -4,12 +4,12 @@ import base64
 import hmac
 import math
 import os
-import time
 from collections.abc import Iterable, Sequence
 
 from turnwatch.alerts.alert import Alert
 from turnwatch.alerts.receivers.base import TIERS, TIMEOUT_SECONDS, Answer
 from turnwatch.alerts.receivers.http import HttpReceiver
+from turnwatch.clock import Clock
 from turnwatch.core.errors import UsageError
 
 SHORTEST_SECRET = 24
@@ -37,15 +37,15 @@ class Webhook(HttpReceiver):
                 f"its secret is short: Standard Webhooks asks for {SHORTEST_SECRET} bytes"
             )
 
-    async def send(self, alerts: Sequence[Alert]) -> Answer:
+    async def send(self, alerts: Sequence[Alert], clock: Clock) -> Answer:
         (alert,) = alerts
-        body, now = alert.payload(), str(int(time.time()))
+        body, now = alert.payload(), str(int(clock.now()))
         headers = {"webhook-id": alert.id, "webhook-timestamp": now}
         if self._keys:
             signed = f"{alert.id}.{now}.".encode() + body
             digests = (base64.b64encode(hmac.digest(key, signed, "sha256")) for key in self._keys)
             headers["webhook-signature"] = " ".join(f"v1,{each.decode()}" for each in digests)
-        return await self._post(body, headers)
+        return await self._post(body, clock, headers)
 
 
 def _signing_keys(secret: str) -> list[bytes]:
