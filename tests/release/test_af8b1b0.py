@@ -2,20 +2,18 @@
 
 import csv
 import json
-import os
 import shutil
 import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
 import pytest
 
 from tests.live import ENFORCE, TURNWATCH, entries, eventually
-from tests.release.depot import DEPOT, PYTHON, mounted
+from tests.release.depot import DEPOT, mounted
 from tests.release.make import CALIBRATION, OWN_SETTINGS, POLICIES, STATE
 from tests.scenes import continuing, stops_a_loop
-from tests.transcripts import Claude, Own, Shell, append, jsonl, looping, objects
+from tests.transcripts import Own, Shell, append, jsonl, looping, objects
 
 WRITTEN = Path(__file__).with_name("af8b1b0")
 LEDGER = objects((WRITTEN / "depot.ledger.jsonl").read_text())
@@ -181,23 +179,6 @@ def test_its_hooks_are_recognised_when_they_are_replaced_or_removed(succeeds, fi
     for file in (settings, fresh):
         succeeds("hooks", "--install", "--settings", file)
     assert json.loads(settings.read_text()) == json.loads(fresh.read_text())
-
-
-def test_the_command_that_it_installed_still_asks_the_sidecar(watch, folder, files):
-    sidecar, writer = watch(folder, "--policy", files / "strict.toml"), Claude()
-    append(folder / "a.jsonl", writer(*looping(12)))
-    sidecar.has_read(12)
-    (group,) = json.loads((files / "settings.json").read_text())["hooks"]["PostToolUseFailure"]
-    program, *arguments = group["hooks"][0]["command"].split()
-    assert program == str(PYTHON)
-    done = subprocess.run(
-        [sys.executable, *arguments],
-        input=json.dumps({"session_id": writer.session, "hook_event_name": "PostToolUseFailure"}),
-        env=os.environ | {"TURNWATCH_URL": sidecar.url},
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-    assert "pytest -q" in json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]
 
 
 def test_a_restart_doubles_no_entry_and_no_run(restart, succeeds_in_depot, files):

@@ -8,8 +8,7 @@ import typer
 from turnwatch.cli.options import new_app
 from turnwatch.core.errors import UsageError
 from turnwatch.hooks import codex_trust
-from turnwatch.hooks.program import DEFAULT_URL
-from turnwatch.hooks.settings import AGENTS, CLAUDE, CODEX, Agent, load, save, set_hooks
+from turnwatch.hooks.settings import AGENTS, CLAUDE, CODEX, DEFAULT_URL, Agent, load, save, set_hooks
 
 app = new_app()
 

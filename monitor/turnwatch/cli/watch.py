@@ -12,6 +12,7 @@ from turnwatch.cli.options import FormatName, KeyFile, State, new_app
 from turnwatch.core.errors import StoreError, UsageError
 from turnwatch.core.quantities import parse_age, parse_size
 from turnwatch.enforce.targets import ByContainer, ByPid, Named
+from turnwatch.hooks.settings import warn_of_broken_hooks
 from turnwatch.logs import configure_logs, link_command, link_fields
 from turnwatch.processes.system import Process, forbidden
 from turnwatch.settings import Keep, Settings
@@ -101,6 +102,7 @@ def watch(
         ),
     )
     named = ByPid(_hold(pid)) if pid else ByContainer(container_user) if container_user else None
+    warn_of_broken_hooks()
     anyio.run(_watch, settings, listen, named)
 
 

@@ -1,4 +1,4 @@
-"""What an agent runs at each hook: `python -I -S hook.py URL [AGENT [EVENT]]`.
+"""An agent runs this script at each hook, as `python -I -S program.py URL AGENT EVENT`.
 
 On any fault it lets the agent go on. It runs at every tool call, so it imports nothing of ours,
 and speaks HTTP itself, since importing `http.client` would cost more than all the rest.
@@ -10,7 +10,6 @@ import socket
 import sys
 import time
 
-DEFAULT_URL = "http://127.0.0.1:9747"
 # Gemini CLI hides variables from its hooks in GitHub Actions, but for those with this prefix.
 GEMINI_PREFIX = "GEMINI_CLI_"
 TIMEOUT_SECONDS = 3.0
@@ -29,12 +28,12 @@ SENT = {
 TURNED_AWAY = (b"401", b"403", b"404", b"405")
 
 
-def relay(arguments: list[str]) -> None:
+def relay(url: str, agent: str, event: str) -> None:
     """Send the event on standard input to the sidecar, and print its answer."""
-    url = _variable("TURNWATCH_URL") or next(iter(arguments), DEFAULT_URL)
+    url = _variable("TURNWATCH_URL") or url
     try:
         payload = json.loads(sys.stdin.buffer.read().decode(errors="replace"), strict=False)
-        fields = dict(zip(("agent", "hook_event_name"), arguments[1:], strict=False))
+        fields = {"agent": agent, "hook_event_name": event}
         fields |= {ours: payload[theirs] for theirs, ours in SENT.items() if payload.get(theirs)}
         body = json.dumps(fields, ensure_ascii=False).encode(errors="replace")
         if json.loads(answer := _post(url, body)):
@@ -99,6 +98,6 @@ def _connect(site: str, *, secure: bool) -> socket.socket:
 
 
 if __name__ == "__main__":
-    relay(sys.argv[1:])
+    relay(*sys.argv[1:])
     sys.stdout.flush()
     os._exit(0)  # Tidying up takes time.

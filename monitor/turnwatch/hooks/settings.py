@@ -6,10 +6,13 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
+
+import structlog
 
 from turnwatch.core.errors import UsageError
 from turnwatch.files.text import read_text
@@ -17,12 +20,14 @@ from turnwatch.files.writing import write_whole
 from turnwatch.hooks import program
 from turnwatch.hooks.json_edits import JsonText
 
+DEFAULT_URL = "http://127.0.0.1:9747"
+
 _WORD = r"(?:'[^']*'|\"'\"|[^\s;&|'\"])+"
-# The first form is what earlier releases installed. What a user has added to is theirs.
-_OURS = re.compile(
-    rf"\A{_WORD} (?:-P -m monitor hook {_WORD}"
-    rf"|-I -S {_WORD}(?:(?<=/cli/hook\.py)|(?<=/cli/hook\.py'))(?: {_WORD}){{3}} \|\| true)\Z"
-)
+# These match a whole command, since one that a user has added to is theirs.
+_SCRIPT_COMMAND = re.compile(rf"{_WORD} -I -S(?: {_WORD}){{4}} \|\| true")
+_MODULE_COMMAND = re.compile(rf"{_WORD} -P -m monitor hook {_WORD}")  # from the first release
+# The script has the first of these names now, and had the second in earlier releases.
+_SCRIPTS = ("/turnwatch/hooks/program.py", "/cli/hook.py")
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ def set_hooks(agent: Agent, document: JsonText, url: str | None) -> None:
     ours = list(our_entries(document))
     for event, at, entry in reversed(ours):
         place = ["hooks", event, at]
-        inner = entry.get("hooks", [entry])
+        inner = _hooks_in(entry)
         if not all(map(_is_ours, inner)):
             for index in reversed(range(len(inner))):
                 if _is_ours(inner[index]):
@@ -142,12 +147,27 @@ def set_hooks(agent: Agent, document: JsonText, url: str | None) -> None:
         document.remove(["hooks"])
 
 
+def warn_of_broken_hooks() -> None:
+    """Log one line if any agent has a hook of ours whose program no longer exists."""
+    broken = []
+    for agent in AGENTS.values():
+        # Unreadable settings, or a user without a home, must not keep a sidecar from starting.
+        with suppress(UsageError, OSError, RuntimeError):
+            entries = our_entries(load(agent, agent.folder / agent.file))
+            if any(_is_broken(hook) for *_, entry in entries for hook in _hooks_in(entry)):
+                broken.append(agent)
+    if broken:
+        structlog.get_logger().warning(
+            f"the hooks of {', '.join(agent.title for agent in broken)} name a program that is "
+            "gone, so they do nothing: run `turnwatch hooks --install` again"
+        )
+
+
 def our_entries(document: JsonText) -> Iterator[tuple[str, int, dict[str, Any]]]:
     """Each entry that holds a hook of ours, after its event and its position."""
     for event, entries in document.value().get("hooks", {}).items():
         for at, entry in enumerate(entries if isinstance(entries, list) else ()):
-            inner = entry.get("hooks", [entry]) if isinstance(entry, dict) else None
-            if isinstance(inner, list) and any(map(_is_ours, inner)):
+            if any(map(_is_ours, _hooks_in(entry))):
                 yield event, at, entry
 
 
@@ -167,7 +187,35 @@ def save(path: Path, text: str) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
+def _hooks_in(entry: object) -> list[object]:
+    """Return the hooks of an entry. Most agents group them; Copilot CLI's entry is itself one."""
+    hooks = entry.get("hooks", [entry]) if isinstance(entry, dict) else None
+    return hooks if isinstance(hooks, list) else []
+
+
 def _is_ours(hook: object) -> bool:
-    return isinstance(hook, dict) and bool(
-        _OURS.search(str(hook.get("command", program.get("bash"))))
-    )
+    command = _command(hook)
+    return bool(_MODULE_COMMAND.fullmatch(command) or _files_run_by(command))
+
+
+def _is_broken(hook: object) -> bool:
+    command = _command(hook)
+    if files := _files_run_by(command):
+        python, script = files
+        return not (shutil.which(python) and Path(script).is_file())
+    return bool(_MODULE_COMMAND.fullmatch(command))
+
+
+def _command(hook: object) -> str:
+    return str(hook.get("command", hook.get("bash"))) if isinstance(hook, dict) else ""
+
+
+def _files_run_by(command: str) -> tuple[str, str] | None:
+    """Return the interpreter and the script that a command runs, if the script is ours."""
+    if not _SCRIPT_COMMAND.fullmatch(command):
+        return None
+    try:
+        python, _, _, script, *_ = shlex.split(command)
+    except ValueError:  # a backslash before a quote, which we never write
+        return None
+    return (python, script) if script.endswith(_SCRIPTS) else None
