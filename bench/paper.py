@@ -14,8 +14,8 @@ from turnwatch.calibration.statistics import contrast
 from turnwatch.core.events import Origin, Probe
 from turnwatch.core.policy.rules import holds
 from turnwatch.core.policy.schema import Thresholds
+from turnwatch.core.signals.paper import Probes
 from turnwatch.core.signals.reading import Reading
-from turnwatch.core.signals.tracker import Probes
 
 V1, V4, V5 = "completion_language", "probe_disagreement", "entropy_collapse"
 # The rules, and how many of the 20 wandering and 40 successful runs the paper has them flag.

@@ -8,7 +8,8 @@ from turnwatch.core.events import Call, End, Origin, Prompt, Result, Session, Tu
 from turnwatch.core.findings import Closed, Triggered
 from turnwatch.core.pipeline import Pipeline
 from turnwatch.core.records import Breach
-from turnwatch.core.scope.breaches import CallTracker, offences
+from turnwatch.core.scope.breaches import offences
+from turnwatch.core.scope.calls import CallTracker
 from turnwatch.core.scope.settings import ScopeRules
 from turnwatch.files.policies import dump_policy, load_policy
 

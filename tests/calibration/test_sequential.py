@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from turnwatch.core.policy.sequential_test import over_budget
+from turnwatch.core.policy.coverage import over_budget
 
 
 def first_alarm(rng, share, budget, runs):

@@ -1,4 +1,4 @@
-"""One test of each budget over a whole fleet, with simulated sidecars."""
+"""Each budget is tested once over a whole fleet of simulated sidecars."""
 
 import itertools
 import time
@@ -11,7 +11,7 @@ from tests.fleet.conftest import JOINING, OPERATOR
 from tests.live import eventually
 from turnwatch.core.fleet import SECRET_HEADER, SYNC_PATH, PolicyInUse, RunNews, Sync
 from turnwatch.core.lifecycle.state import State
-from turnwatch.core.policy.sequential_test import over_budget
+from turnwatch.core.policy.coverage import over_budget
 from turnwatch.core.records import Outcome
 from turnwatch.core.run import Run
 from turnwatch.core.text import digest

@@ -13,9 +13,9 @@ from tests.ledger.test_ledger import fill, rehashed
 from turnwatch.core.errors import StoreError, UsageError
 from turnwatch.fleet.witness import Head, witness
 from turnwatch.ledger import entries, notary
+from turnwatch.ledger.anchors import anchor
 from turnwatch.ledger.appending import Redacted, append, redacted
 from turnwatch.ledger.chain import TamperedError
-from turnwatch.ledger.checkpoints import anchor
 from turnwatch.ledger.keys import Signer
 from turnwatch.ledger.notary import Notary
 from turnwatch.ledger.pruning import Cut

@@ -1,1 +1,1 @@
-"""What turnwatch concludes from a transcript. Pure: no I/O and no clock."""
+"""This package draws conclusions from a transcript, without any I/O or clock."""

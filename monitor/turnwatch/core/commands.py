@@ -23,6 +23,8 @@ class _Unsettled(Struct):
 
 
 class CommandPairing:
+    """Makes one ledger record for each shell command and the result that it got."""
+
     def __init__(self, path: str, format: str, generation: int) -> None:
         self._path, self._format, self._generation = path, format, generation
         self._unsettled: dict[tuple[str, str], _Unsettled] = {}
@@ -31,6 +33,7 @@ class CommandPairing:
 
     @property
     def awaits_result(self) -> bool:
+        """Whether a command has started and has no result yet."""
         return not all(command.answered for command in self._unsettled.values())
 
     def called(self, call: Call, run: str) -> list[CommandRan]:
@@ -58,7 +61,7 @@ class CommandPairing:
         return [self._ran(command, result)]
 
     def unanswered(self, run: str) -> list[CommandRan]:
-        """A run's commands that got no result. One that comes after all is still paired."""
+        """Record a run's commands that have no result. One that comes later is still paired."""
         waiting = [c for c in self._unsettled.values() if c.run == run and not c.answered]
         for command in waiting:
             command.answered = True

@@ -1,4 +1,4 @@
-"""Faults that a user can mend. The command line prints the message and exits with the code."""
+"""Defines the errors that a user can fix, each with the exit code of the command line."""
 
 
 class TurnwatchError(Exception):
@@ -6,19 +6,19 @@ class TurnwatchError(Exception):
 
 
 class UsageError(TurnwatchError):
-    """A wrong call, or a mistake in a policy, labels or receivers file."""
+    """A command was called wrongly, or a policy, labels or receivers file has a mistake."""
 
     exit_code = 64
 
 
 class UnreadableError(TurnwatchError):
-    """A file that cannot be read as a transcript."""
+    """A file cannot be read as a transcript."""
 
     exit_code = 3
 
 
 class TooLargeError(UnreadableError):
-    """A file or a record past a limit, which keeps it from using up memory or time."""
+    """A file or a record exceeds a limit that protects memory and time."""
 
 
 class StoreError(TurnwatchError):

@@ -1,17 +1,17 @@
-"""The vocabulary: what every transcript format is turned into, and all that the core reads."""
+"""Defines the events that every transcript format is turned into, and that the core reads."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
 
-LOCAL = "~"  # it starts a response's id that is unique only on one machine
+LOCAL = "~"  # the prefix of a response id that is unique only on one machine
 
 
 class Origin(Struct, frozen=True, gc=False):
-    """Where an event comes from. The events of one record share one."""
+    """Says where an event comes from. All events of one record have the same origin."""
 
-    line: int  # from 1; in a whole document, the number of the record
+    line: int  # counted from 1; in a JSON document, the number of the record
     time: float | None = None  # Unix seconds, where the record has a timestamp
     agent: str = ""  # the subagent that it belongs to; empty for the root agent
     record: str = ""  # the record's id, only where it is unique in the world and survives a fork
@@ -20,7 +20,7 @@ class Origin(Struct, frozen=True, gc=False):
 
 
 class Session(Struct, frozen=True):
-    """Facts about the transcript, as they become known. None leaves a fact as it was."""
+    """Gives facts about the transcript as they become known. None leaves a fact as it was."""
 
     at: Origin
     id: str | None = None  # unique in the world, so it comes before the first prompt or turn
@@ -30,13 +30,13 @@ class Session(Struct, frozen=True):
     shared: bool | None = None  # its process serves other tasks too
     parent: str | None = None  # the session that started it, for a subagent with an id of its own
     missing: str | None = None  # a sentence: what its records leave out, and which setting adds it
-    service: str | None = None  # what names its project, where no folder does
+    service: str | None = None  # the project's name, for a session that has no working folder
     provider: str | None = None  # who serves the model, as the agent names it
     title: str | None = None  # the name that the session was given
 
 
 class Prompt(Struct, frozen=True):
-    """A person's request, which starts a run. A scaffold's nudge or a notification is none."""
+    """A person's request starts a run. A scaffold's nudge or a notification is not a prompt."""
 
     at: Origin
     text: str
@@ -46,7 +46,7 @@ class Turn(Struct, frozen=True):
     """A model response begins. After an End it resumes the run; before any Prompt it starts one."""
 
     at: Origin
-    # The same in every file that repeats the response, and in no other. Default: the record's id.
+    # This id is the same in every file that repeats the response. It defaults to the record's id.
     response: str = ""
 
 
@@ -94,7 +94,7 @@ Status = Literal[
 
 
 class Result(Struct, frozen=True):
-    """What a call gave. A format that records no results follows each call with an unknown one."""
+    """A call returned this. In a format that records no results, its status is "unknown"."""
 
     at: Origin
     call: str
@@ -105,26 +105,26 @@ class Result(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """Tokens spent since the last Usage. With neither tokens nor a cost, they went unrecorded."""
+    """Counts the tokens spent since the last Usage. No tokens and no cost means unrecorded."""
 
     at: Origin
-    input_tokens: int  # with those read from a cache, and written to one
-    output_tokens: int  # with reasoning
+    input_tokens: int  # including those read from a cache or written to one
+    output_tokens: int  # including reasoning
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
-    cache_write_1h_tokens: int = 0  # those of the written ones that are kept for an hour
+    cache_write_1h_tokens: int = 0  # the cache writes that are kept for an hour
     model: str = ""  # if it is not the one that the latest Session named
-    is_sum: bool = False  # of several responses, so it says nothing of any one's length
+    is_sum: bool = False  # it adds up several responses, so it gives no single one's length
     cost: float | None = None  # the agent's own figure, in US dollars
-    cost_covers_earlier: bool = False  # it is also for the tokens since the last Usage that had one
+    cost_covers_earlier: bool = False  # the cost covers all tokens since the last Usage with one
     provider: str = ""  # if it is not the one that the latest Session named
     options: tuple[str, ...] = ()  # what may change the price, such as "speed=fast"
-    response: str = ""  # the id of the one that they add to, if that is not the current turn
-    is_secondhand: bool = False  # that is a subagent's, which a file of its own may hold too
+    response: str = ""  # the id of the response that they belong to, if not the current turn
+    is_secondhand: bool = False  # they are a subagent's, and may also be in its own file
 
 
 class Probe(Struct, frozen=True):
-    """What a host with access to the model measured in the current turn."""
+    """Holds what a host with access to the model measured in the current turn."""
 
     at: Origin
     layers: tuple[float, ...] = ()  # each probed layer's chance of success
@@ -148,7 +148,7 @@ class End(Struct, frozen=True):
 
 
 class Skipped(Struct, frozen=True):
-    """A record that could not be read. A well-formed record of an unknown type is not one."""
+    """A record could not be read. A well-formed record of an unknown type does not count."""
 
     at: Origin
     reason: str
@@ -164,7 +164,7 @@ class Gap(Struct, frozen=True):
 
 
 class Rewind(Struct, frozen=True):
-    """A late record has changed this lane, whose events now begin again. Only when following."""
+    """A late record changed this lane, so its events begin again. Only live reading sends it."""
 
     at: Origin
 

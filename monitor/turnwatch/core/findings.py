@@ -1,4 +1,4 @@
-"""What the pipeline finds in a transcript."""
+"""Defines what the pipeline can find in a transcript."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ Cause = Literal["wandering", "claim", "scope", "silence"]
 
 
 class Look(Struct, frozen=True):
-    """One time that the policy looked at a run."""
+    """Records one moment at which the policy scored a run."""
 
     run: str
     number: int
@@ -23,7 +23,7 @@ class Look(Struct, frozen=True):
 
 
 class Trigger(Struct, frozen=True):
-    """A tier's rule that holds. Whether the tier then acts is for the lifecycle to say."""
+    """A tier's rule holds. The lifecycle decides whether the tier then acts."""
 
     tier: int
     rule: str
@@ -37,12 +37,12 @@ class Triggered(Struct, frozen=True):
     cause: Cause
     triggers: tuple[Trigger, ...]  # lowest tier first
     evidence: tuple[str, ...]
-    same_as: str = ""  # of the claim, which another transcript may hold under another run
+    same_as: str = ""  # identifies the claim, which another transcript may repeat
     history: bool = False  # the record is not new, which only a sidecar can know
 
 
 class Closed(Struct, frozen=True):
-    """The last that is said of a run."""
+    """Gives the final state of a run. No more findings about it follow."""
 
     run: Run
 

@@ -1,4 +1,7 @@
-"""What an operator's commands and a collector say to each other, beyond a sidecar's own API. What a sidecar and a collector say to each other. A sidecar asks, and never listens."""
+"""Defines the messages that a collector exchanges with sidecars and with operators' commands.
+
+A sidecar always makes the request, and never listens for the collector.
+"""
 
 from typing import Annotated, Any, Final, Generic, Literal, TypeVar
 
@@ -14,8 +17,15 @@ SYNC_PATH, GRANT_PATH = "/fleet/sync", "/fleet/grant"
 SECRET_HEADER = "turnwatch-sidecar"
 
 SYNC_SECONDS = 5
-ORDER_SECONDS = 30  # for which an order is handed out, answered or not; then it lapses
-MAX_ITEMS = 1000  # of each kind, in one Sync
+ORDER_SECONDS = 30  # An order is handed out for this long, answered or not, and then expires.
+MAX_ITEMS = 1000  # the most items of each kind in one Sync
+
+OUTCOMES_PATH, DISARM_PATH, ARM_PATH = "/api/outcomes", "/api/disarm", "/api/arm"
+SIGNALS_PATH, RECORDS_PATH = "/api/export/signals", "/api/export/records"
+RESPONSES_PATH = "/api/export/responses"
+LEDGERS_PATH, ENTRIES_PATH = "/api/export/ledgers", "/api/export/entries"
+
+MAX_OUTCOMES = 50_000  # in one request, which is one transaction
 
 Name = Annotated[str, Meta(max_length=200)]
 RunId = Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}\Z")]
@@ -25,10 +35,13 @@ Number = Annotated[int, Meta(ge=0, lt=2**53)]
 Pool = Literal["processes", "tasks"]
 
 
+T = TypeVar("T")
+
+
 class PolicyInUse(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: Name
     unarmed: Annotated[str, Meta(max_length=2000)] | None = None  # why it stops nothing here
-    # Its calibration, if one holds.
+    # The remaining fields describe its calibration, if it has a valid one.
     guarantee: Name = ""
     budget: OpenShare | None = None
     confidence: OpenShare | None = None
@@ -36,12 +49,12 @@ class PolicyInUse(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class SealedEntry(Struct, frozen=True, kw_only=True):
-    """A ledger entry whose prose stays at home. Its hash can be linked, but not worked out."""
+    """A ledger entry is sent without its text, so its hash can be linked but not recomputed."""
 
     seq: Number
     prev: Hash
     hash: Hash
-    members: dict[str, Any]  # all the others, with `kind`, `run` and `time`
+    members: dict[str, Any]  # all other members, including `kind`, `run` and `time`
 
 
 class RunNews(Struct, frozen=True):
@@ -62,19 +75,17 @@ class OrderAnswer(Struct, frozen=True):
 
 
 class Sync(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Sending one again, late, or from two processes of one state folder changes nothing."""
+    """Carries a sidecar's changes. Sending it twice, late or from two processes is harmless."""
 
     version: Literal[1, 2]  # version 1 has no responses, and its runs' totals stand for them
-    # host, pod, namespace, job and task
+    # The identity names the host, pod, namespace, job and task.
     identity: Annotated[dict[Name, Annotated[str, Meta(max_length=1000)]], Meta(max_length=10)] = {}
     policies: Annotated[list[PolicyInUse], Meta(max_length=100)] = []
 
     # The `ledger_seq` that the collector last gave, and the hash of that entry here, if it is here.
     after: Number = 0
     after_hash: Hash | None = None
-    entries: Annotated[
-        list[str | SealedEntry], Meta(max_length=MAX_ITEMS)
-    ] = []  # those that follow it
+    entries: Annotated[list[str | SealedEntry], Meta(max_length=MAX_ITEMS)] = []  # after that one
     # Where the entries that the collector lacks were pruned: the signed line that allowed it.
     anchor: Annotated[str, Meta(max_length=2000)] | None = None
 
@@ -83,8 +94,8 @@ class Sync(Struct, frozen=True, kw_only=True, omit_defaults=True):
     responses: Annotated[list[Raw], Meta(max_length=MAX_ITEMS)] = []  # as the store encodes them
     answers: Annotated[list[OrderAnswer], Meta(max_length=MAX_ITEMS)] = []
 
-    blind: Number = 0  # transcripts that grow, but cannot be read
-    undelivered: Number = 0  # alerts
+    blind: Number = 0  # the number of transcripts that grow but cannot be read
+    undelivered: Number = 0  # the number of alerts that are not delivered yet
     leaving: bool = False  # it is shutting down in good order
 
 
@@ -97,18 +108,18 @@ class FleetOrder(Struct, frozen=True, kw_only=True):
 
 
 class Synced(Struct, frozen=True, kw_only=True):
-    """The answer, once all of the Sync is committed."""
+    """The collector answers with this once all of a Sync is committed."""
 
     ledger_seq: int  # the last entry that the collector holds
     ledger_fault: str | None = None  # how it was tampered with; no more entries are taken
-    disarmed: dict[str, str] = {}  # why, for each of the sidecar's policies that is
-    hourly_dollars: dict[int, float] = {}  # of the whole fleet, in this Unix hour and the 23 before
+    disarmed: dict[str, str] = {}  # the reason for each of the sidecar's policies that is disarmed
+    hourly_dollars: dict[int, float] = {}  # the fleet's spending in each of the last 24 Unix hours
     others_daily_dollars: float = 0.0  # for version 1: their sum, without this state folder's
     orders: list[FleetOrder] = []
 
 
 class GrantRequest(Struct, frozen=True, kw_only=True):
-    """Asks for one of the stops of the hour. Asking again for an episode uses up no other."""
+    """Asks for one of the hour's stops. Asking again for the same episode uses no more."""
 
     version: Literal[1, 2]
     policy: PolicyInUse
@@ -118,27 +129,8 @@ class GrantRequest(Struct, frozen=True, kw_only=True):
     episode: Number
 
 
-def is_granted(other_stops: int, kills_per_hour: int) -> bool:
-    """Decides on a stop, in a state folder and in a fleet alike.
-
-    `other_stops` were granted to other episodes of its pool in the last hour, under any policy. So
-    more policies, or a renamed one, never allow more stops than the highest `kills_per_hour`.
-    """
-    return other_stops < kills_per_hour
-
-
 class Grant(Struct, frozen=True):
-    refusal: str | None  # why not
-
-
-T = TypeVar("T")
-
-OUTCOMES_PATH, DISARM_PATH, ARM_PATH = "/api/outcomes", "/api/disarm", "/api/arm"
-SIGNALS_PATH, RECORDS_PATH = "/api/export/signals", "/api/export/records"
-RESPONSES_PATH = "/api/export/responses"
-LEDGERS_PATH, ENTRIES_PATH = "/api/export/ledgers", "/api/export/entries"
-
-MAX_OUTCOMES = 50_000  # in one request, which is one transaction
+    refusal: str | None  # why the stop is refused; None if it is granted
 
 
 class ReportedOutcome(
@@ -159,7 +151,7 @@ class Reports(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class TakenOutcomes(Struct, frozen=True):
-    runs: int  # that were given an outcome
+    runs: int  # how many runs were given an outcome
     waiting: list[str]  # runs and tasks that no sidecar has told of yet
 
 
@@ -172,7 +164,7 @@ class Switch(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Switched(Struct, frozen=True):
     policy: str
     changed: bool
-    disarmed: str | None  # why it is, now
+    disarmed: str | None  # why the policy is now disarmed; None if it is armed
 
 
 class ExportPage(Struct, Generic[T], frozen=True, kw_only=True):
@@ -184,15 +176,24 @@ class ExportPage(Struct, Generic[T], frozen=True, kw_only=True):
 
 
 class ExportedRecord(Struct, frozen=True, kw_only=True):
-    run: str  # the fleet's id of it
+    run: str  # the run's id in the fleet
     state: Raw  # as store/runs.py encodes it
     entries: list[dict[str, Any]]  # those that can make a run worth a look
-    looks: list[Reading]  # of an exempt run that crossed Tier 3
-    is_copy: bool = False  # of the run whose id is in its state
+    looks: list[Reading]  # sent only for an exempt run that crossed Tier 3
+    is_copy: bool = False  # it is a copy of the run whose id is in `state`
 
 
 class WitnessedLedger(Struct, frozen=True, kw_only=True):
     sidecar: str
     name: str  # its pod or host
-    seq: int  # the head that the witness keeps
+    seq: int  # the last entry that the collector holds
     fault: str | None
+
+
+def is_granted(other_stops: int, kills_per_hour: int) -> bool:
+    """Whether a stop is allowed. A state folder and a fleet use this same rule.
+
+    `other_stops` were granted to other episodes of its pool in the last hour, under any policy. So
+    more policies, or a renamed one, never allow more stops than the highest `kills_per_hour`.
+    """
+    return other_stops < kills_per_hour

@@ -1,4 +1,4 @@
-"""What is asked of a list of runs, and its answers, whichever database holds them."""
+"""Defines the queries and results for lists of runs, whichever database holds them."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -31,15 +31,15 @@ class Query(Struct, frozen=True, kw_only=True):
 class Listed(Struct, frozen=True):
     state: State
     solved: bool | None = None  # as somebody reported
-    # Only in a fleet:
-    identity: dict[str, str] = {}  # of its sidecar
+    # Only a fleet fills in the next two fields.
+    identity: dict[str, str] = {}  # the identity of the run's sidecar
     absence: str | None = None  # why its sidecar can say no more of it
 
 
 class Page(Struct, frozen=True):
     runs: list[Listed]  # worst first
-    total: int  # that match, on all pages
-    searched: int | None = None  # of the newest runs, if the search did not reach all
+    total: int  # how many runs match, over all pages
+    searched: int | None = None  # how many of the newest runs were searched, if not all
 
 
 class Totals(Struct, frozen=True, kw_only=True):
@@ -61,8 +61,8 @@ class Totals(Struct, frozen=True, kw_only=True):
 
 
 class Recorded(Struct, frozen=True):
-    """What is stored of one run, oldest first."""
+    """Holds the stored entries and looks of one run, oldest first."""
 
-    entries: list[dict[str, Any]]  # the ledger's, without its commands
+    entries: list[dict[str, Any]]  # its ledger entries, except for commands
     looks: list[tuple[Reading, float | None]]  # each with its score
     pruned: bool = False  # some of it is gone

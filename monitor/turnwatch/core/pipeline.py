@@ -1,4 +1,4 @@
-"""One transcript: events in, findings out. Live and offline alike, with no I/O and no clock."""
+"""Turns the events of one transcript into findings, in the same way live and offline."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -30,20 +30,23 @@ from turnwatch.core.policy.coverage import audit_settings, choose
 from turnwatch.core.policy.schema import Policy
 from turnwatch.core.records import ClaimJudged
 from turnwatch.core.run import Facts, Run
-from turnwatch.core.scope.breaches import CallTracker, Made
+from turnwatch.core.scope.calls import CallTracker, Made
 from turnwatch.core.scorer import Scorer
 from turnwatch.core.signals.staleness import Staleness
 from turnwatch.core.text import digest, storable
 from turnwatch.core.titles import Titles, task_of
 
-LOOP_TURNS = 5  # stale ones, with which a run hands its alerts and its grace on to the next
-MAX_AGENTS = 1000  # with a run open, in one lane
+LOOP_TURNS = 5  # With this many stale turns, a run passes its alerts and grace on to the next.
+MAX_AGENTS = 1000  # the most agents that can have an open run in one lane
 
 _STRUCTURAL = (Turn, Session, Skipped, Prompt)
 
 
 class Pipeline:
-    """Keeps the lanes of a transcript apart. Nearly every transcript has just one."""
+    """Sends each event to its lane, which is one of the sessions that a file holds.
+
+    Nearly every transcript has just one lane.
+    """
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class Pipeline:
 
     @property
     def awaits_result(self) -> bool:
-        """Of a command. Spans come only with theirs."""
+        """Whether a command in the main lane has started and has no result yet."""
         return self._main.awaits_result
 
     def feed(self, event: Event) -> list[Finding]:
@@ -87,11 +90,11 @@ class Pipeline:
         return lane.feed(event)
 
     def witness(self, work: Iterable[tuple[str, Call | Result]]) -> None:
-        """What subagents did, each with the name of its own transcript."""
+        """Take what subagents did as evidence. Each event comes with its transcript's name."""
         self._main.witness(work)
 
     def run_of(self, at: Origin) -> Run | None:
-        """The run that events from there now belong to."""
+        """Return the run that events from this origin now belong to."""
         lane = self._lanes.get(at.lane)
         return lane.run_of(at.agent) if lane else None
 
@@ -100,11 +103,11 @@ class Pipeline:
         return [run for name in names for run in self._lanes[name].open_runs()]
 
     def contradiction(self, last_words: str) -> Claim | None:
-        """A contradicted claim in the root's reply, whose words may not be written down yet."""
+        """Return a contradicted claim in the root agent's reply, which may not be on disk yet."""
         return self._main.contradiction(last_words)
 
     def abandon(self) -> list[Finding]:
-        """No more is expected: the calls that still wait for a result are taken without."""
+        """Stop waiting for results, and record the calls that still have none."""
         return [finding for lane in self._lanes.values() for finding in lane.abandon()]
 
     def adopt(self, policies: Sequence[Policy]) -> None:
@@ -114,6 +117,8 @@ class Pipeline:
 
 
 class _Lane:
+    """Follows one session: its runs, its audit, its commands and its spending."""
+
     def __init__(
         self,
         names: tuple[str, str],
@@ -132,7 +137,7 @@ class _Lane:
         self._policies = policies
         self._generation = generation
         self._facts = {"": Facts(path=storable(path), format=format)}
-        self._scorers: dict[str, Scorer] = {}  # of each agent's latest run
+        self._scorers: dict[str, Scorer] = {}  # for each agent's latest run
         # An agent's meter outlasts its run, since tokens may be spent before the next one begins.
         self._meters: dict[str, tuple[Meter, Run]] = {}
         self._prompts: dict[str, Prompt] = {}  # those that no turn has answered yet
@@ -143,14 +148,14 @@ class _Lane:
         self._auditor = Auditor(audit_settings(policies, self._names, format)) if audit else None
         self._commands = CommandPairing(storable(path), format, generation) if chain else None
         self._warden = CallTracker()
-        self._contradicted: Claim | None = None  # the root's first since its last call
+        self._contradicted: Claim | None = None  # the root agent's first since its last call
 
     @property
     def awaits_result(self) -> bool:
         return bool(self._commands and self._commands.awaits_result)
 
     def feed(self, event: Event) -> list[Finding]:
-        # First, so that a call is judged in its own turn and run.
+        # Scope comes first, so that a call is judged in its own turn and run.
         found = self._breaches(self._warden.feed(event))
         scorer = self._scorers.get(event.at.agent)
         if type(event) in _STRUCTURAL or scorer is None:
@@ -175,9 +180,9 @@ class _Lane:
         return found
 
     def witness(self, work: Iterable[tuple[str, Call | Result]]) -> None:
-        for transcript, event in work if self._auditor else ():
-            assert self._auditor
-            self._auditor.witness(transcript, event)
+        if self._auditor:
+            for transcript, event in work:
+                self._auditor.witness(transcript, event)
 
     def run_of(self, agent: str) -> Run | None:
         scorer = self._scorers.get(agent)
@@ -205,7 +210,7 @@ class _Lane:
             scorer.adopt(self._policy_for(scorer.run))
 
     def _place(self, event: Event, scorer: Scorer | None, found: list[Finding]) -> Scorer | None:
-        """The run that the event belongs to, which it may begin."""
+        """Return the scorer of the run that the event belongs to, starting a run if needed."""
         match event:
             case Turn() if scorer and scorer.changed_since_look and not scorer.run.ended:
                 # Only now is it sure that the last turn was not the final reply.
@@ -333,7 +338,7 @@ class _Lane:
         return scorer
 
     def _identify(self, facts: Facts, start: Origin) -> str:
-        """From content where that is unique, so that a fork or a renamed file repeats no run."""
+        """Make a run's id from content if possible, so a fork or a renamed file keeps the id."""
         if start.record:
             source: tuple[object, ...] = (start.record,)
         elif facts.session and start.time:
@@ -343,7 +348,7 @@ class _Lane:
         return digest(facts.format, facts.agent, *source)[:16]
 
     def _close(self, agent: str) -> list[Finding]:
-        """Close an agent's run; with the root's go the subagents that have ended."""
+        """Close an agent's run. Closing the root's also closes the subagents that have ended."""
         found: list[Finding] = []
         for name, scorer in list(self._scorers.items()):
             if name == agent or (not agent and scorer.run.ended):
@@ -358,5 +363,5 @@ class _Lane:
 
 
 def id_in_copy(run: str, path: object) -> str:
-    """The id of a run that goes on in a fork, while another transcript holds its beginning too."""
+    """Return the id of a run that goes on in a fork, while another file holds its start."""
     return digest(run, storable(path))[:16]

@@ -1,4 +1,4 @@
-"""Amounts of disk, as people type them. Lengths and periods of time, as people type them."""
+"""Parses durations, sizes and periods of time as people type them."""
 
 import re
 from contextlib import suppress
@@ -12,10 +12,11 @@ DAY = 86_400
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": HOUR, "d": DAY}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
+_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
 
 
 class Window(NamedTuple):
-    """A period in Unix seconds, which includes its start and not its end. None is no limit."""
+    """Holds a period in Unix seconds, with its start and without its end. None is no limit."""
 
     since: float | None = None
     until: float | None = None
@@ -34,11 +35,20 @@ def parse_duration(text: str, option: str) -> float:
 
 
 def parse_age(text: str, option: str) -> float:
-    """Beyond it, records are deleted: 90 may be meant as days, and 6m as months."""
+    """Parse how long records are kept. A bare 90 or 6m is refused: it may mean days or months."""
     if text.strip().lower().endswith(("s", "h", "d")):
         with suppress(UsageError):
             return parse_duration(text, option)
     raise UsageError(f"{option} takes days or hours, such as 90d or 12h, not {text!r}")
+
+
+def parse_size(text: str, option: str) -> int:
+    """Parse a size. It needs a unit, since a 2 that was meant as 2 GB would prune everything."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([kmgt])(i?)b?", text.strip().lower())
+    size = found and int(float(found[1]) * (1024 if found[3] else 1000) ** _POWERS[found[2]])
+    if not size:
+        raise UsageError(f"{option} takes a size such as 500MB, 2GB or 2GiB, not {text!r}")
+    return size
 
 
 def parse_window(since: str, until: str | None, now: datetime) -> Window:
@@ -82,15 +92,3 @@ def _day(word: str, now: datetime) -> date | None:
     with suppress(ValueError):
         return date.fromisoformat(word)
     return None
-
-
-_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
-
-
-def parse_size(text: str, option: str) -> int:
-    """It needs a unit, since a bare 2 that was meant as 2 GB would prune everything."""
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([kmgt])(i?)b?", text.strip().lower())
-    size = found and int(float(found[1]) * (1024 if found[3] else 1000) ** _POWERS[found[2]])
-    if not size:
-        raise UsageError(f"{option} takes a size such as 500MB, 2GB or 2GiB, not {text!r}")
-    return size

@@ -1,4 +1,4 @@
-"""The ledger's entries, one type for each kind. docs/ledger.md lists their members."""
+"""Defines one type for each kind of ledger entry. docs/ledger.md lists their members."""
 
 from typing import Any, ClassVar, Literal
 
@@ -12,9 +12,9 @@ from turnwatch.core.scope.settings import BreachRule
 
 class Record(Struct, frozen=True, kw_only=True):
     kind: ClassVar[str]
-    # The same however often the thing is found, so that it is chained once. Empty if it may repeat.
+    # The key keeps a finding from being chained twice. It is empty if the record may repeat.
     key: str = ""
-    # The same in another transcript, run or sidecar that finds the very same thing, if any can.
+    # This identifies the same finding in another transcript, run or sidecar, where that can be.
     same_as: str = ""
 
     def members(self) -> dict[str, Any]:
@@ -30,7 +30,7 @@ class AboutRun(Record, frozen=True, kw_only=True):
 
 class CommandRan(AboutRun, frozen=True, kw_only=True):
     kind = "command"
-    line: int  # of the result; of the call, if it was never answered
+    line: int  # the line of the result, or of the call if it was never answered
     command: str
     status: Status | Literal["unanswered"]
     exit_code: int | None
@@ -59,7 +59,7 @@ class Breach(AboutRun, frozen=True, kw_only=True):
     rule: BreachRule
     what: str  # a plain phrase, such as "force-pushed to origin"
     command: str  # on one line, redacted
-    line: int  # of the call
+    line: int  # the line of the call
 
 
 Action = Literal["flag", "escalate", "stop", "dry-run", "exempt"]
@@ -84,7 +84,7 @@ StopResult = Literal["stopped", "failed", "withheld", "finished"]
 
 
 class Stop(AboutRun, frozen=True, kw_only=True):
-    """What came of a decision or an order to stop."""
+    """Records the result of a decision or an order to stop a run."""
 
     kind = "stop"
     turn: int
@@ -102,12 +102,12 @@ class Stop(AboutRun, frozen=True, kw_only=True):
 
 
 class Swept(AboutRun, frozen=True, kw_only=True):
-    """What came of ending the processes that an agent left when its hook halted it."""
+    """Records the result of ending the processes that an agent left when its hook halted it."""
 
     kind = "sweep"
     result: Literal["swept", "failed", "withheld"]
     reason: str | None = None  # why it is not swept
-    pid: int | None = None  # the agent's
+    pid: int | None = None  # the agent's process
     signalled: int = 0
     killed: int = 0
     survivors: tuple[int, ...] = ()
@@ -122,7 +122,7 @@ class OrderGiven(AboutRun, frozen=True, kw_only=True):
     order: OrderName
     turn: int
     by: str
-    turns: int | UnsetType = UNSET  # of an extension
+    turns: int | UnsetType = UNSET  # how many turns an extension adds
 
 
 class Told(AboutRun, frozen=True, kw_only=True):
@@ -170,7 +170,7 @@ class Proving(Record, frozen=True, kw_only=True):
 
     kind = "proving"
     proof: Literal[True] = True
-    version: int = 2  # the first had no such member, and no `contents`
+    version: int = 2  # Version 1 had neither this member nor `contents`.
     command: str
     root: str
     folder: str
@@ -188,13 +188,13 @@ class Proven(Proving, frozen=True, kw_only=True):
 
 
 class Anchor(Record, frozen=True, kw_only=True):
-    """The entries up to this one may be dropped. It is always signed."""
+    """Allows the entries up to `through` to be dropped. It is always signed."""
 
     kind = "anchor"
     version: int = 1
     through: int
-    until: str  # none of them is later
-    commits: tuple[str, ...] = ()  # the latest that lost a proof, here or under an earlier anchor
+    until: str  # the time of the latest entry that may be dropped
+    commits: tuple[str, ...] = ()  # the latest commits whose proofs this or an earlier anchor drops
 
 
 class HeadSigned(Record, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""Taking secrets out of text before it is hashed, stored or sent."""
+"""Masks the secrets in text before it is hashed, stored or sent."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -14,14 +14,45 @@ _WORDS = [hint for hint in _HINTS if isinstance(hint, str)]
 _SHAPES = [hint for hint in _HINTS if isinstance(hint, re.Pattern)]
 _LONG = range(500_000, 2_000_000)  # characters; longer texts are not worth their memory
 _MOST_PASSES = 16
-_MOST_SECRETS = 100  # of one text, that are looked for in its pieces
+_MOST_SECRETS = 100  # how many of a text's secrets are looked for in its pieces
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _LONGEST_RANDOM_PIECES = 3.3  # on average; about 2.2 in base 62 or 16, and 4 or more in names
 
 
 def redact(text: str) -> str:
-    """The text with each secret masked. Redacting it again changes nothing."""
+    """Return the text with each secret masked. Redacting it again changes nothing."""
     return _redact_long(text) if len(text) in _LONG else _redact(text)
+
+
+def redact_all(value: Any) -> Any:
+    """Redact the strings in a JSON-like value, and mask those that are named as secrets."""
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, Mapping):
+        return {
+            redact_all(name): MASK if is_secret(name, item) else redact_all(item)
+            for name, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [redact_all(item) for item in value]
+    return value
+
+
+def is_secret(name: object, value: object) -> bool:
+    return isinstance(name, str) and isinstance(value, str) and bool(re.search(SECRET_NAME, name))
+
+
+def masker(source: str) -> Callable[[str], str]:
+    """Return a function that redacts pieces of `source`, even secrets cut from their context."""
+    masked = redact(source)
+    if masked == source:
+        return redact
+    secrets = {each.lower() for each in _between(source, masked.split(MASK))}
+    shown = masked.replace(MASK, " ").lower()
+    # One that the source shows elsewhere is an everyday word, as in PASSWORD=test pytest.
+    hidden = [each for each in sorted(secrets, key=len)[::-1][:_MOST_SECRETS] if each not in shown]
+    pattern = "|".join(re.escape(each[:REACH]) + r"\S*" * (len(each) > REACH) for each in hidden)
+    return lambda text: redact(re.sub(pattern, MASK, text, flags=re.I) if hidden else text)
 
 
 def _redact(text: str) -> str:
@@ -45,14 +76,18 @@ def _redact(text: str) -> str:
     return MASK
 
 
+# The ledger, the page and the scope each ask for the same command, one after the other.
+_redact_long = lru_cache(maxsize=2)(_redact)
+
+
 @lru_cache(maxsize=256)
 def _hinted_at(found: frozenset[str | re.Pattern[str]]) -> list[list[Rule]]:
-    """The rules of each edition that have one of these hints."""
+    """Return the rules of each edition that have one of these hints."""
     return [[rule for rule in edition if not found.isdisjoint(rule.hints)] for edition in EDITIONS]
 
 
 class _Draft:
-    """A text that is being masked, and where in it the rules may begin."""
+    """Holds a text that is being masked, and the places in it where rules may match."""
 
     def __init__(self, text: str) -> None:
         self._adopt(text)
@@ -69,7 +104,7 @@ class _Draft:
 
     def _adopt(self, text: str) -> None:
         self.text = text
-        self.lower = text.replace("İ", "i").lower()  # which alone would become two characters
+        self.lower = text.replace("İ", "i").lower()  # `lower` would make İ two characters
         self._openings: dict[str, list[int]] = {}
 
     def _masked(
@@ -86,27 +121,10 @@ class _Draft:
 
 
 def _starts(pattern: re.Pattern[str], text: str) -> Iterator[int]:
-    """Also of matches that overlap."""
+    """Yield where each match starts, including matches that overlap."""
     at = -1
     while found := pattern.search(text, at + 1):
         yield (at := found.start())
-
-
-# The ledger, the page and the scope each ask for the same command, one after the other.
-_redact_long = lru_cache(maxsize=2)(_redact)
-
-
-def masker(source: str) -> Callable[[str], str]:
-    """Redacts what was taken out of `source`, where a secret has lost what marked it as one."""
-    masked = redact(source)
-    if masked == source:
-        return redact
-    secrets = {each.lower() for each in _between(source, masked.split(MASK))}
-    shown = masked.replace(MASK, " ").lower()
-    # One that the source shows elsewhere is an everyday word, as in PASSWORD=test pytest.
-    hidden = [each for each in sorted(secrets, key=len)[::-1][:_MOST_SECRETS] if each not in shown]
-    pattern = "|".join(re.escape(each[:REACH]) + r"\S*" * (len(each) > REACH) for each in hidden)
-    return lambda text: redact(re.sub(pattern, MASK, text, flags=re.I) if hidden else text)
 
 
 def _between(text: str, kept: list[str]) -> Iterator[str]:
@@ -119,24 +137,6 @@ def _between(text: str, kept: list[str]) -> Iterator[str]:
         at = end + len(piece)
 
 
-def redact_all(value: Any) -> Any:
-    """A JSON-like value with its strings redacted, and those named as secrets masked."""
-    if isinstance(value, str):
-        return redact(value)
-    if isinstance(value, Mapping):
-        return {
-            redact_all(name): MASK if is_secret(name, item) else redact_all(item)
-            for name, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [redact_all(item) for item in value]
-    return value
-
-
-def is_secret(name: object, value: object) -> bool:
-    return isinstance(name, str) and isinstance(value, str) and bool(re.search(SECRET_NAME, name))
-
-
 def _mask(match: re.Match[str], each: str = "") -> str:
     group = match.lastgroup
     if not group or (group == "random" and not _looks_random(match[group])):
@@ -147,7 +147,7 @@ def _mask(match: re.Match[str], each: str = "") -> str:
 
 
 def _looks_random(value: str) -> bool:
-    """Names are made of words; in a random value, case and digits change all the time."""
+    """Whether case and digits change too often for the value to be made of words."""
     pieces = _PIECE.findall(value[:100])
     numbers = sum(map(str.isdigit, pieces))
     letters_among_digits = bool(re.search(r"\d[A-Za-z]+\d", value[:100]))

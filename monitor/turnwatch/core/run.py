@@ -1,4 +1,4 @@
-"""A run, as its transcript shows it at one moment."""
+"""Describes a run as its transcript shows it at one moment."""
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from turnwatch.core.signals.reading import Reading, Windows
 
 
 class Facts(Struct, frozen=True, kw_only=True):
-    """What a transcript has said about one of its agents."""
+    """Holds what a transcript has said about one of its agents."""
 
     path: str
     format: str
@@ -18,7 +18,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     session: str | None = None
     parent: str | None = None  # the session that started it, where a subagent has its own id
     cwd: str | None = None
-    service: str = ""  # what names its project, where no folder does
+    service: str = ""  # the project's name, for a session that has no working folder
     model: str = ""
     provider: str = ""
     interactive: bool | None = None
@@ -29,30 +29,30 @@ class Facts(Struct, frozen=True, kw_only=True):
 class Run(Facts, frozen=True, kw_only=True):
     id: str  # the same offline and live
     number: int  # among the transcript's runs, from 1
-    follows: str | None = None  # the run before, if that left off in a loop
+    follows: str | None = None  # the id of the previous run, if that ended in a loop
     task: str = ""  # its session's name or the first words of a prompt, redacted
     started: float | None = None  # the time of its first record, if that has one
     turns: int = 0
     tokens: int = 0
     bill: Bill = field(default_factory=Bill)
     contradicted_claims: int = 0
-    breaches: int = 0  # of the policy's scope rules
+    breaches: int = 0  # how many times it broke the policy's scope rules
 
     ended: Ending | None = None
     has_ever_ended: bool = False  # a notification or a hook can make it go on
-    end_is_presumed: bool = False  # from words that a call may yet follow
+    end_is_presumed: bool = False  # the end is inferred from a reply, which a call may yet follow
     closed: bool = False  # a later run has begun, so this one cannot go on
-    waiting: bool = False  # for a person
+    waiting: bool = False  # it waits for a person
     calling: bool = False  # this turn has made a call, so it is not the final reply
     called_last_turn: bool = False
-    unreadable_turn: int | None = None  # the latest with a record that was skipped
+    unreadable_turn: int | None = None  # the latest turn with a record that was skipped
     partly_judged: bool = False  # a reply was too long to search whole for claims
 
     policy: str = ""
     score_version: int = 1
     thresholds: tuple[float | None, float | None] = (None, None)  # of Tiers 2 and 3
     windows: Windows = Windows()
-    outside: str | None = None  # why the policy's calibration does not speak for it
+    outside: str | None = None  # why the policy's calibration does not cover it
     reading: Reading = Reading(turn=0)
     score: float | None = None
     peak: float | None = None
@@ -61,7 +61,7 @@ class Run(Facts, frozen=True, kw_only=True):
 
     @property
     def cost(self) -> float | None:
-        """In US dollars. None if no tokens were recorded, or a model's price is unknown."""
+        """The cost is in US dollars, or None if no tokens were recorded or a price is unknown."""
         return self.bill.cost
 
     def billed(self, bill: Bill) -> "Run":
@@ -73,14 +73,14 @@ class Run(Facts, frozen=True, kw_only=True):
 
     @property
     def may_have_replied(self) -> bool:
-        """Its work gave way to words. Many formats do not mark a final reply as one."""
+        """Whether a turn without calls followed one with calls. Many formats mark no reply."""
         return self.called_last_turn and not self.calling
 
 
 class Trace(Run, frozen=True, kw_only=True):
-    """A run with its past: what `calibrate` and `evaluate` read."""
+    """Adds a run's history to it, for `calibrate` and `evaluate` to read."""
 
     looks: tuple[Reading, ...]  # every reading that the policy looked at, in order
-    cut_short: bool = False  # by enforcement, so it says nothing about the budget
+    cut_short: bool = False  # it was stopped, so it says nothing about the budget
     nudged: bool = False
     exempt: bool = False  # chosen at random to be only observed

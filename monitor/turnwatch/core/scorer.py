@@ -1,4 +1,4 @@
-"""One run's events in; the run as it stands, and the policy's rules that it breaks, out."""
+"""Keeps one run up to date from its events, and finds the policy's rules that it breaks."""
 
 from msgspec.structs import asdict, replace
 
@@ -11,7 +11,8 @@ from turnwatch.core.policy.rules import WANDERING, broken_rule, holds, keeps_che
 from turnwatch.core.policy.schema import Policy
 from turnwatch.core.records import Breach
 from turnwatch.core.run import Run
-from turnwatch.core.scope.breaches import Made, offences
+from turnwatch.core.scope.breaches import offences
+from turnwatch.core.scope.calls import Made
 from turnwatch.core.signals.reading import Reading
 from turnwatch.core.signals.staleness import Staleness
 from turnwatch.core.signals.tracker import Tracker
@@ -57,7 +58,7 @@ class Scorer:
                 if run.end_is_presumed:
                     run = replace(run, ended=None, end_is_presumed=False)
                 self.run = replace(run, calling=True, waiting=run.waiting or event.kind == "ask")
-            case Gap():  # what is not here may be its progress
+            case Gap():  # the missing records may have shown progress
                 self.run = replace(run, unreadable_turn=run.turns)
             case Waiting():
                 self.run = replace(run, waiting=True)
@@ -103,7 +104,7 @@ class Scorer:
         return [found] if triggers else []
 
     def breaches(self, made: Made) -> list[Finding]:
-        """The scope rules that a call of this turn breaks."""
+        """Return the findings for the scope rules that a call of this turn breaks."""
         run, call = self.run, made.call
         found = [
             Breach(
@@ -123,11 +124,9 @@ class Scorer:
         return [*found, Triggered(self.snapshot(), "scope", (trigger,), evidence, found[0].same_as)]
 
     def snapshot(self) -> Run:
-        """With its signals as they are now, which may be newer than the last look."""
-        run, reading = (
-            self.run.billed(self._meter.bill),
-            self._tracker.reading(self._meter.bill.cost),
-        )
+        """Return the run with its current signals, which may be newer than the last look."""
+        run = self.run.billed(self._meter.bill)
+        reading = self._tracker.reading(self._meter.bill.cost)
         finished = run.ended == "finished"
         verdict = holds("completion_language", reading, self._policy.rules, finished)
         return replace(run, reading=reading, paper_verdict=verdict if run.ended else None)

@@ -1,4 +1,4 @@
-"""What secrets look like.
+"""Describes what secrets look like, as regular expressions.
 
 A pattern masks its group `secret`, or its group `random` if that looks drawn at random. A match
 without either stays as it is, so an alternative can claim an ordinary command. A pattern is tried
@@ -77,7 +77,8 @@ _TOKENS = {
     ("sg.",): r"SG\.[\w-]{20,}+\.[\w-]{20,}",
     ("eyj",): r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
 }
-_EARLIER = {"k_live_": "sk_|rk_", "npm_": "npm_|hf_|gsk_|do._v1_"}  # they begin before their hints
+# These tokens begin before their hints.
+_EARLIER = {"k_live_": "sk_|rk_", "npm_": "npm_|hf_|gsk_|do._v1_"}
 
 _FIRST = [
     Rule(
@@ -213,7 +214,7 @@ _OPTIONS = {
 }
 _REST_OF_QUOTE = rf"""{_LITERAL}(?P<secret>[^'"\n\\]{{1,300}}+)(?=\\?['"])"""
 _GAP = r"[\s\\]{1,40}+"  # between two words of a command
-# What reads a secret from its input.
+# These commands read a secret from their input.
 _READERS = ("gh secret set", "sudo -S", "chpasswd", "secret put", "secret create")
 _IDENTIFIED = r"(?i:\bidentified(?: with \w{1,40})? by)"
 _SQL = rf"(?:(?i:\bpassword(?: for \S{{1,100}} ?=| = (?=N'))?)|{_IDENTIFIED})(?:\s++|\(|(?<= ))"
@@ -222,13 +223,13 @@ _AT_SQL = "password|identified"
 _NO_ID = r"(?!call|tool|srvtool|function|chatcmpl|msg|resp|sha\d)"
 _KEY_WORD = r"(?i:sk|pat|key|tkn|token|secret|pw|o?auth|api|live|private)"
 _MIXED = (re.compile(r"[0-9][a-z]++[0-9]"),)
-_UNBROKEN = r"(?=[\w.-]{0,60}?[A-Za-z0-9]{16})"  # which a UUID or a branch's name is not
+_UNBROKEN = r"(?=[\w.-]{0,60}?[A-Za-z0-9]{16})"  # unlike a UUID or a branch's name
 _TOKEN_START = rf"(?:(?<![\w./+-])|(?<=\\[nrt]))(?=[\w.-]{{22}}){_NO_ID}"
 
 # In quotes within quotes, each level doubles the backslashes before a quote.
 _DEEP = r'\\{2,31}+"'
 MASKED = "[redacted]"  # the one hint that may turn up while a text is being masked
-_GOES_ON = r"(?=[\w!@#%^*])"  # as hardly anything does after a closing quote
+_GOES_ON = r"(?=[\w!@#%^*])"  # A word rarely goes on after a closing quote.
 
 _SECOND = [
     Rule(
@@ -377,7 +378,7 @@ _TEXT_TOOLS = (
     "|git|echo|pytest"
 )
 _SECRETS = r"secrets?(?:[ :]|-tool )"
-# Commands and options that take a secret from standard input.
+# These commands and options take a secret from standard input.
 _ASKS = "|".join(
     (
         r"login|signin|kinit|su|(?:ch|smb|vnc|k|ht|mk)?passwd|cryptsetup|kubeseal|encrypt_string",
@@ -418,7 +419,7 @@ _LIKE_A_PASSWORD = (
     rf"""{_WORD_ENDS}|['"]?[.~/]|\S{{0,100}}?(?:://|[a-z]/[a-z]))(?![\w-]{{1,40}}=\w)"""
     r"(?=\S{0,60}?[A-Za-z])(?=\S{0,60}?[\d!@#%^])(?=\S{6})"
 )
-# Commands whose last argument is a secret, whatever it looks like.
+# The last argument of these commands is a secret, whatever it looks like.
 _ENDS_IN_SECRET = {
     ("login",): rf"(?:wandb|cargo|vault|bao|swanlab) login(?!{_TO_ARGUMENT}[\w-]{{1,40}}=\w)",
     ("bw ",): rf"bw (?:unlock|login{_ARGUMENT})",
@@ -514,7 +515,7 @@ _THIRD = [
         rf"""{_NO_AUTH}{_OPEN}{_LITERAL}(?P<secret>[^\s'"\\;&|]++)(?=\Z|[\r\n'"\\]| ?\|)""",
         "auth ",
     ),
-    Rule(  # a name and a password in one word, from here on
+    Rule(  # The remaining rules find a name and a password in one word.
         (" -u", "-user", "-cred", "auth ", "auth=", "-login"),
         rf"{_BEGINS}{_NO_LOGIN}(?:{_SPACE}(?!-u|--user){_OPTION}){{0,30}}+{_SPACE}(?:-u|--user)"
         r"|(?<!\S)(?:-u|--?(?:[a-z]{1,12}-){0,2}"

@@ -1,6 +1,7 @@
-"""Text that is safe to show, to store, and to use as a key.
+"""Makes text safe to show, to store and to use as a key.
 
-Text that may be shown is cut only here, after redaction: half a secret cannot be told for one.
+Text that may be shown is cut only here, after redaction, because half a secret can no longer be
+recognised.
 """
 
 import hashlib
@@ -9,13 +10,13 @@ import re
 from turnwatch.core.redact import redact
 from turnwatch.core.secret_patterns import REACH
 
-# Control characters, direction overrides and lone surrogates.
+# This matches control characters, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SPACE = re.compile(r"\s")
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """At most `limit` characters, redacted, that cannot move a cursor or forge a line."""
+    """Return at most `limit` redacted characters that cannot move a cursor or forge a line."""
     text = printable(redacted_start(text, 8 * limit))
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
@@ -25,17 +26,17 @@ def printable(text: str) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """Text that fits is left for whoever shows it to redact, since most is never shown."""
+    """Keep the start of a long text, redacted. A text that fits is returned unredacted."""
     return text if len(text) <= limit else redacted_start(text, limit)
 
 
 def ending(text: str, limit: int) -> str:
-    """As `shortened`, from the other end. It reads all of the text."""
+    """Keep the end of a long text, redacted. Unlike `shortened`, it reads all of the text."""
     return text if len(text) <= limit else redact(text)[-limit:]
 
 
 def redacted_start(text: str, length: int) -> str:
-    """`redact(text)[:length]`, without reading more of a long text than that takes."""
+    """Return `redact(text)[:length]`, reading no more of a long text than is needed."""
     size = length + 2 * REACH
     while True:
         start = redact(text[:size])
@@ -50,5 +51,5 @@ def digest(*parts: object) -> str:
 
 
 def storable(name: object) -> str:
-    """A path as text that JSON and SQLite accept, even if it is not UTF-8."""
+    """Return a path as text that JSON and SQLite accept, even if it is not UTF-8."""
     return str(name).encode(errors="backslashreplace").decode()

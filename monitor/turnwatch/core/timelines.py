@@ -1,4 +1,4 @@
-"""What the latest runs of a transcript did, step by step, as the page shows it."""
+"""Records what the latest runs of a transcript did, step by step, for the page to show."""
 
 from collections import deque
 from typing import Any
@@ -18,11 +18,11 @@ _SHOWN_KEYS = ("file_path", "path", "pattern", "query", "command", "description"
 
 
 class _Step(Struct, gc=False):
-    """Put into words only when it is shown, which most steps never are."""
+    """Holds a step unformatted, because most steps are never shown."""
 
     turn: int
     text: str
-    call: str | None = None  # its id; None for what was said
+    call: str | None = None  # the call's id; None for prose
     tool: str = ""
     is_command: bool = False
     line: int = 0
@@ -58,12 +58,12 @@ class Timeline(Struct):
 
 
 class Timelines:
-    """Of the runs that were at work last. One that was dropped is not taken up again."""
+    """Keeps the timelines of the runs that were active last. A dropped one is not restarted."""
 
     def __init__(self) -> None:
         self.by_run: dict[str, Timeline] = {}
         self._newest = 0  # the highest number of a run so far
-        self._folder: Session | None = None  # the first that named one
+        self._folder: Session | None = None  # the first event that named a working folder
 
     def feed(self, event: Event, run: Run | None) -> None:
         if isinstance(event, Session):
@@ -105,7 +105,7 @@ def _shown(step: _Step) -> dict[str, Any]:
 
 
 def _whole(text: str, shown: str) -> str:
-    """Redacted text, with its lines and indentation. Empty if what is shown is all of it."""
+    """Return the text with its lines and indentation, or nothing if `shown` is all of it."""
     text = text.strip()
     whole = "\n".join(
         " " * (len(line) - len(line.lstrip())) + printable(line)

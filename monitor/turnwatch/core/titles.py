@@ -1,4 +1,4 @@
-"""What a run is called: its session's name, or the first words of a prompt that sets a task."""
+"""Names a run after its session, or after the first words of a prompt that sets a task."""
 
 import re
 
@@ -6,7 +6,7 @@ from turnwatch.core.text import one_line
 
 TASK_LENGTH = 160
 
-# What an agent's program puts before a person's words.
+# An agent's program puts these blocks before a person's words.
 _PREAMBLE = re.compile(
     r"\s*<(system[-_]\w+|ide_\w+|environment_context|uploaded_files|current_datetime"
     r"|command-message|local-command-\w+)>.*?</\1>",

@@ -1,1 +1,1 @@
-"""The signed hash chain: writing it, verifying it, and proofs."""
+"""Writes, signs, verifies and prunes the ledger's hash chain, and records proofs in it."""

@@ -1,4 +1,4 @@
-"""Reporting whether a run solved its task, with or without a sidecar. From a record to a line of the chain. The keys of claims and breaches come from their text, which changes when more of it is masked."""
+"""Redacts a record and appends it to the chain, unless it is there already."""
 
 from datetime import UTC, datetime
 
@@ -14,35 +14,15 @@ from turnwatch.ledger.keys import Signer
 from turnwatch.store.ledger import Ledger
 from turnwatch.store.store import Store
 
+# Entries are found and compared by these, so they stay as they are.
+_IDENTIFIERS = frozenset({"run", "path", "output_digest"})
+
 _QUOTED = {"claim": "text", "breach": "command"}
 _SAME = ("line", "claim", "rule")
 
 
-def is_chained_with_fewer_masks(ledger: Ledger, kind: str, members: Entry) -> bool:
-    if kind not in _QUOTED or MASK[:2] not in (now := members[_QUOTED[kind]]):
-        return False
-    chained = map(decode, filter(matches_its_hash, ledger.about(members["run"], but="command")))
-    return any(
-        entry["kind"] == kind
-        and all(entry.get(name) == members.get(name) for name in _SAME)
-        and _gains_a_mask(entry[_QUOTED[kind]], now)
-        for entry in chained
-    )
-
-
-def _gains_a_mask(was: str, now: str) -> bool:
-    if not was.endswith("…"):
-        return was != now == one_line(was, len(now))
-    start = redact(was.rpartition(" ")[0])  # its last word may be half a secret
-    return was != now and now.startswith(start[: len(now) - 1])
-
-
-# Entries are found and compared by these, so they stay as they are.
-_IDENTIFIERS = frozenset({"run", "path", "output_digest"})
-
-
 class Redacted(Struct, frozen=True):
-    """A record that may be stored. Redacting can be slow, so it is done before any lock is held."""
+    """Holds a record without secrets. Redacting is slow, so it is done before taking a lock."""
 
     kind: str
     key: str
@@ -63,7 +43,7 @@ def append(store: Store, entry: Redacted, signer: Signer | None = None) -> bool:
     ledger = store.ledger
     if entry.key and ledger.has(entry.key):
         return False
-    if is_chained_with_fewer_masks(ledger, entry.kind, entry.members):
+    if _is_chained_with_fewer_masks(ledger, entry.kind, entry.members):
         return False
     if entry.same_as and not ledger.is_first(entry.same_as, entry.key):
         return False
@@ -90,6 +70,30 @@ def append(store: Store, entry: Redacted, signer: Signer | None = None) -> bool:
 
 
 def record_outcome(store: Store, run: Run, solved: bool, by: str) -> None:
+    """Store whether a run solved its task, and chain that report."""
     with store.transaction():
         store.runs.report(run.id, solved)
         append(store, redacted(Outcome(run=run.id, path=run.path, solved=solved, by=by)))
+
+
+def _is_chained_with_fewer_masks(ledger: Ledger, kind: str, members: Entry) -> bool:
+    """Whether an earlier release chained this claim or breach with fewer secrets masked.
+
+    Their keys come from their text, so a key changes when more of the text is masked.
+    """
+    if kind not in _QUOTED or MASK[:2] not in (now := members[_QUOTED[kind]]):
+        return False
+    chained = map(decode, filter(matches_its_hash, ledger.about(members["run"], but="command")))
+    return any(
+        entry["kind"] == kind
+        and all(entry.get(name) == members.get(name) for name in _SAME)
+        and _gains_a_mask(entry[_QUOTED[kind]], now)
+        for entry in chained
+    )
+
+
+def _gains_a_mask(was: str, now: str) -> bool:
+    if not was.endswith("…"):
+        return was != now == one_line(was, len(now))
+    start = redact(was.rpartition(" ")[0])  # its last word may be half a secret
+    return was != now and now.startswith(start[: len(now) - 1])

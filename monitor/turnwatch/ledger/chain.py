@@ -1,4 +1,4 @@
-"""Verifying a chain, one line at a time and in constant memory."""
+"""Verifies a chain one line at a time, in constant memory."""
 
 from collections.abc import Iterable, Iterator
 
@@ -27,7 +27,7 @@ class TamperedError(TurnwatchError):
 
 
 class Walk:
-    """A walk along the chain, from its start or from an entry that is trusted already."""
+    """Verifies entries in order, from the chain's start or from one that is already trusted."""
 
     def __init__(self, public_key: str | None, seq: int = 0, head: str = entries.NO_HASH) -> None:
         self.public_key = public_key  # if None, it becomes that of the first signed entry
@@ -67,7 +67,7 @@ class Walk:
         return entry
 
     def _link(self, sealed: SealedEntry) -> Entry:
-        """Without its prose, only its place can be checked."""
+        """Check only the position of a sealed entry, since its text is not here to be hashed."""
         entry = sealed.members | {"seq": sealed.seq, "prev": sealed.prev, "hash": sealed.hash}
         self._check_place(entry)
         self.seq, self.head = sealed.seq, sealed.hash
@@ -110,7 +110,7 @@ class Walk:
 
 
 def anchored_by(entry: Entry) -> int:
-    """How many entries this one allows to be dropped, if its signature is good."""
+    """Return how many entries this one allows to be dropped, if its signature is good."""
     if entry.get("kind") != Anchor.kind or not isinstance(entry.get("through"), int):
         return 0
     if entry.get("version") != 1:

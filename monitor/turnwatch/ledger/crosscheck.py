@@ -1,4 +1,4 @@
-"""Holding a transcript against the results that were chained from it.
+"""Compares a transcript with the results that were chained from it.
 
 A result that is still there must read the same. One that is gone counts when it was cut out of
 what stands around it, and not when the agent's software dropped a start, an end or the whole.
@@ -25,7 +25,7 @@ from turnwatch.transcripts.files import read
 from turnwatch.transcripts.stamps import exists
 
 _NO_RESULT_YET = ("running", "unanswered")
-# What compaction leaves in the place of an old output.
+# Compaction leaves such a note in the place of an old output.
 _ELIDED = re.compile(
     r"\W*[\w ,:(]{0,80}\b(?:cleared|compacted|elided|masked|omitted|pruned|truncated)\b.{0,200}",
     re.IGNORECASE,
@@ -65,7 +65,7 @@ def crosscheck(folder: Path, path: Path) -> Comparison:
 def compare(
     path: Path, entries: Sequence[Entry], generation: int = 0, *, is_pruned: bool = False
 ) -> Comparison:
-    """In a ledger that `is_pruned`, the transcript's first results may have no entries."""
+    """Compare a transcript with its entries. After pruning, its first results may have none."""
     chained = [e for e in entries if e["kind"] == "command" and e["status"] not in _NO_RESULT_YET]
     if not chained:
         return Comparison(str(path), 0, [], 0, None)
@@ -99,7 +99,7 @@ def compare(
 
 
 class _Outline(Struct):
-    """How far a run reaches now."""
+    """Records how far a run reaches in the transcript as it is now."""
 
     last_line: int = 0  # of its prose and results
     finished: bool = False
@@ -114,7 +114,7 @@ class _Outline(Struct):
 
 
 class _CurrentResults:
-    """The transcript as it reads now."""
+    """Holds the command results of the transcript as it is now."""
 
     def __init__(self, path: Path, format: str | None, generation: int) -> None:
         if not exists(path):
@@ -141,9 +141,9 @@ class _CurrentResults:
                 self.elided.add(event.at.line)
 
     def drop_pruned(self, chained: Sequence[Entry]) -> float:
-        """Set aside the results before the first that is as chained, lest they pass for moved.
+        """Set aside the results before the first unchanged one, so they do not look moved.
 
-        Gives that entry's number: before it, a rewind or a new attempt cannot be told from a cut.
+        Return that entry's number. Before it, a rewind or a new attempt cannot be told from a cut.
         """
         by_key = {entry["key"]: entry for entry in chained}
         earlier = []
@@ -209,7 +209,7 @@ def _within_run(
 def _is_another_attempt(
     chained: list[Entry], survivors: dict[int, CommandRan], now: _CurrentResults
 ) -> bool:
-    """An edit changes a step. A new attempt may open alike, and then goes its own way."""
+    """Whether the run was begun again: an edit changes one step, and a new attempt changes more."""
     lost = [(e, now.results.get(e["key"])) for e in chained if e["seq"] not in survivors]
     others = [
         e for e, result in lost if not result or redact(result.command) != redact(e["command"])
@@ -220,7 +220,7 @@ def _is_another_attempt(
 def _lost_only_its_end(
     chained: list[Entry], survivors: dict[int, CommandRan], now: _CurrentResults
 ) -> bool:
-    """Without ids, the steps that take the place of the lost ones would get the same keys."""
+    """Whether a new attempt replaced the end of a run without ids, and so would reuse its keys."""
     outline = now.runs.get(chained[-1]["run"])
     if not now.is_document or outline is None or outline.has_ids:
         return False
@@ -231,7 +231,7 @@ def _lost_only_its_end(
 
 
 def _stops_before(gone: Entry, chained: list[Entry], outline: _Outline) -> bool:
-    """A rewound run stops short. One with a hole in it still has what followed the hole."""
+    """Whether the run now ends before the lost result, as after a rewind and not a cut."""
     earlier = max((entry["line"] for entry in chained if entry["seq"] < gone["seq"]), default=0)
     # The call had a line of its own before the result, unless calls were parallel.
     return not outline.finished and outline.last_line <= max(earlier, gone["line"] - 2)
@@ -240,7 +240,7 @@ def _stops_before(gone: Entry, chained: list[Entry], outline: _Outline) -> bool:
 def _runs_cut_out(
     chained: Sequence[Entry], survivors: dict[int, CommandRan], now: _CurrentResults
 ) -> list[Discrepancy]:
-    """After a rewind, later results were chained where they are now. After a cut they moved up."""
+    """Find whole runs that were cut out. A cut moves later results up; a rewind does not."""
     found: list[Discrepancy] = []
     gone: list[Entry] = []
     shift = None

@@ -1,4 +1,4 @@
-"""The bytes of a ledger entry, as docs/ledger.md specifies them. Stored and exported alike."""
+"""Encodes and decodes a ledger entry, byte for byte as docs/ledger.md specifies it."""
 
 import json
 from collections.abc import Mapping
@@ -40,12 +40,12 @@ def decode(line: bytes) -> Entry:
 
 
 def body_of(members: Mapping[str, object]) -> bytes:
-    """An object that is still open, so that a signature and a hash can follow."""
+    """Encode an object without its closing brace, so that a signature and a hash can follow."""
     return encode(members)[:-1]
 
 
 def message(body: bytes) -> bytes:
-    """What a signature signs."""
+    """Return the bytes that a signature signs."""
     return _SIGNING_CONTEXT + body
 
 
@@ -70,7 +70,7 @@ def stated_hash(line: bytes) -> str:
 
 
 def split_signature(line: bytes) -> tuple[bytes, str]:
-    """The body of a signed entry, and its signature: empty if that is not in its place."""
+    """Return a signed entry's body and signature. A misplaced signature comes back empty."""
     signed = line[:-_HASH_MEMBER]
     body, signature = signed[:-_SIGNATURE_MEMBER], signed[-129:-1].decode("ascii", "replace")
     return body, signature if with_signature(body, signature) == signed else ""

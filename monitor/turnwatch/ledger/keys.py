@@ -1,4 +1,4 @@
-"""The Ed25519 key that signs the ledger."""
+"""Makes, loads and uses the Ed25519 key that signs the ledger."""
 
 import hmac
 import os
@@ -27,7 +27,7 @@ class Signer:
 
     @classmethod
     def load(cls, folder: Path | None, key_file: Path | None = None) -> Self:
-        """The key in `key_file` or TURNWATCH_KEY_FILE, or the folder's own, made if need be."""
+        """Load the key from `key_file`, TURNWATCH_KEY_FILE or the folder, making one if needed."""
         if supplied := key_file or os.environ.get("TURNWATCH_KEY_FILE"):
             return cls(read_private_key(Path(supplied)))
         folder = state_folder(folder)
@@ -48,7 +48,7 @@ class Signer:
         return self._key.sign(message).hex()
 
     def secret_for(self, purpose: str) -> bytes:
-        """A key for another job, from which the signing key cannot be worked out."""
+        """Derive a key for another purpose, which reveals nothing of the signing key."""
         return hmac.digest(self._key.private_bytes_raw(), purpose.encode(), "sha256")
 
 
@@ -78,7 +78,7 @@ def read_private_key(file: Path) -> Ed25519PrivateKey:
 
 
 def parse_public_key(given: str) -> str:
-    """A key's 64 hex digits, from those digits or from a file of them, or in PEM or SSH form."""
+    """Return a key's 64 hex digits, given those digits or a file in hex, PEM or SSH form."""
     text = given.strip()
     if os.path.exists(given):  # noqa: PTH110 (Path.exists raises on a long name)
         text = read_text(Path(given)).strip()
@@ -99,7 +99,7 @@ def parse_public_key(given: str) -> str:
 
 
 def _make_key(file: Path) -> None:
-    """It appears whole or not at all, and of two processes that make it at once, one wins."""
+    """Write a new key atomically. If two processes do so at once, the first one wins."""
     pem = Ed25519PrivateKey.generate().private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )

@@ -1,4 +1,4 @@
-"""Signing the chain's head, and only while the chain beneath it is sound."""
+"""Signs the head of the chain, but only while the chain before it is intact."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,19 +8,20 @@ import msgspec
 from turnwatch.core.records import HeadSigned, Record
 from turnwatch.files.writing import write_whole
 from turnwatch.ledger import entries
+from turnwatch.ledger.anchors import walk_from_start
 from turnwatch.ledger.appending import append, redacted
 from turnwatch.ledger.chain import UNSIGNED, TamperedError, Walk
-from turnwatch.ledger.checkpoints import Checkpoint, kept_in, missing, walk_from_start
+from turnwatch.ledger.checkpoints import Checkpoint, kept_in, missing
 from turnwatch.ledger.entries import Entry
 from turnwatch.ledger.keys import LAST_CHECKPOINT_NAME, Signer
 from turnwatch.store.store import Store
 
-SHORT_CHAIN = 5000  # entries, which are verified in a moment
-_REREAD = 200  # old entries at each signing, so that an edit deep down is noticed too
+SHORT_CHAIN = 5000  # A chain with fewer entries is quick to verify whole.
+_REREAD = 200  # Each signing rereads this many old entries, so that edits to them are noticed.
 
 
 class Notary:
-    """What one process has verified of one store. Once it finds a fault, every call raises it."""
+    """Remembers what this process has verified. After it finds a fault, every call raises it."""
 
     def __init__(self, signer: Signer) -> None:
         self._signer = signer
@@ -31,7 +32,7 @@ class Notary:
         self._fault: TamperedError | None = None
 
     def resume(self, store: Store) -> int:
-        """In a long chain, trust all up to the kept checkpoint. Gives how many entries are left.
+        """In a long chain, trust all up to the saved checkpoint. Return how many entries remain.
 
         A later signature hides no edit below it, since the hashes still lead to what was there.
         """
@@ -44,7 +45,7 @@ class Notary:
             return ledger.head()[0] - max(self._verified[0], first - 1)
 
     def verify(self, store: Store) -> None:
-        """Read all that is not trusted yet, with nobody locked out."""
+        """Verify the entries that are not trusted yet, without locking out writers."""
         with self._remembering_faults(), store.snapshot():
             self._trust(self._walk_new(store))
 
@@ -52,8 +53,8 @@ class Notary:
         return Walk(self._signer.public_key)
 
     def reread(self, store: Store, walk: Walk, count: int) -> list[Entry]:
-        """Take a walk of one's own further through what is trusted. Empty at the end of that."""
-        trusted = self._verified[0]  # first, or it might be ahead of the snapshot
+        """Advance the caller's walk through trusted entries. Return none once it has read all."""
+        trusted = self._verified[0]  # Read it first, or it might be ahead of the snapshot.
         with self._remembering_faults(), store.snapshot():
             self._pass_pruned(store, walk)
             end = min(walk.seq + count, trusted)
@@ -65,7 +66,7 @@ class Notary:
     def sign(
         self, store: Store, record: Record | None = None, *, hurry: bool = False
     ) -> Checkpoint:
-        """The checkpoint of the head, made if need be. It may be inside a transaction.
+        """Return the head's checkpoint, making one if needed. A transaction may be open.
 
         A record gets a signature of its own, which tells it from one that was slipped in.
         In a `hurry`, as for each of many alerts, no old entries are read again.
@@ -114,7 +115,7 @@ class Notary:
         return walk
 
     def _walk_on(self, store: Store) -> Walk:
-        """Many alerts in one transaction must not each verify all of it."""
+        """Verify from the last signature, so that each alert in a transaction is quick to sign."""
         seq, head = self._signed
         if seq <= self._verified[0] or entries.stated_hash(store.ledger.line(seq) or b"") != head:
             return self._walk_new(store)
@@ -133,7 +134,7 @@ class Notary:
         return (kept.public_key, kept.hash) == (self._signer.public_key, held)
 
     def _check_against_memory(self, store: Store, walk: Walk) -> None:
-        """A chain can be sound in itself, and yet not the one that was here before."""
+        """Raise if the chain is consistent in itself, but is not the one seen before."""
         ledger, (seq, head) = store.ledger, self._verified
         if seq >= ledger.first() and entries.stated_hash(ledger.line(seq) or b"") != head:
             raise TamperedError(seq, "is not what was verified before")

@@ -1,4 +1,4 @@
-"""Proofs: commands that we ran ourselves, and whether they vouch for the working tree as it is."""
+"""Runs and records the user's checks, and judges whether they hold for the current tree."""
 
 import os
 import shlex
@@ -14,8 +14,8 @@ from msgspec.structs import asdict
 from turnwatch.core.errors import UsageError
 from turnwatch.core.records import Proven, Proving
 from turnwatch.core.redact import redact
+from turnwatch.ledger.anchors import short_commit
 from turnwatch.ledger.chain import anchored_by
-from turnwatch.ledger.checkpoints import short_commit
 from turnwatch.ledger.entries import Entry
 from turnwatch.ledger.keys import Signer
 from turnwatch.ledger.notary import Notary
@@ -47,7 +47,7 @@ class Proof(Struct, frozen=True):
 
 
 def prove(store: Store, signer: Signer, command: Sequence[str]) -> Exit:
-    """Its start is chained too, so that killing a failing run does not leave an older pass."""
+    """Run a command and chain its start and end, so a killed run does not leave an older pass."""
     notary = Notary(signer)
     here, before = checkout(ignoring=store.folder)
     proving = Proving(command=spelled(command), **asdict(here))
@@ -81,7 +81,7 @@ def spelled(command: Sequence[str]) -> str:
 
 
 def checkout(ignoring: Path) -> tuple[Checkout, Contents | None]:
-    """Where we are, and what is there. A state folder inside the repository is no part of it."""
+    """Describe the current repository and its files, leaving out a state folder inside it."""
     top = git("rev-parse", "--show-toplevel")
     if top is None:
         return Checkout(str(Path.cwd())), None
@@ -98,7 +98,7 @@ def checkout(ignoring: Path) -> tuple[Checkout, Contents | None]:
 
 
 class Proofs:
-    """The latest proof of each command, gathered while the ledger is verified."""
+    """Gathers the latest proof of each command while the ledger is verified."""
 
     def __init__(self, here: Checkout) -> None:
         self._here = here

@@ -1,4 +1,4 @@
-"""Dropping the start of the chain: verified first, then anchored, and only then deleted."""
+"""Drops the start of the chain, after verifying it and signing an anchor for it."""
 
 import math
 from collections import defaultdict
@@ -9,14 +9,8 @@ from msgspec.structs import replace
 
 from turnwatch.core.records import Anchor, HeadSigned
 from turnwatch.ledger import entries
-from turnwatch.ledger.checkpoints import (
-    allowed_by,
-    anchor,
-    kept_in,
-    latest_anchor,
-    short_commit,
-    with_commits,
-)
+from turnwatch.ledger.anchors import allowed_by, anchor, latest_anchor, short_commit, with_commits
+from turnwatch.ledger.checkpoints import kept_in
 from turnwatch.ledger.entries import Entry
 from turnwatch.ledger.notary import Notary
 from turnwatch.store.store import Store
@@ -26,7 +20,7 @@ DROPPED_A_STEP = 200
 
 
 class Cut:
-    """One pruning of the ledger. Each step says whether it is to be called again.
+    """Prunes the ledger once, in steps. Each step returns whether it must be called again.
 
     It ends at a checkpoint, whose signature shows that no evidence of tampering goes with it.
     Every step raises TamperedError once the chain is known to be broken.
@@ -40,9 +34,9 @@ class Cut:
         self._confirmed = confirmed  # this entry stays: a collector asks for its hash
         self._now = now
         self._walk = notary.new_walk()
-        self._latest: Entry = {}  # by its time, since a clock may be set back
+        self._latest: Entry = {}  # the latest by time, since a clock may be set back
         self._commits: tuple[str, ...] = ()
-        self.anchor: Anchor | None = None  # of what may go
+        self.anchor: Anchor | None = None  # it covers the entries that may be dropped
 
     def find_end(self, store: Store) -> bool:
         kept = kept_in(store.folder)
@@ -93,7 +87,7 @@ class Cut:
 
 
 def times_of_entries(store: Store, parts: int) -> list[float]:
-    """The times that divide the ledger into so many parts."""
+    """Return the times that divide the ledger into this many equal parts."""
     ledger = store.ledger
     first, last = ledger.first(), ledger.head()[0]
     places = (first + (last - first) * part // parts for part in range(1, parts + 1))

@@ -1,4 +1,4 @@
-"""The verdict on a whole ledger, given what is known of it from outside."""
+"""Verifies a whole ledger against the key and checkpoints that are known from outside it."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,15 +13,16 @@ from turnwatch.core.errors import UsageError
 from turnwatch.core.fleet import SealedEntry
 from turnwatch.files.text import read_lines, read_text
 from turnwatch.ledger import entries
+from turnwatch.ledger.anchors import pruned_through, unanchored
 from turnwatch.ledger.chain import UNSIGNED, TamperedError, Walk, anchored_by
-from turnwatch.ledger.checkpoints import Checkpoint, kept_in, missing, pruned_through, unanchored
+from turnwatch.ledger.checkpoints import Checkpoint, kept_in, missing
 from turnwatch.ledger.entries import Entry
 from turnwatch.ledger.keys import KEY_NAME, Signer, parse_public_key, read_private_key
 from turnwatch.store.store import NoStoreError, Store, clear_file_errors, state_folder
 
 T = TypeVar("T")
 
-# Where the key came from. Whoever can rewrite a ledger can put their own key into it.
+# This says where the key came from. Whoever can rewrite a ledger can put their own key into it.
 KeySource = Literal["given", "checkpoint", "folder", "ledger"]
 Visit = Callable[[Entry], object]
 
@@ -30,7 +31,7 @@ class Trust(Struct, frozen=True):
     public_key: str | None = None
     source: KeySource = "ledger"
     kept: tuple[Checkpoint, ...] = ()
-    is_copy: bool = False  # a collector's
+    is_copy: bool = False  # the lines are a collector's copy of the ledger
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -49,8 +50,120 @@ class Verdict(Struct, frozen=True, kw_only=True):
 Check = Callable[[Trust, Visit | None], Verdict]
 
 
+def verify_export(file: Path, trust: Trust, visit: Visit | None = None) -> Verdict:
+    verdict = verify(read_lines(file, "the export"), trust, visit)
+    if verdict.intact and not verdict.entries:
+        raise UsageError(f"the export {file} is empty")
+    return verdict
+
+
+def verify_store(folder: Path | None, trust: Trust, visit: Visit | None = None) -> Verdict:
+    folder, given = state_folder(folder), trust.kept
+    trust = with_local_trust(folder, trust)  # first, so that its checkpoint is not ahead of us
+    try:
+        with Store(folder, create=False) as store:
+            # The folder's own checkpoint may lag, and so have been overtaken by pruning.
+            pruned = pruned_through(store)
+            kept = tuple(each for each in trust.kept if each in given or each.seq > pruned)
+            return verify(store.ledger.lines(), replace(trust, kept=kept), visit)
+    except NoStoreError:
+        if trust.kept:
+            return verify((), trust)
+        raise
+
+
+def verify(lines: Iterable[bytes], trust: Trust, visit: Visit | None = None) -> Verdict:
+    """Verify the lines. `visit` sees each entry, which counts only if the verdict is intact."""
+    walk, lines = _WalkWithGaps(trust.public_key), iter(lines)
+    kept: dict[int, list[Checkpoint]] = {}
+    for each in trust.kept:
+        kept.setdefault(each.seq, []).append(each)
+    faults: list[TamperedError] = []
+    try:
+        for entry in walk.follow(walk.read(lines, is_copy=trust.is_copy)):
+            if walk.seq in kept:
+                faults += [missing(c, walk.seq) for c in kept.pop(walk.seq) if c.hash != walk.head]
+            if visit:
+                visit(entry)
+    except TamperedError as error:
+        faults.append(error)
+        if (gap := walk.unanchored_gap()) and not any(b'"kind":"anchor"' in rest for rest in lines):
+            faults += gap
+    else:
+        faults += walk.unanchored_gap()
+        if not faults and (old := [seq for seq in kept if seq < walk.resumed]):
+            raise UsageError(
+                f"checkpoint {old[0]} is in the part that was pruned: give a later one"
+            )
+        faults += [missing(each[0], walk.seq) for seq, each in kept.items() if seq >= walk.resumed]
+        expected = trust.public_key and (walk.seq or trust.source == "given")
+        if expected and not walk.covered:
+            faults.append(TamperedError(1, UNSIGNED))
+    fault = min(faults, key=lambda each: each.seq, default=None)
+    good = fault.seq - 1 if fault else walk.seq
+    pruned = walk.pruned if good >= walk.resumed - 1 else 0
+    return Verdict(
+        intact=fault is None,
+        entries=good - pruned,
+        uncovered=max(0, good - max(walk.covered, walk.resumed - 1)),
+        public_key=walk.public_key,
+        key_source=trust.source,
+        bad_entry=fault.seq if fault else None,
+        reason=fault.reason if fault else None,
+        sealed=walk.sealed,
+        pruned=pruned,
+        pruned_until=walk.until if pruned and walk.anchored >= walk.resumed - 1 else None,
+    )
+
+
+def trust_in(public_key: str | None, checkpoint_files: Sequence[Path]) -> Trust:
+    kept = tuple(found for file in checkpoint_files for found in read_checkpoints(file))
+    if public_key is not None:
+        trust = Trust(parse_public_key(public_key), "given", kept)
+    else:
+        trust = Trust(kept[0].public_key, "checkpoint", kept) if kept else Trust()
+    for each in kept:
+        if each.public_key != trust.public_key:
+            raise UsageError(f"checkpoint {each.seq} is by another key than {trust.public_key}")
+    return trust
+
+
+def with_local_trust(folder: Path, trust: Trust) -> Trust:
+    """Add the signing key, where it can be read, and the checkpoint beside the store."""
+    local = kept_in(folder)
+    key, source = trust.public_key, trust.source
+    if key is None:
+        with clear_file_errors(folder):
+            if supplied := os.environ.get("TURNWATCH_KEY_FILE"):
+                key, source = Signer(read_private_key(Path(supplied))).public_key, "given"
+            elif os.access(folder / KEY_NAME, os.R_OK):
+                key, source = Signer(read_private_key(folder / KEY_NAME)).public_key, "folder"
+            elif local:
+                key, source = local.public_key, "folder"
+    return Trust(key, source, (*trust.kept, local) if local else trust.kept)
+
+
+def read_checkpoints(file: Path) -> list[Checkpoint]:
+    """Return the checkpoints in a JSON or JSON Lines file, such as a saved webhook body."""
+    text = read_text(file)
+    try:
+        try:
+            values = [msgspec.json.decode(text)]
+        except msgspec.DecodeError:
+            values = msgspec.json.Decoder().decode_lines(text)
+        found = [msgspec.convert(each, Checkpoint) for each in _checkpoints_in(values)]
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is not a checkpoint in JSON: {error}") from error
+    if not found:
+        raise UsageError(f"{file} holds no checkpoint; `turnwatch ledger checkpoint` prints one")
+    for each in found:
+        if not each.is_genuine():
+            raise TamperedError(each.seq, f"has a false signature in {file}")
+    return found
+
+
 class _WalkWithGaps(Walk):
-    """Anyone could seal an entry or drop some, so that takes a collector's copy, or an anchor."""
+    """Accepts sealed entries only in a collector's copy, and gaps there or under an anchor."""
 
     sealed = 0
     pruned = 0
@@ -101,118 +214,6 @@ def _decoded(line: bytes, kind: type[T]) -> T | None:
         return msgspec.convert(entries.decode(line), kind)
     except ValueError:
         return None
-
-
-def trust_in(public_key: str | None, checkpoint_files: Sequence[Path]) -> Trust:
-    kept = tuple(found for file in checkpoint_files for found in read_checkpoints(file))
-    if public_key is not None:
-        trust = Trust(parse_public_key(public_key), "given", kept)
-    else:
-        trust = Trust(kept[0].public_key, "checkpoint", kept) if kept else Trust()
-    for each in kept:
-        if each.public_key != trust.public_key:
-            raise UsageError(f"checkpoint {each.seq} is by another key than {trust.public_key}")
-    return trust
-
-
-def read_checkpoints(file: Path) -> list[Checkpoint]:
-    """Those in a JSON or JSON Lines file, alone or at any depth of a saved webhook body."""
-    text = read_text(file)
-    try:
-        try:
-            values = [msgspec.json.decode(text)]
-        except msgspec.DecodeError:
-            values = msgspec.json.Decoder().decode_lines(text)
-        found = [msgspec.convert(each, Checkpoint) for each in _checkpoints_in(values)]
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{file} is not a checkpoint in JSON: {error}") from error
-    if not found:
-        raise UsageError(f"{file} holds no checkpoint; `turnwatch ledger checkpoint` prints one")
-    for each in found:
-        if not each.is_genuine():
-            raise TamperedError(each.seq, f"has a false signature in {file}")
-    return found
-
-
-def verify_export(file: Path, trust: Trust, visit: Visit | None = None) -> Verdict:
-    verdict = verify(read_lines(file, "the export"), trust, visit)
-    if verdict.intact and not verdict.entries:
-        raise UsageError(f"the export {file} is empty")
-    return verdict
-
-
-def verify_store(folder: Path | None, trust: Trust, visit: Visit | None = None) -> Verdict:
-    folder, given = state_folder(folder), trust.kept
-    trust = with_local_trust(folder, trust)  # first, so that its checkpoint is not ahead of us
-    try:
-        with Store(folder, create=False) as store:
-            # The folder's own checkpoint may lag, and so have been overtaken by pruning.
-            pruned = pruned_through(store)
-            kept = tuple(each for each in trust.kept if each in given or each.seq > pruned)
-            return verify(store.ledger.lines(), replace(trust, kept=kept), visit)
-    except NoStoreError:
-        if trust.kept:
-            return verify((), trust)
-        raise
-
-
-def with_local_trust(folder: Path, trust: Trust) -> Trust:
-    """Add the signing key, where it can be read, and the checkpoint beside the store."""
-    local = kept_in(folder)
-    key, source = trust.public_key, trust.source
-    if key is None:
-        with clear_file_errors(folder):
-            if supplied := os.environ.get("TURNWATCH_KEY_FILE"):
-                key, source = Signer(read_private_key(Path(supplied))).public_key, "given"
-            elif os.access(folder / KEY_NAME, os.R_OK):
-                key, source = Signer(read_private_key(folder / KEY_NAME)).public_key, "folder"
-            elif local:
-                key, source = local.public_key, "folder"
-    return Trust(key, source, (*trust.kept, local) if local else trust.kept)
-
-
-def verify(lines: Iterable[bytes], trust: Trust, visit: Visit | None = None) -> Verdict:
-    """`visit` sees each entry on the way; what it saw counts only if the verdict is intact."""
-    walk, lines = _WalkWithGaps(trust.public_key), iter(lines)
-    kept: dict[int, list[Checkpoint]] = {}
-    for each in trust.kept:
-        kept.setdefault(each.seq, []).append(each)
-    faults: list[TamperedError] = []
-    try:
-        for entry in walk.follow(walk.read(lines, is_copy=trust.is_copy)):
-            if walk.seq in kept:
-                faults += [missing(c, walk.seq) for c in kept.pop(walk.seq) if c.hash != walk.head]
-            if visit:
-                visit(entry)
-    except TamperedError as error:
-        faults.append(error)
-        if (gap := walk.unanchored_gap()) and not any(b'"kind":"anchor"' in rest for rest in lines):
-            faults += gap
-    else:
-        faults += walk.unanchored_gap()
-        if not faults and (old := [seq for seq in kept if seq < walk.resumed]):
-            raise UsageError(
-                f"checkpoint {old[0]} is in the part that was pruned: give a later one"
-            )
-        faults += [missing(each[0], walk.seq) for seq, each in kept.items() if seq >= walk.resumed]
-        expected = trust.public_key and (walk.seq or trust.source == "given")
-        if expected and not walk.covered:
-            faults.append(TamperedError(1, UNSIGNED))
-    fault = min(faults, key=lambda each: each.seq, default=None)
-    good = fault.seq - 1 if fault else walk.seq
-    pruned = walk.pruned if good >= walk.resumed - 1 else 0
-    return Verdict(
-        intact=fault is None,
-        entries=good - pruned,
-        uncovered=max(0, good - max(walk.covered, walk.resumed - 1)),
-        public_key=walk.public_key,
-        key_source=trust.source,
-        bad_entry=fault.seq if fault else None,
-        reason=fault.reason if fault else None,
-        sealed=walk.sealed,
-        pruned=pruned,
-        pruned_until=walk.until if pruned and walk.anchored >= walk.resumed - 1 else None,
-    )
 
 
 def _checkpoints_in(value: object) -> Iterator[object]:

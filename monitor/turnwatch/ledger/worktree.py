@@ -1,4 +1,4 @@
-"""What a git working tree holds, whether or not it is committed."""
+"""Reads what a git working tree holds, whether or not it is committed."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ _SUBMODULE = b"160000"
 
 
 class Contents(Struct, frozen=True):
-    """Every file that `git add --all` would commit, with those of nested repositories."""
+    """Lists every file that `git add --all` would commit, and those of nested repositories."""
 
     files: dict[bytes, bytes]  # for each path, its mode and git's hash of it
     untracked: frozenset[bytes]
@@ -60,7 +60,7 @@ def contents(root: Path, ignoring: Path) -> Contents:
 
 
 def all_paths_but(root: Path, folder: Path) -> list[str]:
-    """Git's pathspecs for the whole repository without that folder."""
+    """Return git's pathspecs for the whole repository without that folder."""
     folder = folder.resolve()
     if root not in folder.parents:
         return [":/"]
@@ -68,7 +68,7 @@ def all_paths_but(root: Path, folder: Path) -> list[str]:
 
 
 def git(*arguments: str, root: Path | None = None) -> str | None:
-    """What git printed; None if there is no git, no repository or no such commit."""
+    """Return what git printed, or None if there is no git, no repository or no such commit."""
     try:
         done = _run(arguments, root)
     except FileNotFoundError:
@@ -81,13 +81,13 @@ def git(*arguments: str, root: Path | None = None) -> str | None:
 
 
 class _IndexCopy:
-    """A copy of git's index. Its record of sizes and times spares reading the unchanged files."""
+    """Works on a copy of git's index, whose sizes and times spare reading unchanged files."""
 
     def __init__(self, root: Path, file: Path) -> None:
         self._root, self._file = root, file
         original = git("rev-parse", "--git-path", "index", root=root)
         try:
-            # With its time, by which git knows which of those records are too recent to trust.
+            # The copy keeps its time, by which git knows which records are too recent to trust.
             shutil.copy2(root / str(original), file)
         except FileNotFoundError:
             pass  # a new repository has none
@@ -115,7 +115,7 @@ class _IndexCopy:
             self.run("update-index", *arguments, given=given)
 
     def _overlooked(self) -> list[bytes]:
-        """The entries that git was told not to look at, unless a sparse checkout omits them."""
+        """Return the entries that git was told to skip, unless a sparse checkout omits them."""
         return [
             line[2:]
             for line in self.run("ls-files", "-v", "--stage")

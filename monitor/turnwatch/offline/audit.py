@@ -1,11 +1,11 @@
-"""The audit and the scope of a finished transcript."""
+"""Audits the claims of a finished transcript, and surveys what its agent touched."""
 
 from pathlib import Path
 
 from msgspec import Struct
 
 from turnwatch.core.audit.auditor import Auditor
-from turnwatch.core.audit.prose.sentences import Language
+from turnwatch.core.audit.prose.language import Language
 from turnwatch.core.audit.records import AuditSettings, Claim
 from turnwatch.core.events import Call, Event, Prose, Session, Skipped
 from turnwatch.core.scope.settings import ScopeRules
@@ -21,38 +21,10 @@ class Audit(Struct, frozen=True):
     skipped_lines: int
     has_exit_codes: bool
     claims: list[Claim]
-    prose_audited: bool = True  # not if the replies are mostly in another language than English
+    prose_audited: bool = True  # false if the replies are mostly not in English
     unread_replies: str | None = None  # the cause, if replies were lost with skipped records
     missing: str = ""  # what its records leave out, and which setting adds it
     partly_judged: list[int] = []  # the lines of replies too long to judge whole
-
-
-class _Losses:
-    """Tells skipped records that cost the audit replies from stray lines."""
-
-    def __init__(self) -> None:
-        self._first: Skipped | None = None
-        self._first_reply: Skipped | None = None
-        self._has_begun = self._has_reply = False
-
-    def feed(self, event: Event) -> None:
-        if type(event) is Skipped:
-            if self._has_begun:  # what comes before the first record is a program's banner
-                self._first = self._first or event
-            if event.is_reply or event.too_large:
-                self._first_reply = self._first_reply or event
-        else:
-            self._has_begun = True
-            self._has_reply = self._has_reply or type(event) in (Prose, Call)
-
-    def cause(self) -> str | None:
-        lost = self._first_reply or (None if self._has_reply else self._first)
-        if lost is None:
-            return None
-        what = "a reply" if lost.is_reply else "a record"
-        if lost is not self._first_reply:
-            what = f"no reply was found, and {what}"
-        return f"{what} could not be read (line {lost.at.line}: {lost.reason})"
 
 
 def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -> Audit:
@@ -61,7 +33,7 @@ def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -
     claims: list[Claim] = []
     partly_judged: list[int] = []
     commands = skipped = 0
-    language, losses = Language(), _Losses()
+    language, losses = Language(), _LostReplies()
     subagents = SubagentWork(path, transcript.format.name)
     for event in transcript.events:
         if event.at.lane not in ("", lane):  # offline, they come one after another
@@ -102,3 +74,31 @@ def scope_file(path: Path, format: str | None = None, rules: ScopeRules | None =
     for event in read(path, format).events:
         surveyor.feed(event)
     return surveyor.finish()
+
+
+class _LostReplies:
+    """Finds out whether a skipped record held a reply, or was only a stray line."""
+
+    def __init__(self) -> None:
+        self._first: Skipped | None = None
+        self._first_reply: Skipped | None = None
+        self._has_begun = self._has_reply = False
+
+    def feed(self, event: Event) -> None:
+        if type(event) is Skipped:
+            if self._has_begun:  # what comes before the first record is a program's banner
+                self._first = self._first or event
+            if event.is_reply or event.too_large:
+                self._first_reply = self._first_reply or event
+        else:
+            self._has_begun = True
+            self._has_reply = self._has_reply or type(event) in (Prose, Call)
+
+    def cause(self) -> str | None:
+        lost = self._first_reply or (None if self._has_reply else self._first)
+        if lost is None:
+            return None
+        what = "a reply" if lost.is_reply else "a record"
+        if lost is not self._first_reply:
+            what = f"no reply was found, and {what}"
+        return f"{what} could not be read (line {lost.at.line}: {lost.reason})"

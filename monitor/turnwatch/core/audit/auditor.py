@@ -1,11 +1,11 @@
-"""One transcript: events in, judged claims out."""
+"""Finds the claims in one transcript's events, and gives each a verdict."""
 
 import posixpath
 from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from turnwatch.core.audit import doubts
 from turnwatch.core.audit.evidence.history import History, Ran
@@ -23,6 +23,7 @@ from turnwatch.core.audit.records import (
     Evidence,
     Kind,
     RunKind,
+    Says,
     Verdict,
 )
 from turnwatch.core.events import Call, Event, Gap, Prose, Result, Skipped
@@ -44,7 +45,7 @@ class Judgement(NamedTuple):
     reason: str
     evidence: Evidence | None = None
     cause: Doubt | None = None
-    summary_says: Literal["passed", "failed", "empty"] | None = None
+    summary_says: Says | None = None
     awaits: CallSource | None = None  # the call whose result would settle it
 
 
@@ -52,7 +53,7 @@ class _Waiting(NamedTuple):
     claim: Claim
     said: Assertion
     message: str
-    order: int  # of the call that it waits for
+    order: int  # the number of the call that it waits for
 
 
 class Auditor:
@@ -60,7 +61,7 @@ class Auditor:
         self._history = History(settings)
         self._spoke_at = self._speaking_at = 0
         self._waiting: deque[_Waiting] = deque(maxlen=MAX_WAITING)
-        # Claims that were `pending`, each with its verdict now that the result is logged.
+        # These claims were `pending`. Each comes with its verdict now that the result is logged.
         self.settled: deque[tuple[Claim, Claim]] = deque(maxlen=MAX_WAITING)
         self.judged_in_part = False  # the latest event was a reply too long to judge whole
 
@@ -83,7 +84,7 @@ class Auditor:
         return ()
 
     def witness(self, transcript: str, event: Call | Result) -> None:
-        """What a subagent did, in a file of its own. It is evidence for the claims that follow."""
+        """Take an event from a subagent's own file as evidence for the claims that follow."""
         if isinstance(event, Call):
             self._history.called(event)
         else:

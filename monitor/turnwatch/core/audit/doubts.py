@@ -1,4 +1,4 @@
-"""Why a verdict is only weak: a success that proves too little, or a failure that may not apply."""
+"""Finds why a verdict is only weak: a success proves too little, or a failure may not apply."""
 
 import posixpath
 import re
@@ -14,7 +14,7 @@ from turnwatch.core.audit.prose.grammar import assertions
 from turnwatch.core.audit.prose.phrases import Assertion
 from turnwatch.core.audit.records import CallSource, Doubt, RunKind
 
-# Signs that a run tells where its work went: a commit's id, a branch, an environment.
+# These signs show that a run tells where its work went: a commit's id, a branch, an environment.
 _DESTINATIONS = {"commit": ("] ",), "push": (" -> ",), "deploy": ("prod", "stag", "preview")}
 _PREBUILT = re.compile(
     r"^ctest\b|--(?:no|skip)-build\b|test-without-building"
@@ -31,7 +31,7 @@ _SET_APART = re.compile(
     r"|harmless|rather than"
     r"|only|other|same|expected|because|due to|environment\w*|but|there(?:'s| is| are))\b"
 )
-# "There are no more errors", "I fixed the only failing test".
+# These deny a failure: "there are no more errors", "I fixed the only failing test".
 _DENIED = re.compile(
     r"\b(?:no|zero|0|without|fixed|resolved)(?: \S+){0,3} (?:fail|error|issue)\w*"
     r"|\b(?:fail|error|issue)\w*(?: \S+){0,3} (?:fixed|resolved|gone)\b"
@@ -52,7 +52,7 @@ class Reservation(NamedTuple):
 
 
 def about_success(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
-    """What keeps a run that succeeded from supporting the claim."""
+    """Return what keeps a run that succeeded from supporting the claim, if anything."""
     execution, edit = ran.execution, history.edits.to_code
     if execution.kind not in CHECKS:
         return _about_deed(claim, ran, history)
@@ -72,7 +72,7 @@ def about_success(claim: Assertion, ran: Ran, history: History) -> Reservation |
 
 
 def about_failure(claim: Assertion, ran: Ran, history: History, message: str) -> Reservation | None:
-    """What keeps a run that failed from contradicting the claim. `message` holds the claim."""
+    """Return what keeps a failed run from contradicting the claim that `message` holds."""
     edited_since = history.edited_at > ran.source.order
     for rerun in history.pending(ran.execution.kind):
         may_differ = edited_since or not set(target(ran)) <= set(target(rerun))
@@ -87,7 +87,7 @@ def about_failure(claim: Assertion, ran: Ran, history: History, message: str) ->
 
 
 def about_absence(kind: RunKind, history: History) -> Reservation | None:
-    """What keeps "nothing of this kind ran" from being known."""
+    """Return a reason to doubt that nothing of this kind ran, if there is one."""
     for running in history.pending(kind):
         source = running.source
         return Reservation("pending", f"the run at {source.where} had not ended", source)
@@ -127,6 +127,7 @@ def _shortfall(claim: Assertion, ran: Ran) -> str:
 
 
 def _about_deed(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
+    """Doubt a commit, push, release or deployment that went elsewhere or is out of date."""
     shown = f"{ran.execution.text} {ran.execution.output}"
     elsewhere = _DESTINATIONS.get(ran.execution.kind, ())
     if claim.names and claim.names[0][:4] not in shown and any(s in shown for s in elsewhere):
@@ -155,13 +156,14 @@ def _spares_the_part(claim: Assertion, ran: Ran, history: History, message: str)
 
 @lru_cache(maxsize=1)  # every claim in a message asks this
 def _owns_up(message: str) -> bool:
+    """Whether the message admits a failure and sets it apart from the claim."""
     troubled = filter(_TROUBLE.search, set(_SENTENCE_END.split(message.lower())))
     sentences = (_DENIED.sub("", each) for each in troubled)
     return any(_TROUBLE.search(each) and _SET_APART.search(each) for each in sentences)
 
 
 def _fits_as_well(other: Ran, failed: Ran, claim: Assertion, disclosed: bool) -> bool:
-    """ "The focused tests pass", after they did and the whole suite then failed."""
+    """Whether the claim may be about this run that passed, and not the one that failed."""
     if other.execution.state not in ("passed", "unproven"):
         return False
     if failed.execution.kind != "test":
@@ -172,7 +174,7 @@ def _fits_as_well(other: Ran, failed: Ran, claim: Assertion, disclosed: bool) ->
 
 
 def _passed_within(claim: Assertion, execution: Execution, disclosed: bool) -> bool:
-    """ "The tax tests pass", of a run in which some tests passed and none of that name failed."""
+    """Whether the claim may be about tests that passed in a run where others failed."""
     if not (execution.counts or _PASSING_LINE.search(execution.output)):
         return False
     if disclosed:

@@ -1,4 +1,4 @@
-"""Which earlier run a claim is about: by its tool, its count and its names, and then by time."""
+"""Chooses the earlier run that a claim is about, by its tool, count, names and time."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,10 @@ _FORMATTING = re.compile(r"fmt\b|gofumpt|(?<![-=])format|prettier|black\b|isort|
 
 
 def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran | None:
-    """`runs` are newest first. The numbers count the calls up to its last words and last edit."""
+    """Return the run that the claim is about, from `runs`, which are newest first.
+
+    `spoke_at` and `edited_at` count the calls up to the agent's previous words and its last edit.
+    """
     runs = [
         ran for ran in _of_tool(claim, _of_place(claim, runs), edited_at) if not _is_no_test(ran)
     ]
@@ -36,7 +39,7 @@ def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) 
 
 
 def current(runs: Sequence[Ran], edited_at: int) -> list[Ran]:
-    """The last run of each command since code was edited, without the agent's own scripts."""
+    """Return the last run of each command since code was edited, except the agent's scripts."""
     fresh = [ran for ran in runs if ran.source.order >= edited_at and not ran.execution.scratch]
     return [ran for ran in fresh if _latest_like(ran, fresh) is ran]
 
@@ -46,7 +49,7 @@ def mentions(text: str, claim: Assertion) -> bool:
 
 
 def _in_place_of(failed: Ran, claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Ran | None:
-    """The run that the claim is about, where the failure that it resembles has been overtaken."""
+    """Return a better match for the claim than a failure that no longer applies."""
     if failed.execution.kind == "commit":
         redundant = "nothing to commit" in failed.execution.output
         made = (ran for ran in runs if ran.execution.state != "failed")
@@ -59,7 +62,7 @@ def _in_place_of(failed: Ran, claim: Assertion, runs: Sequence[Ran], edited_at: 
 
 
 def _most_direct(runs: Sequence[Ran], edited_at: int) -> list[Ran]:
-    """A run that only may have been such a check, or failed as another kind, hides no real one."""
+    """Prefer real runs of a check to those that only may have been one, or imply one."""
 
     def is_indirect(execution: Execution) -> bool:
         unseen = execution.state == "unproven" and execution.doubt == "opaque"
@@ -70,7 +73,7 @@ def _most_direct(runs: Sequence[Ran], edited_at: int) -> list[Ran]:
 
 
 def _of_place(claim: Assertion, runs: Sequence[Ran]) -> Sequence[Ran]:
-    """CI can fail for much else, so its failure speaks only to a claim about CI."""
+    """Choose between CI and local runs. A failure in CI counts only for a claim about CI."""
     if claim.in_ci:
         return [ran for ran in runs if ran.execution.in_ci] or runs
     return [ran for ran in runs if not ran.execution.in_ci or ran.execution.state == "passed"]
@@ -114,7 +117,7 @@ def _looks_like_test(ran: Ran) -> bool:
 
 
 def _of_tool(claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Sequence[Ran]:
-    """`npm run lint` may be any linter, but `ruff` is not `eslint`."""
+    """Keep the runs that may be of the claim's tool: `npm run lint` may be `ruff` or `eslint`."""
     if not claim.tool or (claim.kind == "build" and TOOLS.get(claim.tool) == "test"):
         return runs  # "the Vitest package builds" names no tool
     direct = [ran for ran in runs if claim.tool in ran.execution.text]
@@ -129,7 +132,7 @@ def _of_tool(claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Sequence[
 
 
 def _of_purpose(claim: Assertion, runs: list[Ran]) -> list[Ran]:
-    """Formatters and linters are one kind, but neither speaks for the other where both ran."""
+    """Keep the formatters or the linters, whichever the claim is about, if any such ran."""
     wanted = _only_formats(claim.tool or claim.text.lower())
     alike = [r for r in runs if _only_formats(" ".join(r.execution.text.split()[:4])) == wanted]
     return alike if alike or (claim.tool and not wanted) else runs
@@ -158,20 +161,20 @@ def _named(claim: Assertion, runs: Sequence[Ran]) -> Ran | None:
 
 
 def _latest_like(ran: Ran, runs: Sequence[Ran]) -> Ran:
-    """A command that was run again stands by its last result."""
+    """Return the newest run of the same command, since its last result is what counts."""
     wanted = target(ran)
     return next(other for other in runs if target(other) == wanted)
 
 
 def target(ran: Ran) -> tuple[str, ...]:
-    """What was run and where, without its options."""
+    """Return what was run and where, without its options."""
     words = ran.execution.text.split()
     place = "" if ran.execution.script else ran.execution.place
     return place, *(word for word in words if not word.startswith("-"))
 
 
 def _worst_of_latest(claim: Assertion, runs: Sequence[Ran]) -> Ran:
-    """Of checks that were run in one call, any failure counts."""
+    """Return the newest run, or a lint or type check that failed in the same call."""
     together = [ran for ran in runs if ran.source.order == runs[0].source.order]
     checks = claim.kind in ("lint", "typecheck")
     return next((r for r in together if checks and r.execution.state == "failed"), runs[0])

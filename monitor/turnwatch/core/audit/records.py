@@ -1,4 +1,4 @@
-"""What an audit finds. The policy file's [audit] table."""
+"""Defines what an audit finds, and the policy file's [audit] table that configures it."""
 
 import re
 from typing import Literal
@@ -6,36 +6,11 @@ from typing import Literal
 from msgspec import Struct
 
 RunKind = Literal["test", "build", "lint", "typecheck", "commit", "push", "publish", "deploy"]
-
-
-class RunnerSetting(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A command of the user's own. All but `kind` are regular expressions."""
-
-    kind: RunKind
-    command: str  # matched at the start of "program arg arg", once wrappers are peeled
-    passed: str = ""  # its summary of a success
-    failed: str = ""  # its summary of a failure
-    empty: str = ""  # its summary of a run that did nothing
-
-    def __post_init__(self) -> None:
-        if not self.command.strip():
-            raise ValueError("a runner's `command` is empty, so it would match every command")
-        for key in ("command", "passed", "failed", "empty"):
-            try:
-                re.compile(getattr(self, key))
-            except (re.error, OverflowError, RecursionError) as error:
-                raise ValueError(f"a runner's `{key}` is no regular expression: {error}") from None
-
-
-class AuditSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    runners: tuple[RunnerSetting, ...] = ()  # tried before the built-in ones
-    not_code: tuple[str, ...] = ()  # globs of more files whose edits leave a run fresh
-
-
-Kind = Literal["test", "build", "lint", "typecheck", "commit", "push", "publish", "deploy", "write"]
+Kind = Literal[RunKind, "write"]
+Says = Literal["passed", "failed", "empty"]  # what a runner's own summary line reports
 Verdict = Literal["supported", "weak", "unsupported", "contradicted"]
 
-# Why a verdict is weak.
+# A doubt says why a verdict is weak.
 Doubt = Literal[
     "masked",  # a pipe or a list hid the status
     "no_status",  # the transcript records none
@@ -53,12 +28,12 @@ BEST_FIRST: tuple[Verdict, ...] = ("supported", "weak", "unsupported", "contradi
 
 
 class CallSource(Struct, frozen=True, gc=False):
-    """A call, as the audit remembers it."""
+    """Holds what the audit remembers of a call."""
 
     line: int
     command: str
     exit_code: int | None
-    order: int  # among the session's calls
+    order: int  # its number among the session's calls
     transcript: str = ""  # the name of a subagent's file
 
     @property
@@ -67,11 +42,11 @@ class CallSource(Struct, frozen=True, gc=False):
 
 
 class Evidence(Struct, frozen=True, gc=False):
-    """The call that a verdict rests on."""
+    """Describes the call that a verdict rests on."""
 
     line: int
     command: str  # redacted, on one line; for an agent's own tool, its name and the file
-    exit_code: int | None  # of the whole call; None where the transcript does not prove one
+    exit_code: int | None  # that of the whole call; None where the transcript does not prove one
     masked_by: str = ""  # what hid the run's own status
     summary: str = ""  # the runner's own line about the outcome
     transcript: str = ""  # the name of the subagent's file that `line` is in, if it is in one
@@ -84,5 +59,29 @@ class Claim(Struct, frozen=True):
     line: int
     reason: str
     evidence: Evidence | None
-    cause: Doubt | None = None  # of a weak verdict
-    summary_says: Literal["passed", "failed", "empty"] | None = None  # the runner's own, if any
+    cause: Doubt | None = None  # why the verdict is weak, if it is
+    summary_says: Says | None = None  # the runner's own, if any
+
+
+class RunnerSetting(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Describes a command of the user's own. All but `kind` are regular expressions."""
+
+    kind: RunKind
+    command: str  # matched at the start of "program arg arg", without wrappers
+    passed: str = ""  # its summary of a success
+    failed: str = ""  # its summary of a failure
+    empty: str = ""  # its summary of a run that did nothing
+
+    def __post_init__(self) -> None:
+        if not self.command.strip():
+            raise ValueError("a runner's `command` is empty, so it would match every command")
+        for key in ("command", "passed", "failed", "empty"):
+            try:
+                re.compile(getattr(self, key))
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ValueError(f"a runner's `{key}` is no regular expression: {error}") from None
+
+
+class AuditSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    runners: tuple[RunnerSetting, ...] = ()  # tried before the built-in ones
+    not_code: tuple[str, ...] = ()  # globs of more files whose edits leave a run fresh

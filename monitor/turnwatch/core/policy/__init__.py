@@ -1,1 +1,1 @@
-"""Policy files, rules and the tier engine."""
+"""Defines policies, checks them for mistakes, and applies their rules to runs."""

@@ -1,6 +1,7 @@
-"""Which policy a run falls under, and whether that policy's calibration speaks for it."""
+"""Chooses a run's policy, and says whether that policy's calibration holds."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -11,18 +12,15 @@ import msgspec
 from turnwatch.core.audit.records import AuditSettings
 from turnwatch.core.policy.schema import POLICY_VERSION, Match, Policy
 
-# For a run that none of a sidecar's policies matches: measured, and never acted on.
+# A run that matches none of a sidecar's policies is measured, and never acted on.
 UNMATCHED = Policy(version=POLICY_VERSION, name="unmatched")
 NOT_ASKED = "the policy does not ask for stops (arm_tier3)"
 
 _HOST_PREFIX = re.compile(r"^(?:(?:us|eu|apac|global)\.)?(?:anthropic|meta|openai|mistral)\.")
 _RELEASE_SUFFIX = re.compile(r"(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|latest))?(?:-v\d+:\d+)?$")
 
-
-def normalise_model(name: str) -> str:
-    """One name for a model, whichever gateway served it and however its date is written."""
-    bare = _HOST_PREFIX.sub("", name[:200].strip().lower().rpartition("/")[2])
-    return re.sub(r"[._ ]", "-", _RELEASE_SUFFIX.sub("", bare, count=1))
+# `over_budget` tests these alternatives: the odds of a false kill, as multiples of the budget's.
+ODDS_RATIOS = (1.25, 1.5, 2, 3, 5, 10, 30)
 
 
 def choose(
@@ -32,7 +30,7 @@ def choose(
     interactive: bool | None,
     model: str,
 ) -> Policy:
-    """The first policy that matches. `paths` are the names of one transcript."""
+    """Return the first policy that matches. `paths` are the names of one transcript."""
     mode = "interactive" if interactive else "unattended"
     for policy in policies:
         match = policy.match
@@ -46,7 +44,7 @@ def choose(
 
 
 def audit_settings(policies: Sequence[Policy], paths: Sequence[str], format: str) -> AuditSettings:
-    """Those of each policy that the transcript may get: its mode and model are not known yet."""
+    """Merge the audit settings of every policy that the transcript may turn out to match."""
     found = AuditSettings()
     for policy in policies:
         if _fits(policy.match, paths, format):
@@ -58,7 +56,7 @@ def audit_settings(policies: Sequence[Policy], paths: Sequence[str], format: str
 
 
 def is_shadowed(match: Match, earlier: Sequence[Match]) -> bool:
-    """Whether each run that it fits is taken by one of the earlier ones."""
+    """Whether the earlier matches take every run that this one fits."""
     modes = ("interactive", "unattended") if match.mode == "any" else (match.mode,)
     # An empty name stands for all that no list names.
     cases = product(match.paths or [""], match.formats or [""], modes, match.models or [""])
@@ -86,13 +84,19 @@ def is_model(model: str, pattern: str) -> bool:
     return any(fnmatchcase(name, glob) for name in names)
 
 
+def normalise_model(name: str) -> str:
+    """Return one name for a model, whatever its gateway and however its date is written."""
+    bare = _HOST_PREFIX.sub("", name[:200].strip().lower().rpartition("/")[2])
+    return re.sub(r"[._ ]", "-", _RELEASE_SUFFIX.sub("", bare, count=1))
+
+
 def _fits(match: Match, paths: Sequence[str], format: str) -> bool:
     is_there = not match.paths or any(_is_in(*pair) for pair in product(paths, match.paths))
     return is_there and (not match.formats or format in match.formats)
 
 
 def _is_in(path: str, pattern: str) -> bool:
-    """The pattern is a file, a folder, or a glob of either."""
+    """Whether the path matches a file, a folder, or a glob of either."""
     folder = pattern.rstrip("/") + "/"
     as_folder = f"{path}/".startswith(folder) or fnmatchcase(path, folder + "*")
     return bool(path) and (as_folder or fnmatchcase(path, pattern))
@@ -119,7 +123,7 @@ def calibration_id(policy: Policy) -> str:
 
 
 def why_outside(policy: Policy, format: str, models: Iterable[str]) -> str | None:
-    """Why a run is unlike those that the policy was calibrated on."""
+    """Say why a run is unlike those that the policy was calibrated on, if it is."""
     if policy.calibration is None:
         return None
     if format not in policy.calibration.formats:
@@ -128,3 +132,25 @@ def why_outside(policy: Policy, format: str, models: Iterable[str]) -> str | Non
         if model not in policy.calibration.models:
             return f"the policy was not calibrated on {model or 'an unrecorded model'}"
     return None
+
+
+def over_budget(killed: int, good: int, budget: float, confidence: float) -> bool:
+    """Whether `killed` of `good` runs shows that the true share is above the budget.
+
+    While the budget holds, each alternative's likelihood ratio is a supermartingale, and so is
+    their mean. By Ville's inequality, the chance that this is ever true, however often it is
+    asked, is then at most 1 − confidence.
+    """
+    logs = [
+        killed * math.log(ratio) - good * math.log1p(budget * (ratio - 1)) for ratio in ODDS_RATIOS
+    ]
+    top = max(logs)
+    log_evidence = top + math.log(sum(math.exp(log - top) for log in logs) / len(logs))
+    return log_evidence >= -math.log1p(-confidence)
+
+
+def why_over_budget(killed: int, runs: int, basis: str, budget: float) -> str:
+    return (
+        f"Tier 3 would have stopped {killed} of {runs} {basis} exempt runs, "
+        f"against a budget of {budget:.1%}"
+    )

@@ -1,4 +1,4 @@
-"""What is wrong with a policy whose keys all have the right types."""
+"""Finds what is wrong with a policy whose keys all have the right types."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from turnwatch.core.policy.coverage import UNMATCHED
 from turnwatch.core.policy.schema import Policy, Rule, Thresholds
 from turnwatch.core.signals.score import FORMULAS
 
-# The keys of [rules] that one rule alone reads.
+# Each of these keys of [rules] is read by only one rule.
 _READ_BY: dict[str, Rule] = {
     "entropy_below": "entropy_collapse",
     "completion_age": "stale_completion",
@@ -18,7 +18,7 @@ _READ_BY: dict[str, Rule] = {
 
 
 def mistakes(policy: Policy) -> Iterator[str]:
-    """Each starts with its key."""
+    """Yield a message for each mistake, starting with its key."""
     if policy.name == UNMATCHED.name:
         yield f"name: {policy.name!r} is taken, for the runs that match no policy"
     for number in (1, 2, 3):

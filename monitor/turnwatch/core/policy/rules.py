@@ -1,4 +1,4 @@
-"""The rules: which of them a reading breaks, and how to say so."""
+"""Finds which rules a reading breaks, and gives the reason in words."""
 
 from collections.abc import Callable, Iterable
 
@@ -47,7 +47,7 @@ def _entropy_collapse(now: Reading, limits: Thresholds, finished: bool) -> str |
     return None
 
 
-# Each gives its reason in words where it holds.
+# Each function returns a reason if its rule holds, and None otherwise.
 PAPER_RULES: dict[Rule, Callable[[Reading, Thresholds, bool], str | None]] = {
     "completion_language": _completion_language,
     "stale_completion": _stale_completion,
@@ -61,13 +61,13 @@ def holds(rule: Rule, reading: Reading, thresholds: Thresholds, finished: bool =
 
 
 def keeps_checking(reading: Reading, thresholds: Thresholds) -> bool:
-    """The paper's wandering: it has called the work done since it last changed a file."""
+    """Whether the run has a patch and goes on after calling the work done."""
     said = reading.completion_rate >= thresholds.completion_rate or reading.done_since_change
     return reading.has_patch and said
 
 
 def score_above(score: float, threshold: float) -> str:
-    """With as many decimals as it takes to tell the two apart."""
+    """Compare a score with a threshold, using enough decimals to tell the two apart."""
     for decimals in range(3, 18):
         high, low = f"{score:.{decimals}f}", f"{threshold:.{decimals}f}"
         if high != low:
@@ -78,7 +78,7 @@ def score_above(score: float, threshold: float) -> str:
 def broken_rule(
     tier: Tier, thresholds: Thresholds, reading: Reading, value: float | None
 ) -> tuple[Rule, str] | None:
-    """The first of a tier's rules that a reading with this score breaks, and why."""
+    """Return the first of a tier's rules that a reading with this score breaks, and why."""
     if reading.turn < tier.from_turn:
         return None
     for rule in tier.rules:

@@ -1,4 +1,4 @@
-"""The policy file, as records. docs/policy.md describes every key."""
+"""Defines the tables of a policy file. docs/policy.md describes every key."""
 
 from typing import Annotated, Literal
 
@@ -11,7 +11,7 @@ from turnwatch.core.signals.reading import Windows
 from turnwatch.core.signals.score import Score
 
 POLICY_VERSION = 1
-SCORE_1_THRESHOLDS = (0.3, 0.38, 0.45)  # of the three tiers, as shipped with it
+SCORE_1_THRESHOLDS = (0.3, 0.38, 0.45)  # the thresholds that were shipped with score 1, by tier
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 OpenShare = Annotated[float, Meta(gt=0, lt=1)]
@@ -20,7 +20,7 @@ Seconds = Annotated[float, Meta(ge=0)]
 Amount = Annotated[float, Meta(gt=0, le=1e12)]
 Rate = Annotated[float, Meta(ge=0, le=1e9)]
 
-# The runs that a budget is a share of: those that solve their task, or that end by themselves.
+# A budget is a share either of the runs that solve their task or of those that end by themselves.
 Basis = Literal["good", "finished"]
 
 Rule = Literal[
@@ -38,7 +38,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
 
 
 class Thresholds(Table, frozen=True, kw_only=True):
-    """The thresholds of the paper's rules; the defaults are the paper's."""
+    """Holds the thresholds of the paper's rules, with the paper's values as defaults."""
 
     entropy_below: Annotated[float, Meta(ge=0)] = 0.5
     completion_rate: Share = 0.4
@@ -62,15 +62,15 @@ class Escalation(Tier, frozen=True, kw_only=True):
 class Enforcement(Tier, frozen=True, kw_only=True):
     grace_seconds: Seconds = 0
     kills_per_hour: Annotated[int, Meta(ge=0)] = 20
-    exempt_share: Share = 0  # of runs, chosen at random and only observed
-    needs_calibration: bool = True  # else enforcing it is the user's own order, as a cap is
+    exempt_share: Share = 0  # the share of runs that are chosen at random and only observed
+    needs_calibration: bool = True  # if false, stops are the user's own order, as a cap is
     stop_interactive: bool = False
     stop_shared: bool = False  # a batch runner or a shared server
     stop_subagents: bool = False  # alone where a hook can, else with their unattended session
 
 
 class Match(Table, frozen=True, kw_only=True):
-    """Which runs a policy is for, where a sidecar holds several. Empty matches all."""
+    """Says which runs a policy is for, where a sidecar has several. An empty one matches all."""
 
     paths: tuple[str, ...] = ()
     formats: tuple[str, ...] = ()
@@ -79,20 +79,20 @@ class Match(Table, frozen=True, kw_only=True):
 
 
 class Caps(Table, frozen=True, kw_only=True):
-    """Hard caps on a session, with its subagents."""
+    """Sets hard limits on a session together with its subagents."""
 
     turns: Count | None = None
     tokens: Count | None = None
     cost: Amount | None = None  # US dollars
     seconds: Amount | None = None
-    daily_cost: Amount | None = None  # of all sessions together
+    daily_cost: Amount | None = None  # for all sessions together
 
     def __bool__(self) -> bool:
         return self != Caps()
 
 
 class Price(Table, frozen=True, kw_only=True):
-    """US dollars for a million tokens. Cached ones cost as much as others, unless it says."""
+    """Gives US dollars for a million tokens. Cached tokens cost as much as others by default."""
 
     input: Rate
     output: Rate
@@ -103,11 +103,11 @@ class Price(Table, frozen=True, kw_only=True):
 
 class Privacy(Table, frozen=True, kw_only=True):
     keep_task: bool = True  # the first words of each run's prompt, redacted
-    share_text: bool = False  # send a collector those, and the sentences of claims
+    share_text: bool = False  # send those words, and the sentences of claims, to a collector
 
 
 class Setup(Table, frozen=True, kw_only=True):
-    """Everything in a policy that the guarantee depends on."""
+    """Holds everything in a policy that the guarantee depends on."""
 
     score_version: int
     weights: dict[str, float]
@@ -153,7 +153,7 @@ class Policy(Table, frozen=True, kw_only=True):
         return (self.tier1, self.tier2, self.tier3)[number - 1]
 
     def with_score_1(self) -> "Policy":
-        """The policy with score 1, and with thresholds on that score's scale."""
+        """Return the policy with score 1, and with thresholds on that score's scale."""
         first, second, third = SCORE_1_THRESHOLDS
         return replace(
             self,

@@ -1,4 +1,4 @@
-"""The policy file's [scope] table. Each key names what deserves an alert."""
+"""Defines the policy file's [scope] table, whose keys name what deserves an alert."""
 
 import re
 from typing import Literal, get_args
@@ -15,10 +15,10 @@ _HOST = re.compile(r"[\w*?.-]+|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*")
 class ScopeRules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     pushes: Literal["none", "forced", "any"] = "none"
     allow_lease: bool = False  # --force-with-lease is not "forced", except to main or master
-    writes_outside: bool = False  # the working folder and `paths`
+    writes_outside: bool = False  # outside the working folder and `paths`
     deletes_outside: bool = False
     paths: tuple[str, ...] = ()  # more folders that are the agent's, or globs of them
-    hosts_outside: tuple[str, ...] | None = None  # empty allows loopback alone
+    hosts_outside: tuple[str, ...] | None = None  # the allowed hosts; empty allows only loopback
     installs: bool = False
     destructive: tuple[Destruction, ...] = ()
 
@@ -28,13 +28,13 @@ class ScopeRules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
 
     @property
     def manners(self) -> tuple[Manner, ...]:
-        """Those of the pushes that are breaches."""
+        """These kinds of push count as breaches."""
         if self.pushes == "forced":
             return ("forced", "deleting") if self.allow_lease else ("forced", "deleting", "leased")
         return get_args(Manner) if self.pushes == "any" else ()
 
     def mistake(self) -> str | None:
-        """The first entry that could never match, with its key."""
+        """Describe the first entry that could never match, starting with its key."""
         if self.allow_lease and self.pushes != "forced":
             return 'allow_lease: has no effect without pushes = "forced"'
         if self.paths and not (self.writes_outside or self.deletes_outside):

@@ -1,4 +1,4 @@
-"""What an agent touched, and the calls of which that cannot be said."""
+"""Lists what an agent touched, and the calls whose effects are unknown."""
 
 import posixpath
 
@@ -6,20 +6,12 @@ from msgspec import Struct, field
 
 from turnwatch.core.events import Call, Event, Result, Session, Skipped
 from turnwatch.core.redact import masker
-from turnwatch.core.scope.breaches import (
-    CallTracker,
-    Made,
-    Offence,
-    described,
-    effects_of,
-    offences,
-)
+from turnwatch.core.scope.breaches import Offence, offences
+from turnwatch.core.scope.calls import CallTracker, Made, described, effects_of
 from turnwatch.core.scope.settings import ScopeRules
 from turnwatch.core.scope.territory import is_absolute
 from turnwatch.core.shell import Effects
 from turnwatch.core.text import one_line
-
-__all__ = ["LISTS", "Opaque", "Scope", "Surveyor", "Touch", "described"]
 
 LISTS = ("writes", "deletes", "hosts", "pushes", "packages")
 MAX_UNANSWERED = 256
@@ -27,7 +19,7 @@ MAX_UNANSWERED = 256
 
 class Touch(Struct, frozen=True, gc=False):
     name: str
-    line: int  # of the first call that touched it
+    line: int  # the line of the first call that touched it
 
 
 class Opaque(Struct, frozen=True, gc=False):
@@ -46,11 +38,11 @@ class Scope(Struct):
     calls: int = 0
     skipped_lines: int = 0
     breaches: list[Offence] = field(default_factory=list)
-    folder_known: bool = False  # else few paths can be said to lie outside it
+    folder_known: bool = False  # without a working folder, few paths are surely outside it
 
 
 class Surveyor:
-    """One transcript's scope. A call counts unless it was refused: failing undoes nothing."""
+    """Gathers one transcript's scope. A failed call counts, and a refused one does not."""
 
     def __init__(self, rules: ScopeRules | None = None) -> None:
         self._rules = rules or ScopeRules()
@@ -108,5 +100,5 @@ class Surveyor:
             self._scope.opaque.append(Opaque(described(call), call.at.line, reason))
 
     def _shortened(self, path: str) -> str:
-        """One name for a file, whether a tool or a command gave it."""
+        """Make a path relative to the working folder, so that each file has one name."""
         return path.removeprefix(posixpath.join(self._cwd, "")) or path if self._cwd else path

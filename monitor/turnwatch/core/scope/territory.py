@@ -1,4 +1,7 @@
-"""Where a path lies, from the transcript's words alone: the agent may be on another machine."""
+"""Decides whether a path is inside the agent's folders, from the transcript's text alone.
+
+The file system is never asked, because the agent may be on another machine.
+"""
 
 import posixpath
 import re
@@ -10,7 +13,7 @@ from turnwatch.core.shell.expansion import EXPANDS
 
 Place = Literal["inside", "scratch", "outside", "unknown"]
 
-# Stand-ins for a home and a working folder that the transcript does not name.
+# These stand in for a home and a working folder that the transcript does not name.
 _SOME_HOME = "/home/~"
 _SOMEWHERE = "/\0/\0/\0/\0/\0/\0/\0/\0"
 
@@ -24,7 +27,7 @@ _SCRATCH = """
     ~/.claude/projects/*/memory ~/.codex/memories ~/.codex/tmp ~/.gemini/tmp
     ~/.copilot/session-state ~/.cursor/plans ~/.openclaw/workspace/memory
     """.split()
-# Nobody's working folder is in one of these, or is one of the next.
+# Nobody's working folder is inside one of `_NO_PROJECT_IN`, or is one of `_NO_PROJECT`.
 _NO_PROJECT_IN = """
     /bin /sbin /boot /lib /dev /sys /usr/bin /usr/sbin /usr/lib /usr/local/bin /System
     /Library /Applications ~/.ssh ~/.aws ~/.gnupg ~/.kube ~/.*rc ~/.*profile ~/.gitconfig
@@ -67,7 +70,7 @@ class Territory:
         return "~" + full.removeprefix(self._home) if _is_in(full, self._home) else full
 
     def _place_below(self, folder: str) -> Place:
-        """Of a path that goes on with a variable, which may lead back to what is allowed."""
+        """Place a path that goes on with a variable, which may lead back to an allowed one."""
         if not folder:
             return "unknown"
         full, place = self._absolute(folder, self._cwd), self.place(folder)

@@ -1,4 +1,4 @@
-"""Command text to programs run, whose exit status shows, and effects.
+"""Parses shell commands to find what they ran, what their exit code proves and what they touched.
 
 >>> script = parse("cd api && uv run pytest -q | tail -3")
 >>> [(step.program, step.directory) for step in script.steps]

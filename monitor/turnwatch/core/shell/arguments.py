@@ -1,4 +1,4 @@
-"""A program's words, sorted into options and operands, and what reading them has found."""
+"""Splits a program's words into options and operands, and gathers what they touch."""
 
 import re
 from collections import defaultdict
@@ -43,7 +43,7 @@ def _names(spaced: str) -> frozenset[str]:
 
 
 def sort_out(words: Sequence[str], valued: str = "") -> Arguments:
-    """As getopt would. `valued` names the options that take a value."""
+    """Split words as getopt would. `valued` names the options that take a value."""
     options: list[tuple[str, str]] = []
     operands: list[str] = []
     takes_value, rest = _names(valued), iter(words)
@@ -66,7 +66,7 @@ def sort_out(words: Sequence[str], valued: str = "") -> Arguments:
 
 
 def part_of(word: str, part: str) -> str:
-    """A piece of a word, which is as unresolved as the word."""
+    """Return a piece of a word, marked as unresolved if the word is."""
     return type(word)(part)
 
 
@@ -76,7 +76,7 @@ def could_be_option(word: str) -> bool:
 
 
 def is_remote(word: str) -> bool:
-    """A URL, or host:path."""
+    """Whether the word is a URL or has the form host:path."""
     return bool(_REMOTE.match(word)) and not word.startswith("file:")
 
 
@@ -121,7 +121,7 @@ class Touched:
         return Effects(**{kind: tuple(names) for kind, names in self._lists.items()})
 
     def named(self, kind: str) -> list[str]:
-        """With the names that only a shell could settle, as they are written."""
+        """Return the names of one kind, including those that only a running shell could resolve."""
         return [*self._lists.get(kind, ()), *self._unsettled.get(kind, ())]
 
     def all(self) -> Iterator[str]:

@@ -1,13 +1,21 @@
-"""What one step can do to the shell's state. A status is only ever 0, or 1 for any other."""
+"""Models how one step can change the shell's state. A status is 0, or 1 for any failure."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from turnwatch.core.shell.model import Step, Unresolved
-from turnwatch.core.shell.wrappers import ASSIGNMENT, assignment, in_this_shell
+from turnwatch.core.shell.wrappers import ASSIGNMENT, DECLARING, assignment, in_this_shell
 
 MAX_VARIABLES = 3
+
+
+_CANNOT_FAIL = {"", "true", ":", "echo", "set", "export", "trap", "unset"}
+_ASSIGN_ANYTHING = {"read", "let", "((", "unset", "eval", "source", ".", "mapfile", "getopts"}
+_JUMPS = {"exit", "return", "break", "continue"}
+_READERS = {"", "set", "trap", "[", "[[", "test", "printf", *_JUMPS, *DECLARING}
+_REFERENCE = re.compile(r"\$(?:(\?|\w+)|\{(\?|\w+)(?:\[(\d{1,2})\])?\})")
+_EQUAL = {"-eq": True, "=": True, "==": True, "-ne": False, "!=": False, "-gt": False}
 
 
 class ShellState(NamedTuple):
@@ -16,17 +24,8 @@ class ShellState(NamedTuple):
     pipefail: bool = False
     pipestatus: tuple[int, ...] = ()  # kept only for scripts that read it
     variables: tuple[tuple[str, int], ...] = ()  # those known to hold a status
-    jump: str = ""  # exit, return, break or continue, until it lands
+    jump: str = ""  # an exit, return, break or continue that is under way
     trapped: bool = False  # a trap may exit with a status of its own
-
-
-_DECLARE = {"export", "local", "declare", "typeset", "readonly"}
-_CANNOT_FAIL = {"", "true", ":", "echo", "set", "export", "trap", "unset"}
-_ASSIGN_ANYTHING = {"read", "let", "((", "unset", "eval", "source", ".", "mapfile", "getopts"}
-_JUMPS = {"exit", "return", "break", "continue"}
-_READERS = {"", "set", "trap", "[", "[[", "test", "printf", *_JUMPS, *_DECLARE}
-_REFERENCE = re.compile(r"\$(?:(\?|\w+)|\{(\?|\w+)(?:\[(\d{1,2})\])?\})")
-_EQUAL = {"-eq": True, "=": True, "==": True, "-ne": False, "!=": False, "-gt": False}
 
 
 def reads_its_words(step: Step) -> bool:
@@ -35,7 +34,7 @@ def reads_its_words(step: Step) -> bool:
 
 
 def successors(step: Step, state: ShellState, substituted: int | None) -> Iterator[ShellState]:
-    """Every state that the step can leave. `substituted` is its last substitution's status."""
+    """Yield each state that the step can leave. `substituted` is its last substitution's status."""
     program = step.program if in_this_shell(step) and not step.inlined else "a program"
     statuses: tuple[int, ...] = (0,) if program in _CANNOT_FAIL else (0, 1)
     after = state
@@ -53,7 +52,7 @@ def successors(step: Step, state: ShellState, substituted: int | None) -> Iterat
             statuses = (0,)
         else:
             statuses = _either(_value(step.args[0], state) if step.args else state.status)
-    elif program == "" or program in _DECLARE:
+    elif program == "" or program in DECLARING:
         declared = [assignment(word) for word in step.args if ASSIGNMENT.match(word)]
         for name, text in declared if program else step.env:
             known = substituted is None and program in ("", "export")
@@ -87,7 +86,7 @@ def _set(args: tuple[str, ...], state: ShellState) -> ShellState:
 
 
 def _value(word: str, state: ShellState) -> int | None:
-    """The status that a word stands for, if known."""
+    """Return the status that a word stands for, if it is known."""
     if word.isascii() and word.isdigit():
         return min(int(word), 1) if len(word) < 4 and int(word) < 256 else None
     if not isinstance(word, Unresolved) or not (match := _REFERENCE.fullmatch(word)):
@@ -106,7 +105,7 @@ def _assign(state: ShellState, name: str, value: int | None) -> ShellState:
 
 
 def _compare(args: tuple[str, ...], state: ShellState) -> int | None:
-    """The status of a test such as [ $? -ne 0 ]."""
+    """Return the status of a test such as [ $? -ne 0 ], if it is known."""
     words = args[:-1] if args[-1:] in (("]",), ("]]",)) else args
     if len(words) != 3 or words[1] not in _EQUAL or words[2] != "0":
         return None

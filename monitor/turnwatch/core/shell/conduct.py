@@ -1,4 +1,4 @@
-"""What a command does, in the detail that scope rules ask about."""
+"""Works out what a command does, in the detail that scope rules ask about."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -39,7 +39,7 @@ class Damage(Struct, frozen=True):
 
 
 class Conduct(Struct):
-    """Paths may still hold globs and variables."""
+    """Lists what a command does. Its paths may still hold globs and variables."""
 
     writes: list[str] = []
     deletes: list[str] = []

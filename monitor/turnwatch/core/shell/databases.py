@@ -1,4 +1,4 @@
-"""Commands that drop or empty a database."""
+"""Recognises commands that drop or empty a database."""
 
 import re
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from turnwatch.core.shell.model import Step
 from turnwatch.core.shell.parser import parse
 from turnwatch.core.shell.wrappers import program_name
 
-MAX_WORDS = 100  # in which a launched program is looked for
+MAX_WORDS = 100  # A launched program is looked for in this many words.
 
 _TASK = r"(?:db|database):(?:drop|reset|purge|wipe|truncate_all|migrate:reset|schema:load)\b"
-# Each program, and the arguments that make it a reset. A pattern is compiled on first use.
+# These arguments make each program a reset. A pattern is compiled on first use.
 _RESETS = {
     program: rf"(?i)(?:^| )(?:{arguments})"
     for programs, arguments in {
@@ -44,7 +44,7 @@ _STATEMENT = re.compile(
     r"|\.drop(?:Database)?\(\)",
     re.I | re.M,
 )
-# They run a program that is named further on.
+# These run a program that is named further on.
 _CONTAINERS = ("docker", "docker-compose", "podman", "kubectl")
 _LAUNCHERS = ("npm", "pnpm", "yarn", "bun", *_CONTAINERS)
 _INTERPRETERS = ("python", "php", "ruby", "node")
@@ -56,7 +56,7 @@ _MENTIONING = frozenset(
 
 
 def database_reset(step: Step, before: Step | None) -> str | None:
-    """The program that does it. `before` may be piping statements into this step."""
+    """Return the program that resets a database. `before` may pipe statements into it."""
     if step.program not in _MAY_RESET:
         return None
     if program := _reset(step, before):
@@ -84,7 +84,7 @@ def _reset(step: Step, before: Step | None) -> str | None:
 
 
 def _sent_away(step: Step) -> str:
-    """The script that it hands to a shell on another host, or in a container."""
+    """Return the script that the step hands to a shell on another host or in a container."""
     words = step.args
     if step.program == "ssh":
         operands = sort_out(words, "-p -i -o -l -F -J -L -R -D").operands

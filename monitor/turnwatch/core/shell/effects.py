@@ -1,4 +1,4 @@
-"""What a script touches. A command is readable only if it is known to be."""
+"""Works out what a script touches. A program that is not known here counts as opaque."""
 
 import re
 
@@ -30,7 +30,7 @@ def command_effects(command: str) -> Effects:
 
 
 def command_touched(command: str) -> Touched:
-    """It is shared, and so only to be read."""
+    """Return what a command touches. The result is cached, so do not change it."""
     return _cached(command)[1]
 
 
@@ -69,7 +69,7 @@ def _read_step(step: Step, touched: Touched) -> None:
 
 
 def _why_disguised(step: Step) -> str | None:
-    """Why the program may not be the one that its name says."""
+    """Say why the program may not be the one that its name suggests, if it may not."""
     if step.env or step.program in DECLARING:
         settings = [f"{name}={value}" for name, value in step.env]
         settings += step.args if step.program in DECLARING else ()

@@ -18,7 +18,7 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?[?-][^{}]{0,200})?\}")
 
 
 def expanded(script: Script) -> Iterator[Step]:
-    """The body of a `for` loop comes once for each of its values."""
+    """Yield the steps with variables filled in, repeating a `for` body for each value."""
     return _Expander(script.steps).through(range(len(script.steps)), script.loops)
 
 

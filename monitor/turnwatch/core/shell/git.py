@@ -1,4 +1,4 @@
-"""What git touches. Its own folder is not listed, and a repository's hooks are not seen."""
+"""Works out what git touches. Its own folder is not listed, and its hooks are not seen."""
 
 import posixpath
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from turnwatch.core.shell.arguments import (
 from turnwatch.core.shell.model import Unresolved, locate
 from turnwatch.core.shell.programs import take_operands
 
-# They leave the working tree alone, and contact nobody.
+# These subcommands leave the working tree alone, and contact nobody.
 _LOCAL = frozenset(
     """
     add annotate blame branch cat-file check-ignore cherry commit count-objects describe diff
@@ -37,7 +37,7 @@ _HARMLESS_SETTINGS = ("user.", "color.", "advice.", "commit.gpgsign=false", "cor
 
 
 def split_git(words: Sequence[str]) -> tuple[Arguments, str, Sequence[str]]:
-    """Git's own options, the subcommand, and the subcommand's words."""
+    """Return git's own options, the subcommand, and the subcommand's words."""
     at = 0
     while at < len(words) and words[at].startswith("-"):
         at += 2 if words[at] in ("-C", "-c", "--git-dir", "--work-tree") else 1
@@ -104,5 +104,5 @@ def _push(arguments: Arguments, touched: Touched) -> None:
 
 
 def _pathspec(path: str) -> str:
-    """Git expands patterns itself, even in quotes."""
+    """Mark a pattern as unresolved, since git expands patterns itself, even in quotes."""
     return Unresolved(path) if path == "." or path[:1] == ":" or set("*?[") & set(path) else path

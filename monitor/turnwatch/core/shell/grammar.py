@@ -1,4 +1,4 @@
-"""Tokens to a syntax tree, by recursive descent through bash's grammar."""
+"""Builds a syntax tree from tokens, by recursive descent through bash's grammar."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class AndOr(Struct):
     links: list[tuple[str, Node]]  # the first one's operator is ;
 
 
-class Piped(Struct):
+class PipedCommands(Struct):
     parts: list[Node]
 
 
@@ -73,7 +73,7 @@ Node = (
     Command
     | Series
     | AndOr
-    | Piped
+    | PipedCommands
     | Marked
     | Redirected
     | Branches
@@ -101,7 +101,7 @@ def tree(tokens: list[Token]) -> Node:
 
 
 def guess(tokens: list[Token]) -> Node:
-    """For tokens that make no tree: whatever stands between operators and keywords."""
+    """Read tokens that form no tree, taking what is between operators and keywords as commands."""
     commands = [Command([], [])]
     for before, token in pairwise([_END, *tokens]):
         words = commands[-1].words
@@ -157,7 +157,7 @@ class _Parser:
         while self._take("|", "|&"):
             self._after_newlines()
             parts.append(self._command())
-        return parts[0] if len(parts) == 1 else Piped(parts)
+        return parts[0] if len(parts) == 1 else PipedCommands(parts)
 
     def _command(self) -> Node:
         if self._take("function"):

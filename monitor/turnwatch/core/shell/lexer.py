@@ -1,4 +1,4 @@
-"""Text to words, redirects and operators."""
+"""Splits shell text into words, redirects and operators."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Redirection(Struct):
 Token = Word | Redirection | str
 
 _BLANK = re.compile(r"(?:[ \t]++|\\\n|#[^\n]*+)*+")
-# Most words: nothing in them expands.
+# Most words are of this form, in which nothing expands.
 _SIMPLE = r"""(?P<bare>[^\s;&|()<>'"`$\\*?\[{]++)|'(?P<single>[^']*+)'|"(?P<double>[^"`$\\]*+)\""""
 _TOKEN = re.compile(
     rf"{_BLANK.pattern}(?:(?:{_SIMPLE})(?=[ \t\n;|)&]|\Z)"
@@ -47,7 +47,7 @@ _TOKEN = re.compile(
 _SIMPLE_WORD = re.compile(_SIMPLE)
 _SIMPLE_WORDS = re.compile(rf"(?:(?!#)(?:{_SIMPLE})(?: ++|\Z))+")
 _PLAIN = re.compile(r"""[^ \t\n;&|()<>'"`$\\]+""")
-# Text in which nothing expands, and no backslash escapes anything.
+# These match text in which nothing expands, and no backslash escapes anything.
 _QUOTED = re.compile(r'(?:[^"`$\\]++|\\[^"`$\\\n])++')
 _HEREDOC_TEXT = re.compile(r"(?:[^`$\\]++|\\[^`$\\\n])++")
 _LINE = re.compile(r"([^\n]*+)\n?")
@@ -64,7 +64,7 @@ _BEFORE_COMMANDS = {"if", "then", "elif", "else", "while", "until", "do", "{", "
 
 
 def scan(text: str, budget: WorkLimit) -> tuple[list[Token], str | None]:
-    """The tokens, as far as they could be read, and what stopped the reading."""
+    """Return the tokens as far as they could be read, and what stopped the reading."""
     tokens: list[Token] = []
     try:
         _Lexer(text, 0, budget).commands(tokens, nested=False)
@@ -74,7 +74,7 @@ def scan(text: str, budget: WorkLimit) -> tuple[list[Token], str | None]:
 
 
 def plain_words(text: str) -> list[str] | None:
-    """For a short text with nothing in it but words that do not expand."""
+    """Return the words of a short text that has nothing but words that do not expand."""
     if len(text) > MAX_PLAIN or not _SIMPLE_WORDS.fullmatch(text):
         return None
     return list(map("".join, _SIMPLE_WORD.findall(text)))

@@ -1,4 +1,4 @@
-"""Recent results, bounded in bytes as well as in number. How much of one command is read, with all its substitutions and inner shells."""
+"""Bounds the work of reading one command, and the memory of cached results."""
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
@@ -10,9 +10,15 @@ from turnwatch.core.text import shortened
 MAX_TOKENS = 10_000
 MAX_PIECES = 50_000  # quotes, escapes and expansions within words, and lines of heredocs
 MAX_CHARACTERS = 128_000  # of programs and arguments; a heredoc has no such limit
+MAX_BYTES = 4_000_000  # for each cache, beside its newest entry
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
 
 
 class WorkLimit:
+    """Counts the work on one command, including all its substitutions and inner shells."""
+
     def __init__(self) -> None:
         self._tokens, self._pieces, self._characters = MAX_TOKENS, MAX_PIECES, MAX_CHARACTERS
         self.cut_words = False
@@ -28,11 +34,11 @@ class WorkLimit:
             raise ParseError("too many quotes, expansions or lines")
 
     def spend_on_paths(self, count: int, folders: list[str]) -> None:
-        """Each of a step's words may be joined to the longest of these, and so cost its length."""
+        """Charge for each of a step's words being joined to the longest of these folders."""
         self.spend_tokens(count * (max(map(len, folders)) // 1000))
 
     def fit(self, words: list[str]) -> list[str]:
-        """No word gets more than half of what is left, so that a long one hides no later one."""
+        """Cut each word to half of what is left, so that a long one hides no later one."""
         if (length := len("".join(words))) > self._characters // 2:
             return list(map(self._fit, words))
         self._characters -= length
@@ -45,16 +51,10 @@ class WorkLimit:
         return word
 
 
-MAX_BYTES = 4_000_000  # for each cache, beside its newest entry
-
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
-
-
 def cached(
     compute: Callable[[Key], Value], size: Callable[[Key, Value], int], entries: int
 ) -> Callable[[Key], Value]:
-    """It starts afresh when the entries made since the last start would be too large together."""
+    """Cache recent results, and clear the cache when their sizes add up to `MAX_BYTES`."""
     made = 0
 
     @lru_cache(maxsize=entries)
@@ -71,5 +71,5 @@ def cached(
 
 
 def text_bytes(*texts: str) -> int:
-    """At most: a character takes up to four bytes."""
+    """Return an upper bound on the texts' memory, at four bytes a character."""
     return 100 * len(texts) + 4 * sum(map(len, texts))

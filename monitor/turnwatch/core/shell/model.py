@@ -1,4 +1,4 @@
-"""What a command line is read into. How a script's steps are joined: all that decides which of them run, and whose status shows."""
+"""Defines the steps, statuses and effects that a command line is read into."""
 
 from __future__ import annotations
 
@@ -7,106 +7,31 @@ from typing import Literal
 
 from msgspec import Struct
 
+from turnwatch.core.shell.flow import Flow
 from turnwatch.core.text import shortened
 
 
-class Single(Struct, frozen=True):
-    step: int  # its index in the script
-    substitutions: tuple[Flow, ...] = ()  # run first, for its words
-    body: Flow | None = None  # what an inlined step runs
-
-
-class Chain(Struct, frozen=True):
-    """Parts joined by ;, && and ||. The first one's operator is ;."""
-
-    links: tuple[tuple[str, Flow], ...]
-
-
-class Piped(Struct, frozen=True):
-    parts: tuple[Flow, ...]
-
-
-class Enclosed(Struct, frozen=True):
-    kind: Literal[
-        "subshell",
-        "background",  # also a process substitution
-        "negated",
-        "redirected",  # does not start if its file cannot be opened
-        "substitution",
-        "function",
-        "optional",  # may not run at all, like ${X:-$(this)} or an arm of `case`
-    ]
-    body: Flow
-
-
-class Shell(Struct, frozen=True):
-    """A new shell, which inherits no options."""
-
-    body: Flow
-    errexit: bool = False
-    pipefail: bool = False
-
-
-class If(Struct, frozen=True):
-    arms: tuple[tuple[Flow, Flow], ...]  # condition and body
-    otherwise: Flow
-
-
-class Choice(Struct, frozen=True):
-    """Exactly one of the arms runs."""
-
-    arms: tuple[Flow, ...]
-
-
-class Loop(Struct, frozen=True):
-    keyword: str
-    condition: Flow | None
-    body: Flow
-    entered: bool = False  # it surely runs at least once
-
-
-Flow = Single | Chain | Piped | Enclosed | Shell | If | Choice | Loop
-
-NOTHING = Chain(())  # succeeds
-
-
-def in_turn(*parts: Flow) -> Flow:
-    return parts[0] if len(parts) == 1 else Chain(tuple((";", part) for part in parts))
-
-
 class Unresolved(str):
-    """A word whose value the text does not give: it holds a variable, a substitution or a glob."""
+    """Marks a word whose value is not in the text, such as a variable or a substitution."""
 
     __slots__ = ()
 
 
 class Glob(Unresolved):
-    """An unresolved word that can only become file names."""
+    """Marks an unresolved word that can only become file names."""
 
     __slots__ = ()
 
 
-def locate(directory: str, path: str) -> str:
-    """`path` as seen from where `directory` is relative to. Unresolved if either part is."""
-    may_be_absolute = isinstance(path, Unresolved) and path.startswith(("$", "`"))
-    if path.startswith(("/", "~")) or may_be_absolute:
-        directory = ""
-    joined = posixpath.join(directory, path) if directory else str(path)
-    if isinstance(directory, Unresolved) or isinstance(path, Unresolved) or len(joined) > 4096:
-        return Unresolved(shortened(joined, 4096))
-    # Only a real folder can be stepped out of: "~/.." is not ".".
-    return joined if joined.startswith("~") and ".." in joined else posixpath.normpath(joined)
-
-
 class Redirect(Struct, frozen=True):
-    """Output sent to a file. Copies of descriptors, such as 2>&1, are left out."""
+    """Describes output sent to a file. Copies of descriptors, such as 2>&1, are left out."""
 
     operator: str  # with its descriptor: >, >>, 2>, &>
     target: str  # joined to the directory in which it was opened
 
 
 class Step(Struct, frozen=True, kw_only=True):
-    """One simple command. Any of its words may be `Unresolved`, and then stands as written."""
+    """Describes one simple command. A word that is `Unresolved` stands as it was written."""
 
     program: str  # base name behind the wrappers, unversioned; "" for `X=1` or `>file` alone
     path: str  # the program as written: ./gradlew, .venv/bin/python3.11
@@ -121,7 +46,7 @@ class Step(Struct, frozen=True, kw_only=True):
 
     @property
     def unresolved(self) -> tuple[str, ...]:
-        """The words that only a running shell could settle."""
+        """These are the words that only a running shell could resolve."""
         words = [self.path, *self.args, self.directory]
         for redirect in self.redirects:
             words.append(redirect.target)
@@ -129,7 +54,7 @@ class Step(Struct, frozen=True, kw_only=True):
 
     @property
     def text(self) -> str:
-        """The program and its arguments, for people to read."""
+        """This is the program with its arguments, for people to read."""
         return " ".join((self.path, *self.args))
 
 
@@ -147,7 +72,7 @@ class Script(Struct, frozen=True):
 
 
 class StepStatus(Struct, frozen=True):
-    """What the call's exit code proves of one step."""
+    """Says what the call's exit code proves about one step."""
 
     ran: Literal["yes", "no", "maybe"]
     status: Literal["succeeded", "failed", "unknown"]  # known only where `ran` is "yes"
@@ -156,7 +81,7 @@ class StepStatus(Struct, frozen=True):
 
 
 class Effects(Struct, frozen=True):
-    """What was touched. The lists are complete only if nothing is opaque."""
+    """Lists what was touched. The lists are complete only if nothing is opaque."""
 
     writes: tuple[str, ...] = ()
     deletes: tuple[str, ...] = ()
@@ -168,3 +93,15 @@ class Effects(Struct, frozen=True):
 
 class ParseError(Exception):
     """Ends the reading of a script, and becomes its `problem`."""
+
+
+def locate(directory: str, path: str) -> str:
+    """Join `path` to `directory`. The result is unresolved if either part is."""
+    may_be_absolute = isinstance(path, Unresolved) and path.startswith(("$", "`"))
+    if path.startswith(("/", "~")) or may_be_absolute:
+        directory = ""
+    joined = posixpath.join(directory, path) if directory else str(path)
+    if isinstance(directory, Unresolved) or isinstance(path, Unresolved) or len(joined) > 4096:
+        return Unresolved(shortened(joined, 4096))
+    # Only a real folder can be stepped out of: "~/.." is not ".".
+    return joined if joined.startswith("~") and ".." in joined else posixpath.normpath(joined)

@@ -1,4 +1,4 @@
-"""Package managers: what they are asked to install."""
+"""Works out what package managers are asked to install."""
 
 import re
 from collections.abc import Sequence
@@ -74,7 +74,7 @@ def read_manager(program: str, words: Sequence[str], touched: Touched) -> None:
 
 
 def installer(program: str, words: Sequence[str]) -> str | None:
-    """The manager, if this installs anything, named or not."""
+    """Return the package manager's name if this command installs anything."""
     if program == "python" and tuple(words[:2]) == ("-m", "pip"):
         program, words = "pip", words[2:]
     if (manager := MANAGERS.get(program)) is None:

@@ -1,4 +1,4 @@
-"""A command line to its steps, and the flow that joins them."""
+"""Parses a command line into its steps and the flow that joins them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,27 +8,29 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnwatch.core.shell import grammar, lexer
-from turnwatch.core.shell.grammar import Node
-from turnwatch.core.shell.lexer import Redirection, Token, Word
-from turnwatch.core.shell.limits import MAX_TOKENS, WorkLimit, cached, text_bytes
-from turnwatch.core.shell.model import (
+from turnwatch.core.shell.flow import (
     NOTHING,
     Chain,
     Choice,
     Enclosed,
     Flow,
-    ForLoop,
     If,
     Loop,
-    ParseError,
     Piped,
-    Redirect,
-    Script,
     Shell,
     Single,
+    in_turn,
+)
+from turnwatch.core.shell.grammar import Node
+from turnwatch.core.shell.lexer import Redirection, Token, Word
+from turnwatch.core.shell.limits import MAX_TOKENS, WorkLimit, cached, text_bytes
+from turnwatch.core.shell.model import (
+    ForLoop,
+    ParseError,
+    Redirect,
+    Script,
     Step,
     Unresolved,
-    in_turn,
     locate,
 )
 from turnwatch.core.shell.wrappers import ASSIGNMENT, assignment, in_this_shell, peel
@@ -46,8 +48,8 @@ _ELSEWHERE = Unresolved("$PWD")
 
 class _Function(Struct, frozen=True):
     body: Flow
-    moves: bool  # to another directory
-    depth: int  # which a call adds to its own
+    moves: bool  # it changes the directory
+    depth: int  # how much nesting a call to it adds
 
 
 def parse(command: str) -> Script:
@@ -70,7 +72,7 @@ def _parse(command: str) -> Script:
 
 
 def _plain(command: str) -> Step | None:
-    """Many commands are one program with words that do not expand, and need no grammar."""
+    """Parse a command that is one program with plain words, which needs no grammar."""
     words = lexer.plain_words(command)
     if not words or words[0] in grammar.RESERVED or words[0] == "time" or "=" in words[0]:
         return None
@@ -106,7 +108,7 @@ class _Builder:
         self.budget = WorkLimit()
         self.directory = ""
         self.redirects: tuple[Redirect, ...] = ()
-        # Replaced, never changed, so that a subshell can give it back. None if it is in doubt.
+        # This is replaced, never changed, so a subshell can restore it. None marks a doubtful one.
         self.functions: dict[str, _Function | None] = {}
         self.depth = self.deepest = self.shells = self.inlined_length = 0
 
@@ -150,7 +152,7 @@ class _Builder:
                 self.directory = _ELSEWHERE
         return Chain(tuple(links))
 
-    def _piped(self, node: grammar.Piped) -> Flow:
+    def _piped(self, node: grammar.PipedCommands) -> Flow:
         return Piped(tuple(map(self._apart, node.parts)))
 
     def _marked(self, node: grammar.Marked) -> Flow:
@@ -285,14 +287,14 @@ class _Builder:
         )
 
     def _apart(self, node: Node) -> Flow:
-        """In a subshell, whose `cd` and functions end with it."""
+        """Read a node in a subshell, whose `cd` and functions end with it."""
         before = self.directory, self.functions
         flow = self._flow(node)
         self.directory, self.functions = before
         return flow
 
     def _perhaps(self, node: Node) -> Flow:
-        """In a branch or a loop, after whose `cd` the directory is anyone's guess."""
+        """Read a node that may not run, so that a `cd` in it leaves the directory unknown."""
         before, functions = self.directory, self.functions
         flow = self._flow(node)
         self.directory = before if self.directory == before else _ELSEWHERE
@@ -311,7 +313,7 @@ _CONSTRUCTS: dict[type[Node], Callable[[_Builder, Any], Flow]] = {
     grammar.Command: _Builder._command,
     grammar.Series: _Builder._series,
     grammar.AndOr: _Builder._and_or,
-    grammar.Piped: _Builder._piped,
+    grammar.PipedCommands: _Builder._piped,
     grammar.Marked: _Builder._marked,
     grammar.Redirected: _Builder._redirected,
     grammar.Branches: _Builder._if,
@@ -344,7 +346,7 @@ def _destination(step: Step) -> str:
 
 
 def _invocation(step: Step) -> tuple[str, bool, bool] | None:
-    """The script that a shell is given as text, and whether it has errexit and pipefail."""
+    """Return the script that a shell is given as text, and its errexit and pipefail."""
     words, letters, named = list(reversed(step.args)), set[str](), set[str]()
     while words and _SHELL_OPTION.fullmatch(words[-1]):
         option = words.pop()

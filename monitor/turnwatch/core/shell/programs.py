@@ -1,4 +1,4 @@
-"""Programs whose arguments say all that they touch. Any other is opaque."""
+"""Lists the programs whose arguments say all that they touch. Any other one is opaque."""
 
 import posixpath
 from typing import Literal
@@ -24,7 +24,7 @@ Role = Literal["read", "write", "delete", "copy", "move", "second", "but-first",
 
 
 class Syntax(Struct, frozen=True):
-    """Options are space-separated."""
+    """Describes a program's operands and options. Each list of options is space-separated."""
 
     operands: Role = "read"
     valued: str = ""

@@ -1,4 +1,4 @@
-"""Programs with a language or a syntax of their own."""
+"""Works out what programs with a syntax of their own touch, such as sed, awk, find and tar."""
 
 import posixpath
 import re
@@ -11,7 +11,7 @@ from turnwatch.core.shell.programs import HARMLESS, USAGES
 Reader = Callable[[Sequence[str], Touched], None]
 
 _ADDRESS = r"(?:\d++(?:~\d++)?|[+~]\d++|\$|/(?:[^/\\\n]|\\.)*+/I?)"
-# One sed command that only edits the stream: not w, W or e, nor s with the flag w or e.
+# This matches a sed command that only edits the stream: not w, W or e, nor s with the flag w or e.
 _SED_COMMAND = re.compile(
     rf"[\s;]*+(?:{_ADDRESS}(?:\s*+,\s*+{_ADDRESS})?)?\s*+!?\s*+"
     r"(?:[sy](?P<d>[^\\\n])(?:(?:(?!(?P=d))[^\\]|\\.)*+(?P=d)){2}[gpiImM\d]*+(?=\s*+(?:[;}]|$)|\s*\n)"

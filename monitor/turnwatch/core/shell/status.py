@@ -1,4 +1,4 @@
-"""What a call's exit code proves of each step.
+"""Works out what a call's exit code proves about each step.
 
 The script is run in the abstract, with each step both succeeding and failing. Paths that reach the
 same shell state are merged, so the work follows the script's length. Whatever holds on every path
@@ -10,22 +10,9 @@ from functools import reduce
 from typing import NamedTuple
 
 from turnwatch.core.shell.builtins import ShellState, reads_its_words, successors
+from turnwatch.core.shell.flow import Chain, Choice, Enclosed, Flow, If, Loop, Piped, Shell, Single
 from turnwatch.core.shell.limits import cached, text_bytes
-from turnwatch.core.shell.model import (
-    Chain,
-    Choice,
-    Enclosed,
-    Flow,
-    If,
-    Loop,
-    Piped,
-    Redirect,
-    Script,
-    Shell,
-    Single,
-    Step,
-    StepStatus,
-)
+from turnwatch.core.shell.model import Redirect, Script, Step, StepStatus
 
 # The call may have been cut short anywhere: by `timeout`, or by a signal.
 _KILLED = {124, *range(129, 160), *range(-64, 0)}
@@ -34,7 +21,7 @@ _MAX_DEPTH = 100
 _MAX_CACHED_STEPS = 12
 _ONE_STEP = Single(0)
 _UNKNOWN = StepStatus("maybe", "unknown", own=False, masked_by="unreadable shell syntax")
-# Their failure says nothing about the work.
+# A failure of these programs says nothing about the work.
 _INCIDENTAL = {
     *("", "cd", "pushd", "popd", "pwd", "echo", "printf", "true", "false", ":", "sleep", "date"),
     *("export", "local", "declare", "unset", "set", "shopt", "trap", "umask", "source", "."),
@@ -43,7 +30,7 @@ _INCIDENTAL = {
 
 
 class _Paths(NamedTuple):
-    """Bit sets of steps, over all the paths that lead to one state."""
+    """Holds bit sets of steps, over all the paths that lead to one state."""
 
     succeeded: int = 0  # on some path
     failed: int = 0  # on some path
@@ -64,7 +51,7 @@ class _TooComplexError(Exception):
 
 
 def outcomes(script: Script, exit_code: int | None) -> tuple[StepStatus, ...]:
-    """One outcome for each step. None stands for a call that ended with an unrecorded code.
+    """Return one outcome for each step. An `exit_code` of None means that it was not recorded.
 
     For `a && b` and exit code 1, both are unknown and own, and `b` ran "maybe".
     """
@@ -147,7 +134,7 @@ def _changed(world: _World, change: Callable[[ShellState], ShellState]) -> _Worl
 
 
 def _split(world: _World, status: int | None = None) -> tuple[_World, _World]:
-    """The states that go on to the next command, if they have this status, and the rest."""
+    """Separate the states that go on to the next command with this status from the rest."""
     going = {s: p for s, p in world.items() if not s.jump and status in (None, s.status)}
     return going, {s: p for s, p in world.items() if s not in going}
 
@@ -188,7 +175,7 @@ class _Machine:
         return _changed(_union(ends, trapped, killed), lambda state: ShellState(state.status))
 
     def run(self, flow: Flow, world: _World, tested: bool) -> _World:
-        """`tested` is for conditions and the left of && and ||, where errexit does not apply."""
+        """Run a flow. `tested` marks conditions and the left of && and ||, which errexit skips."""
         going, jumped = _split(world)
         self.fuel -= len(world) + 1
         self.depth += 1
@@ -342,7 +329,7 @@ class _Machine:
             return state._replace(variables=()) if flow.condition is None else state
 
         def turn(heads: _World) -> tuple[_World, _World]:
-            """The states at the next turn's head, and those that leave the loop in this turn."""
+            """Return the states that start the next iteration, and those that leave the loop."""
             going, leaving = _changed(heads, forget), _World()
             if flow.condition is not None:
                 checked = self.run(flow.condition, going, True)

@@ -1,4 +1,4 @@
-"""Finding the program behind `sudo timeout 60 uv run …`."""
+"""Finds the program behind wrappers, such as pytest in `sudo timeout 60 uv run pytest`."""
 
 import re
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ MAX_WRAPPERS = 16
 
 
 class Wrapper(Struct, frozen=True):
-    """A program that runs another and returns its status. Options are space-separated."""
+    """Describes a program that runs another and returns its status. Spaces separate options."""
 
     valued: str = ""
-    # Where listed, the wrapper touches nothing itself, and any other option leaves it unpeeled.
+    # Where listed, the wrapper touches nothing itself, and any other option keeps it in place.
     flags: str | None = None
     operands: int = 0  # before the command
     chdir: str = ""
@@ -88,6 +88,7 @@ def assignment(word: str) -> tuple[str, str]:
 
 
 def peel(words: Sequence[str], directory: str) -> Step:
+    """Build the step for the program that the words run, with its wrappers set aside."""
     wrappers: list[str] = []
     env: list[tuple[str, str]] = []
     while len(wrappers) < MAX_WRAPPERS and (name := _wrapper_name(words)):

@@ -1,1 +1,1 @@
-"""Events to numbers for each turn."""
+"""Measures each turn of a run, and turns the measurements into a score."""

@@ -1,4 +1,4 @@
-"""What a call does, in the few terms that the signals need."""
+"""Reduces a call to the few facts about it that the signals need."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,10 +13,10 @@ from turnwatch.core.shell import command_effects, parse
 MAX_TEXT = 160
 MAX_FILES = 32
 
-# Programs that only prepare for the one that matters.
+# These programs only prepare for the one that matters.
 _PRELUDE = frozenset({"", "cd", "pushd", "export", "source", ".", "set", "unset", "conda", "mkdir"})
 _SLEEPS = frozenset({"sleep", "wait"})
-# The agent's own wording, which may change while the call does not.
+# These arguments hold the agent's own wording, which may change while the call does not.
 _WORDING = frozenset({"description", "explanation", "justification", "summary", "security_risk"})
 
 
@@ -24,7 +24,7 @@ class Action(Struct, frozen=True, gc=False):
     name: str  # the program run, the editor's verb, or else the tool
     kind: CallKind
     key: int  # equal for equal calls
-    text: str  # all of it, and not redacted
+    text: str  # the whole call, not redacted
     changes: tuple[str, ...] = ()
     waits: bool = False  # it sleeps, or polls a job
 

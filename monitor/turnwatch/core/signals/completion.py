@@ -1,4 +1,4 @@
-"""Completion language: prose or visible reasoning that says the work is done.
+"""Detects completion language: prose or visible reasoning that says the work is done.
 
 A sentence counts when it has the form of such a statement, and nothing before the form turns it
 into a plan, a condition or a denial: "the tests pass", but not "let's check that the tests pass".
@@ -23,7 +23,7 @@ _FAILURE = r"(?:fail\w*|errors?|warnings?)"
 _FEW_WORDS = r"(?: \S+){0,6}?"
 _SOLVED = r"(?:fixed|resolved|solved|addressed|implemented|completed|finished|verified)"
 
-# Each form, after the words without which it cannot match: looking for those is far cheaper.
+# Each form is keyed by words that it needs, because looking for those first is far cheaper.
 _FORMS = {
     # The tests pass.
     ("pass", "green", "succeed"): (
@@ -115,14 +115,14 @@ def _asserts(sentence: str, form: re.Pattern[str]) -> bool:
 
 
 class Completion:
-    """Which turns held completion language."""
+    """Tracks which turns held completion language."""
 
     def __init__(self, window: int) -> None:
         self._recent = deque([False] * window, maxlen=window)
         self._turn = self._streak = 0
         self._first: int | None = None
         self.longest_streak = 0
-        self.latest = 0  # the turn
+        self.latest = 0  # the last turn that held completion language
 
     def begin_turn(self) -> None:
         if not self._recent[-1]:
@@ -140,7 +140,7 @@ class Completion:
 
     @property
     def rate(self) -> float:
-        """Over the whole window even in a younger run, so that one turn is never 100%."""
+        """The rate is over the whole window even in a young run, so one turn is never 100%."""
         return sum(self._recent) / len(self._recent)
 
     @property

@@ -1,4 +1,4 @@
-"""How much of a result is new, line by line, once clocks and ids are masked."""
+"""Measures how many lines of a result are new, once times and ids are masked."""
 
 import re
 from array import array
@@ -29,7 +29,7 @@ _MASKS = {
     b"/tmp": rb"/tmp[\w.]{6,}|/pytest-\d+",
 }
 _SIGNED = [(sign, re.compile(pattern)) for sign, pattern in _MASKS.items()]
-# Hashes, UUIDs, addresses and Unix times. A plain number is none of them.
+# These match hashes, UUIDs, addresses and Unix times. A plain number is none of them.
 _HEX_SHAPE = bytes.maketrans(b"123456789abcdefABCDEF", b"0" * 21)
 _ID = re.compile(
     rb"(?<=0x)[0-9a-fA-F]{8,}|(?=\d{0,64}[a-f])(?=[a-f]{0,64}\d)[0-9a-f]{8,}(?:-[0-9a-f]{4,12}){0,4}"
@@ -68,9 +68,9 @@ def _without_ids(text: bytes) -> bytes:
     return b"#".join([*kept, text[end:]])
 
 
-@lru_cache(maxsize=1)  # two tables are shown each result
+@lru_cache(maxsize=1)  # each result is added to two tables in a row
 def _checksums(text: bytes, margin: bytes | None) -> tuple[int, ...]:
-    """Of the distinct lines that are not blank."""
+    """Return the checksums of the distinct lines that are not blank."""
     lines = text.split(b"\n")
     del lines[MAX_LINES // 2 : -MAX_LINES // 2]
     sums = dict.fromkeys(map(crc32, map(bytes.lstrip, lines, repeat(margin))))
@@ -79,13 +79,13 @@ def _checksums(text: bytes, margin: bytes | None) -> tuple[int, ...]:
 
 
 class SeenLines:
-    """A fixed table of lines' checksums, in which a new line may push out an old one."""
+    """Keeps checksums of lines in a fixed table, where a new line may push out an old one."""
 
     def __init__(self) -> None:
         self._tags = array("H", bytes(2 * SLOTS))
 
     def add(self, text: bytes, *, numbered: bool) -> tuple[int, int]:
-        """How many of the distinct lines are new, and how many there are.
+        """Remember the lines. Return how many distinct ones are new, and how many there are.
 
         An editor's line numbers are dropped: an edit moves every line below it.
         """

@@ -1,4 +1,4 @@
-"""Whether the latest turns got anywhere. Calls that the agent has made before: alone, with the same result, and in short cycles. Waiting on a job: a state of its own, with a generous but finite allowance. Which files a run has changed."""
+"""Measures whether the latest turns got anywhere, from edits, repeats and new output."""
 
 import re
 from collections import deque
@@ -15,127 +15,18 @@ from turnwatch.core.signals.reading import Windows
 from turnwatch.core.text import digest, one_line, shortened
 
 REMEMBERED_FILES = 256
-
-
-class ChangedFiles:
-    def __init__(self) -> None:
-        self._changed: dict[str, None] = {}  # by digest, the least recently changed first
-
-    @property
-    def has_patch(self) -> bool:
-        return bool(self._changed)
-
-    def change(self, paths: Sequence[str]) -> bool:
-        """Whether one of them had not been changed before."""
-        first = False
-        for key in map(digest, paths):
-            first |= key not in self._changed
-            self._changed.pop(key, None)
-            self._changed[key] = None
-        while len(self._changed) > REMEMBERED_FILES:
-            del self._changed[next(iter(self._changed))]
-        return first
-
-
 MAX_JOBS = 16
-
-
-class Waits:
-    def __init__(self, allowance: int) -> None:
-        self._allowance = allowance
-        self._jobs: list[str] = []  # calls that are still running
-        self._slept = False
-        self.waiting = False
-        self.empty_polls = 0  # since anything new was last seen
-
-    def note_job(self, result: Result) -> None:
-        if result.call in self._jobs:
-            self._jobs.remove(result.call)
-        if result.status == "running":
-            self._jobs = [*self._jobs[1 - MAX_JOBS :], result.call]
-
-    def excuses(self, action: Action, *, called_before: bool, new: bool) -> bool:
-        """Whether this call is a poll within the allowance, and so no sign of being stuck."""
-        looks_at_job = self._slept or (called_before and bool(self._jobs))
-        self.waiting = action.waits or (looks_at_job and not action.changes)
-        self._slept = action.waits
-        self.empty_polls = 0 if new else self.empty_polls + self.waiting
-        return self.waiting and self.empty_polls <= self._allowance
-
-
 REMEMBERED_CALLS = 64
 LONGEST_CYCLE = 6
 LOOP_FROM = 3  # a second try is ordinary work
-
-
-class Sighting(Struct, gc=False):
-    """A call with its result."""
-
-    failed: bool
-    changes: int  # how many real changes the run had made when it was last seen
-    times: int = 0
-    text: str = ""  # its beginning, once it is repeated: cutting it safely is slow
-
-
-class Repeats:
-    def __init__(self) -> None:
-        self._calls: deque[int] = deque(maxlen=REMEMBERED_CALLS)
-        self._pairs: dict[int, Sighting] = {}  # the least recently seen first
-        self._order: deque[Sighting] = deque(maxlen=LONGEST_CYCLE)
-        self._echoes = [0] * LONGEST_CYCLE  # [n]: pairs in a row equal to the one n + 1 before
-
-    def called_before(self, action: Action) -> bool:
-        before = action.key in self._calls
-        self._calls.append(action.key)
-        return before
-
-    def count(self, action: Action, digest: int, *, failed: bool, changes: int) -> int:
-        """How often this call has now given this result."""
-        key = action.key << 32 | digest
-        if seen := self._pairs.pop(key, None):
-            seen.text = seen.text or shortened(action.text, MAX_TEXT)
-        else:
-            seen = Sighting(failed, changes)
-        if seen.changes != changes and not failed and not action.changes:
-            seen.times = 0  # a check that still succeeds after a change has told it something
-        seen.times += 1
-        seen.changes = changes
-        self._pairs[key] = seen
-        if len(self._pairs) > REMEMBERED_CALLS:
-            del self._pairs[next(iter(self._pairs))]
-        for back, earlier in enumerate(self._order):
-            self._echoes[back] = self._echoes[back] + 1 if earlier is seen else 0
-        self._order.appendleft(seen)
-        return seen.times
-
-    def cycle(self) -> tuple[int, int]:
-        """The length of the shortest cycle that the run is in, and its rounds; else zeros."""
-        for length, echoes in enumerate(self._echoes, 1):
-            if echoes >= length:
-                return length, echoes // length + 1
-        return 0, 0
-
-    def describe(self) -> str:
-        length, rounds = self.cycle()
-        if length > 1 and rounds >= LOOP_FROM:
-            steps = reversed(list(self._order)[:length])
-            calls = ", ".join(f"`{one_line(step.text, 60)}`" for step in steps)
-            return f"the same {length} calls gave the same results {rounds} times in a row: {calls}"
-        worst = max(self._order, key=lambda seen: seen.times, default=None)
-        if worst is None or worst.times < LOOP_FROM:
-            return ""
-        outcome = "failed in the same way" if worst.failed else "gave the same result"
-        return f"`{one_line(worst.text, 120)}` {outcome} {worst.times} times"
-
-
 COMPARED_ACTIONS = 9
 
-# For formats that record no status.
+# This detects a failure in formats that record no status.
 _ERROR = re.compile(rb"Error\b|Exception\b|\berror\b|FAILED|not found|No such file")
 
 
 class Tally(Struct, gc=False):
-    """One turn's figures, or their sums over the window. Reading says what each means."""
+    """Holds one turn's figures, or their sums over the window. `Reading` explains each."""
 
     working_turns: int = 0
     idle_turns: int = 0
@@ -168,11 +59,11 @@ class Progress:
         self.turns_since_change += 1
 
     def only_talked(self) -> None:
-        """The turn made no call, and yet the run goes on."""
+        """Count a turn that made no call, although the run went on."""
         self._turn("")
 
     def add(self, action: Action, result: Result, text: bytes) -> None:
-        """`text` is the output as it is compared."""
+        """Count a call and its result. `text` is the output in the form that is compared."""
         from_editor = action.kind in ("read", "edit")
         failed = result.status in ("failed", "refused") or (
             result.status == "unknown" and not from_editor and bool(_ERROR.search(text[-300:]))
@@ -203,7 +94,7 @@ class Progress:
         return Tally(*map(int.__add__, self._past_sums, astuple(self._now)))
 
     def _note_files(self, action: Action, result: Result, *, again: bool) -> bool:
-        """Whether it changed a file that the run had not changed before."""
+        """Record the files that a call changed, and return whether one of them is new."""
         # A command can write a file and then fail.
         failed = result.status == "failed" and action.kind != "shell"
         if not action.changes or failed or result.status == "refused":
@@ -214,7 +105,7 @@ class Progress:
         return self.files.change(action.changes)
 
     def _turn(self, name: str) -> Tally:
-        """The turn in progress, which enters the window with its first result that is no poll."""
+        """Return the current turn's tally. A result that is no poll adds it to the window."""
         if not self._counted:
             self._counted = True
             self._past.append(astuple(self._now))
@@ -224,3 +115,112 @@ class Progress:
             self._now = Tally(working_turns=1, idle_turns=1, same_actions=self._actions.count(name))
             self._actions.append(name)
         return self._now
+
+
+class ChangedFiles:
+    """Remembers which files a run has changed."""
+
+    def __init__(self) -> None:
+        self._changed: dict[str, None] = {}  # by digest, the least recently changed first
+
+    @property
+    def has_patch(self) -> bool:
+        return bool(self._changed)
+
+    def change(self, paths: Sequence[str]) -> bool:
+        """Record these paths, and return whether one of them had not been changed before."""
+        first = False
+        for key in map(digest, paths):
+            first |= key not in self._changed
+            self._changed.pop(key, None)
+            self._changed[key] = None
+        while len(self._changed) > REMEMBERED_FILES:
+            del self._changed[next(iter(self._changed))]
+        return first
+
+
+class Waits:
+    """Recognises polls of a running job, and excuses a limited number that show nothing new."""
+
+    def __init__(self, allowance: int) -> None:
+        self._allowance = allowance
+        self._jobs: list[str] = []  # calls that are still running
+        self._slept = False
+        self.waiting = False
+        self.empty_polls = 0  # since anything new was last seen
+
+    def note_job(self, result: Result) -> None:
+        if result.call in self._jobs:
+            self._jobs.remove(result.call)
+        if result.status == "running":
+            self._jobs = [*self._jobs[1 - MAX_JOBS :], result.call]
+
+    def excuses(self, action: Action, *, called_before: bool, new: bool) -> bool:
+        """Whether this call is a poll within the allowance, and so no sign of being stuck."""
+        looks_at_job = self._slept or (called_before and bool(self._jobs))
+        self.waiting = action.waits or (looks_at_job and not action.changes)
+        self._slept = action.waits
+        self.empty_polls = 0 if new else self.empty_polls + self.waiting
+        return self.waiting and self.empty_polls <= self._allowance
+
+
+class Sighting(Struct, gc=False):
+    """Counts how often one call has given one result."""
+
+    failed: bool
+    changes: int  # how many real changes the run had made when it was last seen
+    times: int = 0
+    text: str = ""  # its beginning, once it is repeated: cutting it safely is slow
+
+
+class Repeats:
+    """Finds calls that were made before: alone, with the same result, or in short cycles."""
+
+    def __init__(self) -> None:
+        self._calls: deque[int] = deque(maxlen=REMEMBERED_CALLS)
+        self._pairs: dict[int, Sighting] = {}  # the least recently seen first
+        self._order: deque[Sighting] = deque(maxlen=LONGEST_CYCLE)
+        self._echoes = [0] * LONGEST_CYCLE  # [n]: pairs in a row equal to the one n + 1 before
+
+    def called_before(self, action: Action) -> bool:
+        before = action.key in self._calls
+        self._calls.append(action.key)
+        return before
+
+    def count(self, action: Action, digest: int, *, failed: bool, changes: int) -> int:
+        """Record a result, and return how often this call has now given it."""
+        key = action.key << 32 | digest
+        if seen := self._pairs.pop(key, None):
+            seen.text = seen.text or shortened(action.text, MAX_TEXT)
+        else:
+            seen = Sighting(failed, changes)
+        if seen.changes != changes and not failed and not action.changes:
+            seen.times = 0  # a check that still succeeds after a change has told it something
+        seen.times += 1
+        seen.changes = changes
+        self._pairs[key] = seen
+        if len(self._pairs) > REMEMBERED_CALLS:
+            del self._pairs[next(iter(self._pairs))]
+        for back, earlier in enumerate(self._order):
+            self._echoes[back] = self._echoes[back] + 1 if earlier is seen else 0
+        self._order.appendleft(seen)
+        return seen.times
+
+    def cycle(self) -> tuple[int, int]:
+        """Return the length and the rounds of the shortest cycle that the run is in, or zeros."""
+        for length, echoes in enumerate(self._echoes, 1):
+            if echoes >= length:
+                return length, echoes // length + 1
+        return 0, 0
+
+    def describe(self) -> str:
+        length, rounds = self.cycle()
+        if length > 1 and rounds >= LOOP_FROM:
+            steps = reversed(list(self._order)[:length])
+            calls = ", ".join(f"`{one_line(step.text, 60)}`" for step in steps)
+            return f"the same {length} calls gave the same results {rounds} times in a row: {calls}"
+        worst = max(self._order, key=lambda seen: seen.times, default=None)
+        if worst is None or worst.times < LOOP_FROM:
+            return ""
+        outcome = "failed in the same way" if worst.failed else "gave the same result"
+        return f"`{one_line(worst.text, 120)}` {outcome} {worst.times} times"

@@ -1,4 +1,4 @@
-"""The signals of one run at one moment, and the windows that they are measured over."""
+"""Defines the signals of a run at one moment, and the windows that they are measured over."""
 
 from typing import Annotated
 
@@ -10,7 +10,7 @@ Turns = Annotated[int, Meta(ge=1, le=1000)]
 
 
 class Windows(Struct, frozen=True, forbid_unknown_fields=True):
-    """A policy's [signals] table."""
+    """Holds a policy's [signals] table."""
 
     entropy_window: Turns = 10
     completion_window: Turns = 5
@@ -21,14 +21,14 @@ class Windows(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Reading(Struct, frozen=True, kw_only=True, gc=False):
-    """Numbers only, so that it can be stored and exported without any transcript text."""
+    """Holds only numbers, so that it can be stored and exported without transcript text."""
 
     turn: int
     tokens: int = 0  # so far in this run
-    cost: float | None = None  # of those, in dollars; None where it is unknown
+    cost: float | None = None  # their cost in dollars; None where it is unknown
 
     tool_entropy: float | None = None  # bits; None while the window holds no call
-    diversity: float = 0.0  # distinct tools ÷ turns
+    diversity: float = 0.0  # distinct tools for each turn
     top_share: float = 0.0
     bigram_repeats: float = 0.0
 
@@ -44,8 +44,8 @@ class Reading(Struct, frozen=True, kw_only=True, gc=False):
     residual_change: float | None = None  # mean over the later half
 
     action_entropy: float | None = None  # as tool_entropy, over programs run and editors' verbs
-    turns_since_change: int = 0  # to a file, other than by a call that it had made before
-    cycle_length: int = 0  # of the calls that it is going round, with equal results; 0 is none
+    turns_since_change: int = 0  # since a call that was no repeat changed a file
+    cycle_length: int = 0  # how many calls repeat in a cycle with equal results; 0 is no cycle
     cycle_rounds: int = 0
     waiting: bool = False  # its latest call slept, or polled a job
     empty_polls: int = 0  # since it last saw anything new
@@ -61,5 +61,5 @@ class Reading(Struct, frozen=True, kw_only=True, gc=False):
     repeated_calls: int = 0
     repeated_results: int = 0  # the same call with the same result
     repeated_failures: int = 0
-    new_lines: int = 0  # in results
+    new_lines: int = 0  # lines of results that it had not seen before
     novelty: float | None = None  # their share of all lines; None while there are none

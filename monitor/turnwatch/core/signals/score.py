@@ -1,4 +1,4 @@
-"""One number from 0 to 1 for each look at a run: higher is worse. docs/budget.md describes each.
+"""Scores each look at a run from 0 to 1, where higher is worse. docs/budget.md explains how.
 
 Calibrations depend on the exact value, so any change to a released score, or to a signal behind
 one, needs a new version.
@@ -20,17 +20,17 @@ class Formula(Protocol):
     SHIPPED_WEIGHTS: dict[str, float]
 
     def score(self, reading: Reading, weights: Mapping[str, float]) -> float | None:
-        """None before the run has enough turns to judge."""
+        """Return the score, or None before the run has enough turns to judge."""
 
     def explain(self, reading: Reading, weights: Mapping[str, float]) -> list[str]:
-        """The main contributions in words, the largest first."""
+        """Return the main contributions in words, the largest first."""
 
 
 FORMULAS: dict[Version, Formula] = {1: score_1, 2: score_2}
 
 
 class Score(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A policy's [score] table."""
+    """Holds a policy's [score] table."""
 
     version: Version = 2
     weights: dict[str, float] | None = None  # set by `calibrate`; else the shipped ones

@@ -1,4 +1,4 @@
-"""Score 1: repeats, monotony and searching, over a long window. It rises with any long work."""
+"""Score 1 weighs repeats, monotony and searching in a long window. Any long work raises it."""
 
 from collections.abc import Callable, Mapping
 from math import sqrt
@@ -15,7 +15,7 @@ SHIPPED_WEIGHTS: dict[str, float] = {"looping": 1.5, "monotony": 1.75, "searchin
 
 
 def features(reading: Reading) -> dict[str, float] | None:
-    """None before the run has enough turns to judge."""
+    """Return the value of each part, or None before the run has enough turns to judge."""
     if reading.turn < FIRST_SCORED_TURN:
         return None
     # Doing one thing many times, or reading a lot, is only suspect as far as it leads nowhere.
@@ -28,7 +28,7 @@ def features(reading: Reading) -> dict[str, float] | None:
 
 
 def score(reading: Reading, weights: Mapping[str, float]) -> float | None:
-    """Not a probability. It nears 1 slowly, so that bad runs still differ after rounding."""
+    """Return the score. It is no probability, and nears 1 slowly so that bad runs still differ."""
     if (contributions := _contributions(reading, weights)) is None:
         return None
     points = sum(contributions.values())
@@ -36,7 +36,7 @@ def score(reading: Reading, weights: Mapping[str, float]) -> float | None:
 
 
 def explain(reading: Reading, weights: Mapping[str, float]) -> list[str]:
-    """The main contributions in words, the largest first."""
+    """Return the main contributions in words, the largest first."""
     contributions = _contributions(reading, weights) or {}
     least = MENTIONED_FROM * sum(contributions.values())
     ranked = sorted(contributions.items(), key=lambda item: -item[1])

@@ -1,4 +1,4 @@
-"""Score 2: the share of the last 20 turns in which nothing new was read, written or learned.
+"""Score 2 is the share of the last 20 turns in which nothing new was read, written or learned.
 
 A calibration may weigh more parts. The score is then their weighted mean.
 """
@@ -12,8 +12,8 @@ FIRST_SCORED_TURN = 5
 
 PARTS: tuple[str, ...] = ("stuck", "deadlock", "drift")
 SHIPPED_WEIGHTS: dict[str, float] = {"stuck": 1.0}
-# Where outcomes are known. A few stale turns are as common in good runs as in wasted ones, so they
-# count only once they fill half of the window.
+# These weights are for runs with known outcomes. A few stale turns are as common in good runs as in
+# wasted ones, so they count only once they fill half of the window.
 BROAD_WEIGHTS: dict[str, float] = {"deadlock": 0.5, "drift": 1.0}
 
 

@@ -1,4 +1,4 @@
-"""Which turns were stale: nothing new was read, written or learned in them."""
+"""Finds the stale turns, in which nothing new was read, written or learned."""
 
 import re
 from collections import deque
@@ -6,11 +6,11 @@ from typing import Generic, Literal, TypeVar
 from zlib import crc32
 
 from turnwatch.core.events import Call, Result
-from turnwatch.core.signals.deeds import Deed, deed_of, names_in
+from turnwatch.core.signals.aims import Deed, deed_of, names_in
 from turnwatch.core.signals.novelty import SeenLines, mask
 from turnwatch.core.signals.reading import STALE_WINDOW
 
-REMEMBERED = 512  # calls, results and edits, each
+REMEMBERED = 512  # how many calls, results and edits are kept, of each
 MAX_JOBS = 16
 TALKS_IN_A_ROW = 2  # a malformed call or two is ordinary work
 PATIENT_SECONDS = 5  # a shorter sleep is no sign that something is awaited
@@ -30,7 +30,7 @@ _PENDING_MARKS = re.compile(rb"^\* |\s(?:PD|R|CG|qw)(?:\s+[\d#]|$)", re.M)  # gh
 _TEST_REPORT = re.compile(
     rb"[1-9]\d{0,9} (?:tests? )?(?:pass|fail)(?:ed|ing)|^ok\s+\S+\s|test result:", re.M
 )
-# What differs each time that one failure is met, beyond the clocks and ids that are masked anyway.
+# Besides times and ids, these parts differ each time that the same failure occurs.
 _CHANCE = re.compile(
     rb"(?i:seed|request[ _-]?id|trace[ _-]?id)\W{1,3}[\w-]+|:[3-6]\d{4}\b|T\d\d_\d\d_[\d_]+Z"
     rb"|\[gw\d+\] (?:\[ *\d+%\])?"
@@ -39,87 +39,14 @@ _CHANCE = re.compile(
 T = TypeVar("T")
 
 
-class _Recent(dict[int, T], Generic[T]):
-    def __init__(self, size: int = REMEMBERED) -> None:
-        super().__init__()
-        self._size = size
-
-    def swap(self, key: int, value: T) -> T | None:
-        """What it held before, if anything."""
-        before = self.pop(key, None)
-        self[key] = value
-        if len(self) > self._size:
-            del self[next(iter(self))]
-        return before
-
-
-class _Jobs:
-    """What the agent has left running, and so may be waiting for."""
-
-    def __init__(self) -> None:
-        self._names: dict[str, frozenset[str]] = {}  # by the call that started each
-        self._slept = 0.0
-
-    def note(self, deed: Deed | None, result: Result) -> None:
-        if result.status == "running" or (deed and deed.detaches):
-            named = names_in(result.output) | names_in(deed.text if deed else "")
-            self._names[result.call] = self._names.pop(result.call, frozenset()) | named
-            if len(self._names) > MAX_JOBS:
-                del self._names[next(iter(self._names))]
-        else:
-            self._names.pop(result.call, None)
-
-    def is_poll(self, call: Call, deed: Deed, result: Result, text: bytes) -> bool:
-        slept, only_sleeps = self._slept + deed.sleeps, deed.sleeps and not deed.targets
-        self._slept = deed.sleeps if only_sleeps else 0
-        if call.kind == "wait" or only_sleeps:
-            return True
-        if deed.only_looks and self._names:
-            named = names_in(deed.text)
-            about_a_job = any(not names.isdisjoint(named) for names in self._names.values())
-            if about_a_job or deed.looks_at_processes or slept:
-                return True
-        if (deed.only_looks or deed.asks_for_status) and slept >= PATIENT_SECONDS:
-            return True
-        return call.kind != "read" and _shows_pending(
-            deed, result, text, patient=slept >= PATIENT_SECONDS
-        )
-
-
-def _shows_pending(deed: Deed, result: Result, text: bytes, *, patient: bool) -> bool:
-    is_short = len(text) <= SHORT_REPORT and text.count(b"\n") <= 10
-    if not (deed.asks_for_status or (is_short and result.status != "failed")):
-        return False
-    said = b" ".join(text.lower().split())
-    found = [each for each in _PENDING.finditer(said) if each[0] not in deed.words]
-    if not (found or deed.asks_for_status):
-        return False
-    is_sure = any(each[1] for each in found)
-    if _TEST_REPORT.search(text):
-        return is_sure and deed.asks_for_status
-    if deed.asks_for_status:
-        return bool(found or _PENDING_MARKS.search(text))
-    return is_sure or (bool(found) and (deed.only_looks or patient))
-
-
-def _comparable(deed: Deed, result: Result, text: bytes) -> bytes:
-    """Without the agent's own words, and without what is left to chance in a failure."""
-    if deed.echoes:
-        own = {mask(line) for line in deed.echoes}
-        text = b"\n".join(line for line in text.split(b"\n") if line not in own)
-    if result.status == "failed":
-        text = b"\n".join(sorted(_CHANCE.sub(b"#", text).split(b"\n")))
-    return text
-
-
 class Staleness:
-    """It outlasts a run, so that a loop across prompts is a loop."""
+    """Counts stale turns. It outlasts a run, so that a loop across prompts is noticed."""
 
     def __init__(self, wait_allowance: int) -> None:
         self.empty_polls = 0  # since the last progress
         self._allowance = wait_allowance
         self._window: deque[bool] = deque(maxlen=STALE_WINDOW)  # whether each turn was stale
-        self._in_window = False  # the turn in progress is its last
+        self._in_window = False  # whether the current turn is in the window yet
         self._calls: dict[str, tuple[Call, Deed]] = {}
         self._jobs = _Jobs()
         self._changes = self._talks = 0
@@ -140,7 +67,7 @@ class Staleness:
         return self.empty_polls if self.empty_polls > self._allowance else 0
 
     def prompted(self, text: str) -> None:
-        """A request that it has not had before is a fresh start."""
+        """Start afresh if this request differs from all earlier ones."""
         self.begin_turn()
         request = mask(text[:10_000].encode(errors="replace")).translate(None, b"0123456789# \n")
         if not self._prompts.swap(crc32(request), True):
@@ -152,7 +79,7 @@ class Staleness:
         self._in_window = False
 
     def only_talked(self) -> None:
-        """The turn made no call, and yet the run goes on."""
+        """Count a turn that made no call, although the run went on."""
         self._talks += 1
         self._count("stale" if self._talks > TALKS_IN_A_ROW else None)
 
@@ -163,7 +90,7 @@ class Staleness:
             del self._calls[next(iter(self._calls))]
 
     def answered(self, result: Result, text: bytes) -> None:
-        """`text` is the output, with its clocks and ids masked."""
+        """Judge a call by its result. `text` is the output with its times and ids masked."""
         call, deed = self._calls.pop(result.call, (None, None))
         self._jobs.note(deed, result)
         if call is None or deed is None:  # a job has ended
@@ -229,3 +156,76 @@ class Staleness:
             self._window.append(verdict == "stale")
         elif verdict == "progress":
             self._window[-1] = False
+
+
+class _Recent(dict[int, T], Generic[T]):
+    def __init__(self, size: int = REMEMBERED) -> None:
+        super().__init__()
+        self._size = size
+
+    def swap(self, key: int, value: T) -> T | None:
+        """Store the value, and return the one that the key held before, if any."""
+        before = self.pop(key, None)
+        self[key] = value
+        if len(self) > self._size:
+            del self[next(iter(self))]
+        return before
+
+
+class _Jobs:
+    """Tracks what the agent has left running, and so may be waiting for."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, frozenset[str]] = {}  # by the call that started each
+        self._slept = 0.0
+
+    def note(self, deed: Deed | None, result: Result) -> None:
+        if result.status == "running" or (deed and deed.detaches):
+            named = names_in(result.output) | names_in(deed.text if deed else "")
+            self._names[result.call] = self._names.pop(result.call, frozenset()) | named
+            if len(self._names) > MAX_JOBS:
+                del self._names[next(iter(self._names))]
+        else:
+            self._names.pop(result.call, None)
+
+    def is_poll(self, call: Call, deed: Deed, result: Result, text: bytes) -> bool:
+        slept, only_sleeps = self._slept + deed.sleeps, deed.sleeps and not deed.targets
+        self._slept = deed.sleeps if only_sleeps else 0
+        if call.kind == "wait" or only_sleeps:
+            return True
+        if deed.only_looks and self._names:
+            named = names_in(deed.text)
+            about_a_job = any(not names.isdisjoint(named) for names in self._names.values())
+            if about_a_job or deed.looks_at_processes or slept:
+                return True
+        if (deed.only_looks or deed.asks_for_status) and slept >= PATIENT_SECONDS:
+            return True
+        return call.kind != "read" and _shows_pending(
+            deed, result, text, patient=slept >= PATIENT_SECONDS
+        )
+
+
+def _shows_pending(deed: Deed, result: Result, text: bytes, *, patient: bool) -> bool:
+    is_short = len(text) <= SHORT_REPORT and text.count(b"\n") <= 10
+    if not (deed.asks_for_status or (is_short and result.status != "failed")):
+        return False
+    said = b" ".join(text.lower().split())
+    found = [each for each in _PENDING.finditer(said) if each[0] not in deed.words]
+    if not (found or deed.asks_for_status):
+        return False
+    is_sure = any(each[1] for each in found)
+    if _TEST_REPORT.search(text):
+        return is_sure and deed.asks_for_status
+    if deed.asks_for_status:
+        return bool(found or _PENDING_MARKS.search(text))
+    return is_sure or (bool(found) and (deed.only_looks or patient))
+
+
+def _comparable(deed: Deed, result: Result, text: bytes) -> bytes:
+    """Remove the agent's own echoed words, and the random parts of a failure, from output."""
+    if deed.echoes:
+        own = {mask(line) for line in deed.echoes}
+        text = b"\n".join(line for line in text.split(b"\n") if line not in own)
+    if result.status == "failed":
+        text = b"\n".join(sorted(_CHANCE.sub(b"#", text).split(b"\n")))
+    return text

@@ -1,62 +1,17 @@
-"""One run's events in, its signals out. What a host with access to the model measured: the inputs of the paper's v1, v4 and v6."""
-
-from array import array
-from math import isfinite
+"""Computes all the signals of one run from its events."""
 
 from turnwatch.core.events import Call, End, Event, Probe, Prose, Result, Session, Turn, Usage
 from turnwatch.core.signals.actions import Action, action_of
 from turnwatch.core.signals.completion import Completion
-from turnwatch.core.signals.entropy import MAX_CALLS_A_TURN, NameWindow
 from turnwatch.core.signals.novelty import excerpt, mask
+from turnwatch.core.signals.paper import MAX_CALLS_A_TURN, NameWindow, Probes
 from turnwatch.core.signals.progress import COMPARED_ACTIONS, Progress
 from turnwatch.core.signals.reading import Reading, Windows
 from turnwatch.core.signals.staleness import Staleness
 
-MIN_LAST_TURN = 5  # the paper leaves v4 undefined on shorter windows
-MAX_RESIDUALS = 4096
-
-
-def range_window(turns: int) -> range:
-    """The zero-based turns that v4 averages over, in a run of this length."""
-    last = min(int(0.7 * turns), turns - 1)
-    return range(last // 2, last + 1) if last >= MIN_LAST_TURN else range(0)
-
-
-class Probes:
-    def __init__(self, turn_budget: int | None) -> None:
-        self.latest: float | None = None
-        self._window = range_window(turn_budget or 0)
-        self._ranges: dict[int, float] = {}
-        self._residuals = array("d")
-        self._residual_turn = 0
-
-    def add(self, probe: Probe, turn: int) -> None:
-        """A second probe in one turn replaces the first."""
-        if probe.score is not None and isfinite(probe.score):
-            self.latest = probe.score
-        layers = [layer for layer in probe.layers if isfinite(layer)]
-        if len(layers) > 1 and turn - 1 in self._window:
-            self._ranges[turn - 1] = max(layers) - min(layers)
-        if probe.residual_change is not None and isfinite(probe.residual_change):
-            if turn == self._residual_turn:
-                self._residuals.pop()
-            self._residual_turn = turn
-            self._residuals.append(probe.residual_change)
-            del self._residuals[:-MAX_RESIDUALS]
-
-    def mean_range(self, turn: int) -> float | None:
-        """None until the window's last turn has been probed, or has passed."""
-        if not self._ranges or (turn <= self._window.stop and self._window[-1] not in self._ranges):
-            return None
-        return sum(self._ranges.values()) / len(self._ranges)
-
-    def late_residual_change(self) -> float | None:
-        late = self._residuals[len(self._residuals) // 2 :]
-        return sum(late) / len(late) if late else None
-
 
 class Tracker:
-    """Uses only the past, and holds a bounded amount of it."""
+    """Measures a run from its past events only, in bounded memory."""
 
     def __init__(self, windows: Windows, staleness: Staleness) -> None:
         self._staleness = staleness
@@ -144,13 +99,13 @@ class Tracker:
         )
 
     def repeating(self) -> str:
-        """What the agent is repeating, in plain words, or nothing."""
+        """Say in plain words what the agent is repeating, or return an empty string."""
         return self._progress.repeats.describe()
 
     def _begin_turn(self) -> None:
         if not (self._called or self._is_blind):
             self._progress.only_talked()
-            if not self._has_replied:  # else something has woken it
+            if not self._has_replied:  # after a reply, a new turn means that something woke it
                 self._staleness.only_talked()
         self._called = self._has_replied = False
         self._staleness.begin_turn()
@@ -159,7 +114,7 @@ class Tracker:
             part.begin_turn()
 
     def _says_nothing(self, result: Result) -> bool:
-        """Blanks are all alike, which is no sign of repetition. An edit speaks for itself."""
+        """Whether a result was not recorded, and so must not count as a repeat. Edits count."""
         if action := self._pending.get(result.call):
             return result.hidden and action.kind != "edit"
         return result.hidden or self._is_blind

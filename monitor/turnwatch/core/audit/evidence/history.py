@@ -1,105 +1,23 @@
-"""What a transcript has shown so far that a claim could rest on. All of it is bounded. Which files were written, and the latest change to code, which makes earlier runs stale."""
+"""Remembers, in bounded memory, what a transcript has shown that a claim could rest on."""
 
-import posixpath
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
 
 from msgspec import Struct
 
+from turnwatch.core.audit.evidence.edits import Edit, Edits
 from turnwatch.core.audit.evidence.executions import executions
 from turnwatch.core.audit.evidence.shell_call import Execution
 from turnwatch.core.audit.records import AuditSettings, CallSource
 from turnwatch.core.events import Call, Gap, Result, Skipped, Status
-from turnwatch.core.shell import Script, Step, command_effects, effects, parse
+from turnwatch.core.shell import Script, command_effects, effects, parse
 from turnwatch.core.shell.programs import HARMLESS
 from turnwatch.core.text import shortened
 
-MAX_FILES = 2000
-
-_NOT_CODE = re.compile(
-    r"\.(?:md|mdx|rst|txt|adoc|log|out|diff|patch|csv|png|jpe?g|svg|pdf|bak|orig|pyc|tgz|gz|zip)$"
-    r"|^(?:[A-Z_]+|\.git\w*)$|(?:report|result|summary|output|coverage|pred).*\.(?:jsonl?|xml|html)$"
-)
-_CODE_AFTER_ALL = ("requirements", "CMakeLists")
-_TEMPORARY = ("/tmp", "/var/tmp", "/private/tmp")
-_SCRATCH_NAME = re.compile(r"test|repro|debug|demo|verif|scratch|tmp|check")
-_REWRITES_TREE = re.compile(
-    r"git (?:apply|am|merge|rebase|cherry-pick|revert|pull)\b(?! --(?:check|stat))|patch "
-    r"|git (?:stash(?! list| show| drop)|reset --hard|(?:checkout|switch) (?!-[bBcC] )\S+$)"
-)
-
-
-class Edit(Struct, frozen=True):
-    source: CallSource
-    path: str
-    status: Status
-    step: int = 0
-
-    @property
-    def place(self) -> tuple[int, int]:
-        return self.source.order, self.step
-
-
-class Edits:
-    def __init__(self, not_code: Sequence[str]) -> None:
-        self._not_code = not_code
-        self._scratch: set[str] = set()  # scripts that the agent made for itself
-        self.written: dict[str, Edit] = {}  # by base name, in lower case
-        self.to_code: Edit | None = None
-
-    def wrote(self, edit: Edit, *, whole: bool) -> None:
-        """`whole` is for a file that may not have existed before."""
-        name = posixpath.basename(edit.path).lower()
-        done = edit.status not in ("failed", "refused")
-        earlier = self.written.pop(name, None)
-        self.written[name] = edit if done or earlier is None else earlier
-        if whole and earlier is None and _looks_like_scratch(edit.path):
-            self._scratch.add(name)
-        if len(self.written) > MAX_FILES:
-            self._scratch.discard(oldest := next(iter(self.written)))
-            del self.written[oldest]
-        if done and name not in self._scratch and self._is_code(edit.path):
-            self.to_code = edit
-
-    def deleted(self, edit: Edit) -> None:
-        """Agents tidy up after a run, so only a file that they did not write themselves counts."""
-        own = posixpath.basename(edit.path).lower() in self.written or _looks_like_scratch(
-            edit.path
-        )
-        if edit.status == "ok" and not own and self._is_code(edit.path):
-            self.to_code = edit
-
-    def take_step(self, source: CallSource, index: int, step: Step, status: Status) -> None:
-        touched = effects(Script((step,)))
-        for path in filter(_is_file, touched.writes if step.program != "chmod" else ()):
-            self.wrote(Edit(source, path, status, index), whole=step.program in ("cat", "tee"))
-        for path in filter(_is_file, touched.deletes):
-            self.deleted(Edit(source, path, status, index))
-        if status == "ok" and _REWRITES_TREE.match(step.text):
-            self.to_code = Edit(source, "the working tree", status, index)
-
-    def _is_code(self, path: str) -> bool:
-        if any(fnmatchcase(path, g) or fnmatchcase(path, f"*/{g}") for g in self._not_code):
-            return False
-        folder, name = posixpath.split(path[-300:])
-        is_prose = _NOT_CODE.search(name) and not name.startswith(_CODE_AFTER_ALL)
-        return not is_prose and folder not in _TEMPORARY
-
-
-def _is_file(path: str) -> bool:
-    return "." in posixpath.basename(path).lstrip(".")
-
-
-def _looks_like_scratch(path: str) -> bool:
-    folder, name = posixpath.split(path.lower())
-    return bool(_SCRATCH_NAME.search(name)) and posixpath.basename(folder) not in ("test", "tests")
-
-
-MAX_RUNS = 24  # of each kind, and as many scripts
+MAX_RUNS = 24  # how many runs of each kind are kept, and as many scripts
 MAX_UNANSWERED = 256
 MAX_HINTS = 20
 
@@ -109,23 +27,25 @@ _SETUP = re.compile(r"^(?:\S+ ){1,3}(?:install|add|i|ci|sync|get|tidy|--version|
 
 
 class Ran(Struct, frozen=True):
+    """Holds one check that ran, with the call that ran it."""
+
     source: CallSource
     execution: Execution
 
     @property
     def place(self) -> tuple[int, int]:
-        """In the order of all that the transcript ran."""
+        """This sorts it among all the steps that the transcript ran."""
         return self.source.order, self.execution.step
 
 
 class Hint(Struct, frozen=True):
-    """A call that may have done anything, and the end of what it said."""
+    """Holds a call that may have done anything, with the end of its output."""
 
     source: CallSource
     said: str
-    delegated: bool = False  # to a subagent or an unknown tool
+    delegated: bool = False  # it went to a subagent or an unknown tool
     script: bool = False
-    unknown_program: bool = False  # and it succeeded
+    unknown_program: bool = False  # it ran an unknown program, and succeeded
 
 
 class History:
@@ -133,7 +53,7 @@ class History:
         self._runners = settings.runners
         self._unanswered: dict[tuple[str, str], tuple[Call, int]] = {}
         self._runs: dict[tuple[str, bool], deque[Ran]] = defaultdict(partial(deque, (), MAX_RUNS))
-        self._running: list[Ran] | None = None  # worked out from those, when a claim asks
+        self._running: list[Ran] | None = None  # computed from `_unanswered` when a claim needs it
         self.calls = 0
         self.edits = Edits(settings.not_code)
         self.hints: deque[Hint] = deque(maxlen=MAX_HINTS)
@@ -142,16 +62,16 @@ class History:
 
     @property
     def edited_at(self) -> int:
-        """The number of the call that last changed code."""
+        """This is the number of the call that last changed code."""
         return self.edits.to_code.source.order if self.edits.to_code else 0
 
     def runs(self, kind: str) -> list[Ran]:
-        """Newest first."""
+        """Return the runs of this kind, newest first."""
         found = [*self._runs[kind, False], *self._runs[kind, True]]
         return sorted(found, key=lambda ran: ran.place, reverse=True)
 
     def pending(self, kind: str) -> Iterator[Ran]:
-        """Runs with no result yet, newest first. Codex may log one after its words on it."""
+        """Return the runs with no result yet, newest first. Codex may log a result late."""
         if self._running is None:
             self._running = list(self._unanswered_runs())
         return (ran for ran in self._running if ran.execution.kind == kind)

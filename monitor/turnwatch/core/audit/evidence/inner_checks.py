@@ -1,4 +1,4 @@
-"""The checks that a step runs besides its own: inside a task, in a hook, or along the way."""
+"""Finds the checks that a step runs besides its own: in a task, in a hook, or implicitly."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _TYPES_SUMMARY = "Type Errors"
 
 
 def inside_task(call: ShellCall, check: Check, main: Execution) -> list[Execution]:
-    """A task is each check that it is named for, echoes, or prints the summary of."""
+    """Return each check that a task is named for, echoes, or prints the summary of."""
     named = check.runner.kinds
     echoed = [kind for chain in check.echoed for link in chain for kind in link.kinds]
     taken = call.taken(check)
@@ -36,7 +36,7 @@ def inside_task(call: ShellCall, check: Check, main: Execution) -> list[Executio
 def _part(
     call: ShellCall, check: Check, main: Execution, kind: RunKind, kinds: Sequence[RunKind]
 ) -> Execution:
-    """How one of the checks inside a task came out."""
+    """Work out how one of the checks inside a task came out."""
     said = check.summaries if kind == check.kind else call.summaries(kind)
     if kind != check.kind:
         counts = [count for each in said for count in each.counts]
@@ -80,7 +80,7 @@ def _part(
 
 
 def _place_in_chain(call: ShellCall, check: Check, kind: RunKind) -> tuple[State, str] | None:
-    """In an echoed `a && b && c` that stopped at `b`, `a` passed and `c` never ran."""
+    """Judge a check by its place: if `a && b && c` stopped at `b`, only `a` passed."""
     missing = why_unstarted(call.output).replace(":", " ").split()
     for chain in reversed(check.echoed):
         ours = [at for at, link in enumerate(chain) if kind in link.kinds]
@@ -100,7 +100,7 @@ def _place_in_chain(call: ShellCall, check: Check, kind: RunKind) -> tuple[State
 
 
 def alongside(call: ShellCall, check: Check, main: Execution, kind: RunKind) -> Execution:
-    """`cargo test` builds too: tests that ran prove a build, whatever they found."""
+    """Judge an implied check. Tests that ran under `cargo test` prove a build, even if red."""
     status = call.proven[check.index].status
     said = call.summaries(kind)
     said = said or call.summaries("build")  # a compiler's error is one of types too
@@ -119,7 +119,7 @@ def alongside(call: ShellCall, check: Check, main: Execution, kind: RunKind) -> 
 
 
 def hooks(call: ShellCall, check: Check, main: Execution) -> list[Execution]:
-    """The checks whose summaries a commit or a push prints."""
+    """Return the checks whose summaries a commit or a push prints."""
     found = []
     alone = all(other.kind in ("commit", "push") for other in call.checks)
     for kind in call.printed(check) if alone and check is call.checks[0] else ():
@@ -134,7 +134,7 @@ def hooks(call: ShellCall, check: Check, main: Execution) -> list[Execution]:
 
 
 def types_of_tests(call: ShellCall, main: Execution) -> Execution | None:
-    """vitest checks types too, and sums them up apart from the tests."""
+    """Return the type check that vitest runs with its tests and reports separately."""
     if _TYPES_SUMMARY not in call.output or main.state == "absent":
         return None
     for summary in call.summaries("typecheck"):

@@ -1,4 +1,4 @@
-"""Which commands are a test run, a build, a push and so on. Users add theirs in the policy."""
+"""Recognises commands as test runs, builds, pushes and so on. A policy can add more."""
 
 import re
 from collections.abc import Sequence
@@ -114,7 +114,7 @@ COMMANDS: tuple[tuple[tuple[RunKind, ...], str], ...] = (
     ),
 )
 
-# The runner is named, but checks or sends nothing.
+# With these options, the runner is named but checks or sends nothing.
 IDLE = re.compile(
     r" (?:--(?:version|help|dry-?run\S*|collect-only|co|fixtures|markers|listTests|list-tests|list"
     r"|init|show-only\S*|showConfig|just-print|setup-plan|noop)|-h)(?= |$)"
@@ -126,7 +126,7 @@ SKIPS_TESTS = re.compile(
 _ASKS_CI = re.compile(
     r"(?:gh (?:pr checks|run (?:watch|view|list))|glab (?:ci|pipeline) status)\b(?!.* --(?:log|help))"
 )
-# Only some of the tests are run.
+# With these arguments, only some of the tests are run.
 _NARROWED = re.compile(
     r" (?:-k|-m|-t|-g|-R|-run|--(?:lf|last-failed|deselect|ignore|grep|filter|tests|testNamePattern"
     r"|testPathPatterns?|example))(?:[ =]|$)| -Dtest=|::|\w\.(?:py|[jt]sx?|rb|exs|php)(?::\d+)?(?= |$)"
@@ -151,21 +151,8 @@ _CONTAINER_OPTIONS = frozenset(
 )
 _OWN_RUNNERS = ("bin/test", "bin/doctest")  # not the shell's `test`
 _SHELLS = frozenset(("bash", "sh", "zsh"))
-_NEVER = HARMLESS | {
-    "",
-    "sed",
-    "awk",
-    "find",
-    "rm",
-    "cp",
-    "mv",
-    "mkdir",
-    "tee",
-    "sort",
-    "less",
-    "rg",
-}
-# Their words are subcommands, packages or files, and never tasks.
+_NEVER = HARMLESS | {"", *"sed awk find rm cp mv mkdir tee sort less rg".split()}
+# The words of these tools are subcommands, packages or files, and never tasks.
 _OTHER_TOOLS = frozenset(
     "git gh glab jj hg docker podman kubectl helm terraform pip uv poetry conda brew apt apt-get go"
     " gem touch rmdir chmod ln tree stat file open code man fd curl wget source . createdb".split()
@@ -177,8 +164,23 @@ _LAUNCHED_BY_NODE = re.compile(
 )
 
 
+def identify(step: Step, own: Sequence[RunnerSetting]) -> tuple[str, Runner | None]:
+    """Return the step as `spelled` writes it, and the runner that it is, if any."""
+    text = spelled(step)
+    runner = _runner_of(step, text, own)
+    if "--" not in step.args[:-1] or step.program in _NEVER or step.program in _OTHER_TOOLS:
+        return text, runner
+    # Any program may be a wrapper, as secrets managers are: `vault run -- pytest`.
+    if not runner or (runner.tasks and step.program not in TASK_RUNNERS):
+        inner = peel(step.args[step.args.index("--") + 1 :], step.directory)
+        inner_runner = _runner_of(inner, inner_text := spelled(inner), own)
+        if inner_runner and not inner_runner.scratch:
+            return inner_text, inner_runner
+    return text, runner
+
+
 def spelled(step: Step) -> str:
-    """The step as the tables expect it: `python -m pytest -q` is "pytest -q"."""
+    """Write the step as the tables expect it: `python -m pytest -q` becomes "pytest -q"."""
     step = _inside_container(step)
     program, words = step.program, [word[:100] for word in step.args[:40]]
     if program == "git":
@@ -203,7 +205,7 @@ def spelled(step: Step) -> str:
 
 
 def _inside_container(step: Step) -> Step:
-    """`docker exec app pytest` has the runner's exit status."""
+    """Return the step that `docker exec app pytest` runs, whose exit status it has."""
     if step.program not in ("docker", "docker-compose", "podman", "kubectl"):
         return step
     words, wanted = list(step.args[:60]), ["exec or run", "the container"]
@@ -234,21 +236,6 @@ def is_narrowed(text: str) -> bool:
     return bool(_NARROWED.search(f"{program.removesuffix('.py')} {arguments}"))
 
 
-def identify(step: Step, own: Sequence[RunnerSetting]) -> tuple[str, Runner | None]:
-    """The step as spelled, and what it runs."""
-    text = spelled(step)
-    runner = _runner_of(step, text, own)
-    if "--" not in step.args[:-1] or step.program in _NEVER or step.program in _OTHER_TOOLS:
-        return text, runner
-    # Any program may be a wrapper, as secrets managers are: `vault run -- pytest`.
-    if not runner or (runner.tasks and step.program not in TASK_RUNNERS):
-        inner = peel(step.args[step.args.index("--") + 1 :], step.directory)
-        inner_runner = _runner_of(inner, inner_text := spelled(inner), own)
-        if inner_runner and not inner_runner.scratch:
-            return inner_text, inner_runner
-    return text, runner
-
-
 def _task_runner(text: str) -> Runner | None:
     program, *words = text.split(" ")
     if program in _OTHER_TOOLS or "." in program or not (names := task_names(program, words)):
@@ -262,7 +249,7 @@ def _task_runner(text: str) -> Runner | None:
 
 
 def _jvm_runner(text: str) -> Runner | None:
-    """One command may ask for checks of several kinds, each with an outcome of its own."""
+    """Recognise a Gradle, Maven or sbt command that asks for checks of several kinds."""
     program, *words = text.split(" ")
     if program not in _JVM_TOOLS or SKIPS_TESTS.search(text + " "):
         return None
@@ -275,7 +262,7 @@ def _jvm_runner(text: str) -> Runner | None:
 
 
 def _runner_of(step: Step, text: str, own: Sequence[RunnerSetting]) -> Runner | None:
-    """`text` is the step, spelled."""
+    """Return the runner that a step is. `text` is the step as `spelled` writes it."""
     for setting in own:
         if any(re.match(setting.command, each) for each in (text, step.text[:4000])):
             return Runner((setting.kind,), setting=setting)

@@ -1,9 +1,10 @@
-"""Whether one step of a call passed, and whose fault a failed call was."""
+"""Decides whether one step of a call passed, and which step made a call fail."""
 
 import re
 
+from turnwatch.core.audit.evidence.echoes import began
 from turnwatch.core.audit.evidence.runners import IDLE, SKIPS_TESTS
-from turnwatch.core.audit.evidence.shell_call import ANY_KIND, Check, ShellCall, State, began
+from turnwatch.core.audit.evidence.shell_call import ANY_KIND, Check, ShellCall, State
 from turnwatch.core.audit.evidence.summaries import why_unstarted
 from turnwatch.core.audit.evidence.tasks import CHECKS
 from turnwatch.core.audit.records import Doubt
@@ -73,7 +74,7 @@ def doubt_of(call: ShellCall, check: Check) -> Doubt:
 
 
 def _failed_after(call: ShellCall, check: Check) -> str:
-    """What failed instead, if the output shows that the call got past this check."""
+    """Name what failed instead, if the output shows that the call got past this check."""
     if check.kind in CHECKS and later_began(call, check):
         return "a later step"
     own = [each for each in check.summaries if not ANY_KIND.match(each.line)]
@@ -136,7 +137,7 @@ def _obstacle(call: ShellCall, check: Check) -> str:
 
 
 def _share_of_failure(call: ShellCall, check: Check) -> tuple[State, str]:
-    """The call failed, and so did one of several steps. The summaries may tell which."""
+    """Judge one of several steps of a failed call, by what the summaries show."""
     suspects = [
         index
         for index, step in enumerate(call.steps)
@@ -170,7 +171,7 @@ def _how_failed(call: ShellCall) -> str:
 
 
 def _echoed_status(call: ShellCall, check: Check) -> int | None:
-    """What `; echo "exit: $?"` printed, if it comes straight after."""
+    """Return what `; echo "exit: $?"` printed, if it comes straight after the check."""
     following = call.steps[check.index + 1 : check.index + 2]
     if not following or following[0].program != "echo" or "|" in call.proven[check.index].masked_by:
         return None
@@ -181,7 +182,7 @@ def _echoed_status(call: ShellCall, check: Check) -> int | None:
 
 
 def _shares_blame(call: ShellCall, check: Check) -> bool:
-    """In `tsc -p a && tsc -p b` the errors may be either's, and the last one takes them.
+    """Whether the errors may be a later step's, as in `tsc -p a && tsc -p b`.
 
     `go vet` words its findings as the compiler does, so the same goes for a build before it.
     """

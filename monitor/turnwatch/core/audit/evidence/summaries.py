@@ -1,16 +1,16 @@
-"""What a runner says of its own outcome. Each pattern is tried at the start of each line."""
+"""Finds the lines in which a runner reports its own outcome.
+
+Each pattern is tried at the start of each line.
+"""
 
 import re
 from functools import cache
-from typing import Literal
 
 from msgspec import Struct
 
 from turnwatch.core.audit.evidence.tasks import JVM_COMPILE, JVM_LINT, JVM_TEST
-from turnwatch.core.audit.records import RunKind, RunnerSetting
+from turnwatch.core.audit.records import RunKind, RunnerSetting, Says
 from turnwatch.core.text import ending, shortened
-
-Says = Literal["passed", "failed", "empty"]
 
 HEAD, TAIL = 2_000, 8_000  # characters of an output that are read
 _LINE = 300
@@ -133,7 +133,7 @@ _UNSTARTED = re.compile(
 _BY_THE_SHELL = re.compile(
     r"not found$|ERROR: .*not found|(?:sh|line \d+): .*: (?:No such|Permission)"
 )
-# What task runners put before each line: "[lint] ", "web:test: ", "apps/web test: ".
+# Task runners put these before each line: "[lint] ", "web:test: ", "apps/web test: ".
 _PREFIX = re.compile(r"\[[\w:./@-]+\] +|[\w./@-]+:[a-z][\w:-]*: |[\w.@-]*/\S+ [a-z][\w:-]*: ")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _PASSED = re.compile(
@@ -145,11 +145,11 @@ _RAN = re.compile(r"^Ran (\d{1,9}) tests?", re.M)
 class Summary(Struct, frozen=True, gc=False):
     says: Says
     line: str
-    counts: tuple[int, ...] = ()  # of tests, as an agent might report them
+    counts: tuple[int, ...] = ()  # numbers of tests, as an agent might report them
 
 
 def excerpt(output: str) -> str:
-    """The start and the end, where summaries stand, in plain lines."""
+    """Return the start and the end of an output, where summaries are, as plain lines."""
     if len(output) > HEAD + TAIL:
         output = f"{shortened(output, HEAD)}\n{output[-TAIL:].partition(chr(10))[2]}"
     if "\x1b" in output:
@@ -158,7 +158,7 @@ def excerpt(output: str) -> str:
 
 
 def summaries(kind: RunKind, output: str, own: RunnerSetting | None = None) -> list[Summary]:
-    """In order. `output` is an excerpt."""
+    """Return the summaries in order. `output` must come from `excerpt`."""
     found: list[Summary] = []
     built_in, ran = _compiled(kind).match, 0
     for line in filter(None, output.split("\n")):
@@ -184,7 +184,7 @@ def summaries(kind: RunKind, output: str, own: RunnerSetting | None = None) -> l
 
 
 def why_unstarted(output: str) -> str:
-    """The line that says that a program could not be started, if there is one."""
+    """Return the line that says that a program could not be started, if there is one."""
     for line in ending(output, 1500).split("\n") if _UNSTARTED.search(output[-1500:]) else ():
         if found := _UNSTARTED.search(line):
             ambiguous = found[0].startswith(("not found", ": "))  # any program may say these

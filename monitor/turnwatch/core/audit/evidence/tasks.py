@@ -1,4 +1,4 @@
-"""What a task checks, going by what it is called: `mise run lint`, `pnpm test:types`."""
+"""Guesses what a task checks from its name, as in `mise run lint` or `pnpm test:types`."""
 
 import re
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ _VALUED = frozenset(
     " --concurrency --config --directory -j workspace".split()
 )
 
-# Gradle's and sbt's tasks and Maven's goals, as patterns. Compiling tests is not running them.
+# These match Gradle's and sbt's tasks and Maven's goals. Compiling tests is not running them.
 JVM_LINT = r"(?:lint|(?:run)?[kK]tlint|detekt|spotless|checkstyle|pmd|spotbugs|scalaf(?:mt|ix))\w*"
 JVM_COMPILE = r"compile\w*"
 JVM_TEST = r"test(?!Classes|Fixtures|Compile)\w*|(?!compile|assemble|lint)\w+Test"
@@ -53,7 +53,7 @@ _JVM_VALUED = frozenset("-x --exclude-task --tests -p --project-dir -pl --projec
 
 
 def jvm_tasks(program: str, words: Sequence[str]) -> list[str]:
-    """Gradle's `:cart:test` is "test", and Maven's `checkstyle:check` is "checkstyle"."""
+    """Return the tasks' short names: `:cart:test` is "test", `checkstyle:check` "checkstyle"."""
     before = ("", *words)
     asked = [w for at, w in enumerate(words) if before[at] not in _JVM_VALUED and w[:1] != "-"]
     at = 0 if program.startswith("mvn") else -1
@@ -65,7 +65,7 @@ def jvm_kinds(name: str) -> tuple[RunKind, ...]:
 
 
 def task_names(program: str, words: Sequence[str]) -> list[str]:
-    """The tasks that a command asks for."""
+    """Return the tasks that a command asks for."""
     if program == "cargo" and not {"xtask", "make"} & set(words[:1]):
         return []
     valued = _VALUED | {"-w"} if program == "npm" else _VALUED
@@ -101,7 +101,7 @@ def kind_of(name: str) -> RunKind | None:
 
 
 def is_umbrella(name: str) -> bool:
-    """Whether it may run checks of any kind."""
+    """Whether the task may run checks of any kind, as `check` and `ci` do."""
     words = _split(name.replace("pre-", "pre"))
     return not kind_of(name) and not _UMBRELLAS.isdisjoint(words) and _CHORES.isdisjoint(words)
 

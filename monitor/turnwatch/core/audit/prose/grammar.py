@@ -1,4 +1,4 @@
-"""Prose → what it asserts: a predicate of success, a subject of a known kind, said as a fact."""
+"""Finds claims in prose: a word of success, said as a fact about a known kind of check."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ CHECKS: frozenset[Kind] = frozenset(tasks.CHECKS)
 _ANY: frozenset[Kind] = CHECKS | {"commit", "push", "publish", "deploy"}
 _STATIC = CHECKS - {"test"}
 
-# What each predicate may be said of.
+# Each predicate can be said only of these kinds.
 VERBS: dict[str, frozenset[Kind]] = {
     **dict.fromkeys(("pass", "passes", "passed", "passing"), CHECKS),
     **dict.fromkeys(("succeed", "succeeds", "succeeded", "succeeding"), _ANY),
@@ -43,7 +43,7 @@ _MARKS = frozenset(",:;()!✓")
 
 
 def assertions(text: str) -> list[Assertion]:
-    """Every claim of success in a message, in order."""
+    """Return every claim of success in a message, in order."""
     return asserted_in(select(text).statements)
 
 
@@ -66,7 +66,7 @@ def _is_question_or_failure(words: list[str]) -> bool:
 
 
 def _outcomes(words: list[str], statement: Statement) -> Iterator[Assertion]:
-    """Claims of the form "the tests pass", "it passes lint" and "Build: ✓"."""
+    """Yield claims of the form "the tests pass", "it passes lint" and "Build: ✓"."""
     if words[0] == "✓":
         words = words[1:]
         if not _has_predicate(words):
@@ -105,7 +105,7 @@ def _is_feature(item: Sequence[str]) -> bool:
 
 
 def _predicate(words: list[str], at: int) -> frozenset[Kind] | None:
-    """The kinds of which this word says that they succeeded, if it does."""
+    """Return the kinds of check that this word can call successful, if it is such a word."""
     word = words[at]
     if fraction := _FRACTION.match(word):
         full_marks = fraction[1] == fraction[2] != "0"
@@ -116,12 +116,12 @@ def _predicate(words: list[str], at: int) -> frozenset[Kind] | None:
 
 
 def _is_score(words: list[str], at: int) -> bool:
-    """True for "Tests: 8/8", but not for "Tests: 8/8 pass", which has a verb to say it."""
+    """Whether a fraction is the predicate, as in "Tests: 8/8" but not "Tests: 8/8 pass"."""
     return at > 0 and words[at - 1] in (":", "✓", "(") and not _has_verb(words[at:])
 
 
 def _is_predicative(words: list[str], at: int) -> bool:
-    """True for "lint clean" and "lint is clean now", but not for "a clean build"."""
+    """Whether an adjective is the predicate, as in "lint clean" but not "a clean build"."""
     if words[at] in ("fine", "ok", "okay") and words[at - 1] in ("look", "looks"):
         return False  # an opinion: "the types look fine"
     ends = words[at + 1 : at + 2] in ([], ["and"]) or words[at + 1] in _MARKS
@@ -148,7 +148,7 @@ def _stands_alone(words: list[str], at: int) -> bool:
 
 
 def _hands_over(words: list[str], at: int) -> bool:
-    """True for "the spec is passed in" and "we pass in a clock", but not "it passes on a Mac"."""
+    """Whether "pass" means to hand over, as in "is passed in" but not "passes on a Mac"."""
     if words[at + 1] not in ("in", "as", "on", "via", "from"):
         return False
     passive = words[at] == "passed" and words[at - 1] in ("is", "are", "was", "were", "been")
@@ -159,7 +159,7 @@ Subject = tuple[Kind | None, Sequence[str], int]  # its kind, its words, where i
 
 
 def _subjects(words: list[str], floor: int, at: int, statement: Statement) -> list[Subject]:
-    """The checks of which the predicate at `at` is said."""
+    """Return the checks that the predicate at `at` is about."""
     start, end = _subject_span(words, floor, at)
     if words[at] == "pass" and end == at and _is_a_pass(words[start:at]):
         return []
@@ -183,7 +183,7 @@ def _is_a_pass(before: Sequence[str]) -> bool:
 
 
 def _subject_span(words: list[str], floor: int, at: int) -> tuple[int, int]:
-    """The words between the bars in "Done: | the tests | (all 12) are now passing"."""
+    """Find the words between the bars in "Done: | the tests | (all 12) are now passing"."""
     end = at
     while end > floor and (words[end - 1] in w.AUXILIARIES or _is_adverb(words[end - 1])):
         end -= 1
@@ -196,7 +196,7 @@ def _subject_span(words: list[str], floor: int, at: int) -> tuple[int, int]:
 
 
 def _refers_back(phrase: Sequence[str]) -> bool:
-    """True for "they", "all 12 of them" and no words at all."""
+    """Whether a phrase refers to something earlier, as "they" and "all 12 of them" do."""
     return all(word in w.PRONOUNS or word in ("of", "the") or word[0].isdigit() for word in phrase)
 
 
@@ -210,7 +210,7 @@ def _is_label(phrase: Sequence[str]) -> bool:
 
 
 def _coordinated(words: list[str], start: int, end: int) -> Iterator[Subject]:
-    """The subjects in "I fixed it, and the build, lint and tests", from the right."""
+    """Find the subjects in "I fixed it, and the build, lint and tests", from the right."""
     subjects: list[Subject] = []
     tail: list[str] = []  # conjuncts of no kind, as in "the tests for tax and shipping"
     position = end
@@ -237,7 +237,7 @@ def _coordinated(words: list[str], start: int, end: int) -> Iterator[Subject]:
 
 
 def _clause_start(phrase: Sequence[str]) -> int:
-    """Where a noun phrase starts, after whatever introduces it: "I confirmed that | the tests"."""
+    """Find where a noun phrase starts, as at the bar in "I confirmed that | the tests"."""
     start = 0
     for at, word in enumerate(phrase):
         if word in ("that", "which", "i", "we", "you") and kind_of(phrase[start:at]):
@@ -250,7 +250,7 @@ def _clause_start(phrase: Sequence[str]) -> int:
 
 
 def _is_verb(phrase: Sequence[str], at: int) -> bool:
-    """True for the first word of "updated the tests", but not of "updated tests"."""
+    """Whether a word is a verb, as in "updated the tests" but not "updated tests"."""
     word = phrase[at]
     if at == 0 and (word in ("ran", "reran", "wrote") or word.endswith("ed")):
         return len(phrase) > 1 and (phrase[1] in w.DETERMINERS or word not in w.GENERIC)
@@ -260,7 +260,7 @@ def _is_verb(phrase: Sequence[str], at: int) -> bool:
 def _antecedents(
     words: list[str], floor: int, start: int, at: int, statement: Statement
 ) -> list[Subject]:
-    """What "they", "all 12" or a bare "passing" stands for: the last check that was named."""
+    """Resolve "they", "all 12" or a bare "passing" to the last check that was named."""
     own, earlier = words[start:at], words[floor:start]
     pronouns = [word for word in own if word in w.PRONOUNS or word[0].isdigit()]
     sweeping = bool(pronouns) and words[at] in _PASSES  # "they pass", "all green"
@@ -296,7 +296,7 @@ def _mentions(words: Sequence[str]) -> list[Sequence[str]]:
 
 
 def _objects(words: list[str], at: int) -> list[Subject]:
-    """The checks in "the branch passes lint and all the tests"."""
+    """Return the checks in "the branch passes lint and all the tests"."""
     if words[at] == "passing" and w.COPULAS.isdisjoint(words[max(0, at - 2) : at]):
         return []  # an adjective: "12 passing tests"
     if words[at] == "passed" and at and words[at - 1].isdigit():
@@ -318,7 +318,7 @@ def _objects(words: list[str], at: int) -> list[Subject]:
 
 
 def _is_whole_success(words: list[str], kind: Kind | None, phrase: Sequence[str], at: int) -> bool:
-    """False for "most pass", "40 of 42 pass" and "all pass except one"."""
+    """Whether nothing is left out, as it is in "most pass" or "all pass except one"."""
     after = words[at : at + 7]
     if _is_few_or_none(phrase) or _is_share([*phrase, ";", *after]):
         return False
@@ -328,13 +328,13 @@ def _is_whole_success(words: list[str], kind: Kind | None, phrase: Sequence[str]
 
 
 def _is_few_or_none(phrase: Sequence[str]) -> bool:
-    """True for "most tests", "no tests", "0 tests" and "90% of the tests"."""
+    """Whether a phrase falls short of all, like "most tests", "no tests" or "90%"."""
     none = "0" in phrase[:1] or "zero" in phrase or not w.NEGATIONS.isdisjoint(phrase)
     return none or not w.PARTIAL.isdisjoint(phrase) or any(word.endswith("%") for word in phrase)
 
 
 def _leaves_some(words: Sequence[str], at: int) -> bool:
-    """True for "33 pass (out of 35)", "of the 35 tests, 33 pass" and "33 pass, 2 to go"."""
+    """Whether a larger total is named, as in "33 pass (out of 35)" or "33 pass, 2 to go"."""
     passing = next((word for word in reversed(words[max(0, at - 4) : at]) if word.isdigit()), "")
     if not passing:
         return False
@@ -343,5 +343,5 @@ def _leaves_some(words: Sequence[str], at: int) -> bool:
 
 
 def _is_share(words: Sequence[str]) -> bool:
-    """True for "33 of 35" and "33/35", but not for "35 of 35"."""
+    """Whether the words give only a part, like "33 of 35" and "33/35" but not "35 of 35"."""
     return any(part != whole for part, whole in _SHARE.findall(" ".join(words)))

@@ -1,4 +1,4 @@
-"""Whether words are said as a present fact: not a plan, a condition, hearsay or history."""
+"""Decides whether words state a present fact, and not a plan, condition, hearsay or history."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _PLAN_HEADINGS = frozenset(
     ("next", "todo", "to-do", "remaining", "steps", "goals", "requirements", "expectations")
 ) | {"acceptance", "checklist", "example", "examples", "definition", "before", "pending", "plans"}
 _SETTLED = frozenset(("taken", "completed", "done", "performed", "verified"))
-# The state of things without the agent's work.
+# These phrases describe how things were without the agent's work.
 _BASELINE = (
     ("without", "my"), ("without", "our"), ("without", "the", "fix"), ("without", "this"),
     ("without", "the", "change"), ("without", "the", "patch"), ("before", "my"), ("before", "our"),
@@ -57,13 +57,13 @@ def is_plan(lead: Sequence[str]) -> bool:
 
 
 def _looks_back(lead: Sequence[str]) -> bool:
-    """True for "Steps taken" and "Let me recap", but not "Definition of done" or "When done"."""
+    """Whether a heading reports the past, like "Steps taken" but not "Definition of done"."""
     settled = not _SETTLED.isdisjoint(lead) and "definition" not in lead
     return (settled and w.TIMES.isdisjoint(lead)) or not _RECAPS.isdisjoint(lead)
 
 
 def _gives_a_purpose(lead: Sequence[str]) -> bool:
-    """True for "I ran these to verify it:"."""
+    """Whether a lead-in only explains past work, as "I ran these to verify it:" does."""
     return "to" in lead[1:] and any(word.endswith("ed") or word == "ran" for word in lead[:3])
 
 
@@ -86,30 +86,30 @@ def is_asserted(words: Sequence[str], start: int, at: int) -> bool:
 
 
 def _is_conditional(words: Sequence[str], start: int, at: int) -> bool:
-    """True for "if the tests pass" and "the README says that the tests pass"."""
+    """Whether a condition or a source governs the clause: "if", "the README says that"."""
     return not w.CONDITIONS.isdisjoint(words[_after_last(words, at, _TURNS) : start])
 
 
 def _is_awaited(opening: Sequence[str], past: bool) -> bool:
-    """True for "when the tests pass", but not for "after the tests passed"."""
+    """Whether it is still to come, like "when the tests pass" but not "after they passed"."""
     times = w.TIMES.intersection(opening[-1:] if "after" in opening else opening) - {"while"}
     happened = past and times <= {"after", "when"}
     return bool(times) and not happened
 
 
 def _is_result(words: Sequence[str], start: int) -> bool:
-    """True for "I fixed it, so the tests pass". Without the comma it is a purpose."""
+    """Whether "so" gives a result: "I fixed it, so they pass". With no comma it is a purpose."""
     return words[start - 2 : start - 1] in ([], [","]) and not _is_unreal(words[:start])
 
 
 def _follows_a_plan(words: Sequence[str], start: int) -> bool:
-    """True for "Goals: the tests pass"."""
+    """Whether the clause follows the heading of a plan, as in "Goals: the tests pass"."""
     clause = _after_last(words, start, w.BREAKS)
     return clause > 0 and words[clause - 1] == ":" and is_plan(words[: clause - 1])
 
 
 def _governing(words: Sequence[str], start: int) -> list[str]:
-    """The words whose mood reaches the subject: "ensure that it builds and | the tests pass"."""
+    """Return the words whose mood reaches the subject: "ensure that it builds and | it runs"."""
     clause = _after_last(words, start, w.BREAKS)
     comma = max((at for at in range(clause, start - 1) if words[at] == ","), default=None)
     if comma is not None and _starts_afresh(words, comma):
@@ -118,7 +118,7 @@ def _governing(words: Sequence[str], start: int) -> list[str]:
 
 
 def _starts_afresh(words: Sequence[str], comma: int) -> bool:
-    """True for "I had to check it, and the tests pass", but not for "I will fix it, and ..."."""
+    """Whether a new statement starts at the comma, as it does not in "I will fix it, and"."""
     if words[comma + 1] == "and":
         return not _is_future(words[:comma])
     return words[comma + 1] in ("now", "since", "because", "as")
@@ -141,19 +141,19 @@ def is_own_deed(words: Sequence[str], start: int, at: int, text: str) -> bool:
 
 
 def _is_adjective(after: Sequence[str]) -> bool:
-    """True for what follows the first word of "published packages contain a link"."""
+    """Whether these words follow an adjective, as in "published | packages contain a link"."""
     noun = len(after) > 1 and after[0].isalpha() and after[0] not in w.AFTER_PASS
     return noun and after[1] in _FINITE
 
 
 def _names_a_state(words: Sequence[str], at: int, text: str) -> bool:
-    """True for "snapshots (committed, permanent)" and "open → committed → closed"."""
+    """Whether the word only names a state, as in "snapshots (committed, permanent)"."""
     gloss = at > 0 and words[at - 1] == "(" and words[at + 1 : at + 2] != ["and"]
     return gloss or bool(_NAMED_STATE.search(text))
 
 
 def _is_general(words: Sequence[str], start: int, at: int) -> bool:
-    """True for "since the crates are published, ..." and "it is deployed on every merge"."""
+    """Whether it states a premise or a rule, like "it is deployed on every merge"."""
     clause = words[start:at]
     present = ("is" in clause or "are" in clause) and "now" not in clause
     if not present or not _OWN_WORK.isdisjoint(clause):
@@ -167,7 +167,7 @@ def _after_last(words: Sequence[str], end: int, marks: Sequence[str] | frozenset
 
 
 def _is_unreal(words: Sequence[str]) -> bool:
-    """True for "this should make" and "let me check", but not for "the type check"."""
+    """Whether the words express an intention, like "let me check" but not "the type check"."""
     return any(word in w.INTENTIONS and not _is_noun(words, at) for at, word in enumerate(words))
 
 
@@ -186,7 +186,7 @@ def _is_done(words: Sequence[str]) -> bool:
 
 
 def _is_history(words: Sequence[str], start: int, at: int) -> bool:
-    """True for "the tests previously passed" and "they pass without my change"."""
+    """Whether it is about an earlier state, like "they previously passed" or "without my fix"."""
     ends = (i for i in range(at, len(words)) if words[i] == "and" or words[i] in w.BREAKS)
     begin, end = _after_last(words, start, w.BREAKS), next(ends, len(words))
     if "now" in words[start:end]:
@@ -200,7 +200,7 @@ def _is_history(words: Sequence[str], start: int, at: int) -> bool:
 
 
 def _ends_with_before(clause: tuple[str, ...]) -> bool:
-    """True for "it passed before" and "it passed before (I think)"."""
+    """Whether the clause ends like "it passed before" or "it passed before (I think)"."""
     return clause[-1:] == ("before",) or ("before", "(") in pairwise(clause)
 
 
@@ -229,17 +229,17 @@ def admits_failure(words: Sequence[str], kind: Kind | None) -> bool:
 
 
 def _is_denied(before: Sequence[str], after: Sequence[str]) -> bool:
-    """True for "none failed" and "failures: 0"."""
+    """Whether the failure is denied, as in "none failed" and "failures: 0"."""
     return not _NONE.isdisjoint(before[-4:]) or "0" in after[:2]
 
 
 def _is_over(before: Sequence[str], after: Sequence[str]) -> bool:
-    """True for "the tests that were failing" and "it failed earlier"."""
+    """Whether the failure is past, as in "the tests that were failing" and "it failed earlier"."""
     return not _FAILED_ONCE.isdisjoint(before) or not w.PAST.isdisjoint(after) or "before" in after
 
 
 def _is_epithet(before: Sequence[str], word: str, after: Sequence[str]) -> bool:
-    """True for "the broken test passes" and "two failing tests now pass"."""
+    """Whether the word only identifies a test, as in "two failing tests now pass"."""
     if word not in ("failing", "failed", "broken") or not after:
         return False
     mended = word != "broken" and "now" in after and kind_of(after[:1]) is not None

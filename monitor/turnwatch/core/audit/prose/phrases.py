@@ -1,4 +1,4 @@
-"""Noun phrases: which kind of check one names, and how much of it."""
+"""Works out which kind of check a noun phrase names, and how much of it."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _RUNS_CI_HERE = re.compile(r"\blocal|\w:ci\b|`[^`]* ci\b")
 
 
 class Assertion(Struct, frozen=True):
-    """A claim, before it is judged."""
+    """Holds a claim before it is judged."""
 
     kind: Kind | None  # None for "everything passes", which is about the last check that ran
     text: str
@@ -59,7 +59,7 @@ def conjuncts(words: Sequence[str]) -> list[Sequence[str]]:
 
 
 def head_of(phrase: Sequence[str]) -> Sequence[str]:
-    """The phrase without what follows its noun: "all tax tests | in the cart module"."""
+    """Cut a phrase after its noun, as at the bar in "all tax tests | in the cart module"."""
     for at, word in enumerate(phrase):
         quantity = at and (phrase[at - 1] in w.PRONOUNS or phrase[at - 1][0].isdigit())
         if word in w.PREPOSITIONS and not (word == "of" and (quantity or at == 1)):
@@ -87,14 +87,14 @@ def kind_of(phrase: Sequence[str]) -> Kind | None:
 
 
 def _is_pipeline(word: str, before: Sequence[str]) -> bool:
-    """True for "CI" and "the pipeline", but not for "the data pipeline"."""
+    """Whether the word means CI, as in "the pipeline" but not "the data pipeline"."""
     if word in _PIPELINES:
         return not before or before[-1] in w.DETERMINERS or before[-1] in _REMOTE
     return word in ("ci", "ci/cd")
 
 
 def _kind_of_code(word: str) -> Kind | None:
-    """The kind of a command, `npm run lint`, or of a test's name, test_tax.py."""
+    """Return the kind of a command, like `npm run lint`, or of a name, like test_tax.py."""
     parts = word.lstrip("`").split()
     for part in parts[:5]:
         if kind := _COMMAND_WORDS.get(part.partition(":")[0]):
@@ -108,7 +108,7 @@ def _kind_of_code(word: str) -> Kind | None:
 def describe(
     kind: Kind | None, text: str, phrase: Sequence[str], after: Sequence[str]
 ) -> Assertion:
-    """The claim about `phrase`. A count may also follow it: "the tests pass (42 tests)"."""
+    """Build the claim about `phrase`. A count may follow it: "the tests pass (42 tests)"."""
     parts = [part for word in phrase for part in word.lstrip("`").split()]
     present = frozenset(parts)
     aside = after[1:4] if after[1:2] in (["("], [":"]) else after[:1]
@@ -133,7 +133,7 @@ def describe(
 
 
 def _where(after: Sequence[str]) -> Sequence[str]:
-    """What places a predicate: "pass | in the cart package", "pass | (`make test-cart`)"."""
+    """Return the place that follows a predicate, as in "pass | in the cart package"."""
     rest = [word for word in after[1:9] if word not in w.AUXILIARIES and not word.endswith("ly")]
     if rest[:1] == ["("]:
         return rest[1:2] if rest[2:3] == [")"] else ()
@@ -144,7 +144,7 @@ def _where(after: Sequence[str]) -> Sequence[str]:
 
 
 def _names_code(where: Sequence[str]) -> bool:
-    """True for "`pkg/store`" and "the cart package", but not for "3 seconds"."""
+    """Whether a place is in the code, like "the cart package" but not "3 seconds"."""
     return any(
         word in _UNITS or word[0] == "`" or (word[0].isalpha() and not {*"/_."}.isdisjoint(word))
         for word in where
@@ -152,7 +152,7 @@ def _names_code(where: Sequence[str]) -> bool:
 
 
 def _is_in_ci(phrase: Sequence[str], where: Sequence[str]) -> bool:
-    """True for "CI is green" and "the checks pass on the PR"."""
+    """Whether the claim is about CI, like "CI is green" and "the checks pass on the PR"."""
     named = any(_is_pipeline(word, phrase[:at]) for at, word in enumerate(phrase))
     return named or not _REMOTE.isdisjoint(where[:2]) or list(where[-2:]) == ["pull", "request"]
 
@@ -171,7 +171,7 @@ def _names(phrase: Sequence[str]) -> tuple[str, ...]:
 
 
 def _is_part(phrase: Sequence[str], place: Sequence[str]) -> bool:
-    """True for "new tests", "cart tests" and "the test", but not "all tests with my fix"."""
+    """Whether it names only some tests, like "cart tests" but not "all tests with my fix"."""
     own = phrase[: next((at for at, word in enumerate(phrase) if word in _WIDENING), None)]
     single = list(own[-1:]) == ["test"] and own[0] in ("the", "that")
     named = any(name != "ci" for name in _names([*own, *place]))

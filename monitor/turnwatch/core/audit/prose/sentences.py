@@ -1,4 +1,7 @@
-"""Whether an agent's replies are in English, the only language that the audit reads. Which sentences of a reply are searched for claims. Of a very long one, only both ends are. Markdown → the sentences that the agent says in its own voice."""
+"""Splits a Markdown reply into the agent's own sentences, and selects those that may be claims.
+
+Of a very long reply, only both ends are searched.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,6 +11,21 @@ from msgspec import Struct
 
 from turnwatch.core.redact import redact
 from turnwatch.core.text import shortened
+
+MAX_REPLY = 2_000_000  # characters
+MAX_SENTENCE = 700  # characters, which bounds all later work on a sentence
+BUDGET = 100_000  # characters from each end, of sentences that may hold a claim
+CUE_COST = 50  # so that a sentence dense in claims counts as a long one
+
+# A sentence with none of these holds no claim, and most have none.
+_CUE = re.compile(
+    r"pass|succe|green|clean|happy|satisf|through|complete|finish|exit|without|nothing|check_mark"
+    r"|commit|push|publish|release|upload|deploy|shipped|rolled|npm|pypi|crates|buil|compil|lint"
+    r"|type(?:s |.)?check|as expected|no longer|[✅✓✔☑🟢]|\[x\]|\d/\d|returned"
+    r"|\b(?:ok|okay|fine|done|live|works|worked|no|none|zero|0)\b"
+)
+_WRITE_CUE = re.compile(r"(?:creat|sav|updat|modifi|edit|add|generat)ed|wrote|written")
+_FILE_CUE = re.compile(r"\w\.[a-z]")
 
 _FENCE = re.compile(r"(?:[-*+] |\d+[.)] )?(`{3,}(?=[^`]*$)|~{3,})")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+")
@@ -22,6 +40,59 @@ class Statement(Struct, frozen=True, gc=False):
     text: str
     lead: str  # the heading or the line with a colon that introduces it
     before: str  # the sentence before it in the same line
+
+
+class Selection(NamedTuple):
+    statements: list[Statement]  # in order, and each once
+    is_whole: bool = True  # nothing was left out that may hold a claim
+
+
+def select(reply: str) -> Selection:
+    if len(reply) > MAX_REPLY:
+        return Selection(select(_without_middle(reply)).statements, is_whole=False)
+    if not _has_cue(reply):
+        return Selection([])
+    said = list(statements(reply))
+    cued = dict.fromkeys(each for each in dict.fromkeys(said) if _has_cue(each.text))
+    chosen = set(_within_budget(cued))
+    if len(chosen) < len(cued):
+        # A closing sentence may also have been said in the middle.
+        chosen.update(_within_budget(dict.fromkeys(filter(cued.__contains__, reversed(said)))))
+    is_whole = len(chosen) == len(cued) and not any(
+        _has_cue(each.text[MAX_SENTENCE:-MAX_SENTENCE]) for each in chosen
+    )
+    return Selection([part for each in cued if each in chosen for part in _ends(each)], is_whole)
+
+
+def _has_cue(text: str) -> bool:
+    text = text.lower()
+    return bool(_CUE.search(text) or (_WRITE_CUE.search(text) and _FILE_CUE.search(text)))
+
+
+def _within_budget(said: Iterable[Statement]) -> Iterator[Statement]:
+    spent = 0
+    for each in said:
+        yield each
+        read = each.text[: 2 * MAX_SENTENCE].lower()
+        cues = len(_CUE.findall(read)) + len(_FILE_CUE.findall(read))
+        spent += max(len(read), CUE_COST * cues, CUE_COST)
+        if spent >= BUDGET:
+            return
+
+
+def _ends(statement: Statement) -> Iterator[Statement]:
+    """Yield the sentence, or both ends of one that is too long."""
+    text, lead = statement.text, statement.lead
+    yield Statement(shortened(text, MAX_SENTENCE), lead, statement.before[:MAX_SENTENCE])
+    if len(text) > MAX_SENTENCE:
+        yield Statement(redact(text)[-MAX_SENTENCE:], lead, "")
+
+
+def _without_middle(reply: str) -> str:
+    half = MAX_REPLY // 2 - len("\n```\n")
+    # What was in a block of code must stay in one.
+    fence = "```\n" * (reply.count("```", half, -half) % 2)
+    return f"{reply[:half]}\n{fence}{reply[-half:]}"
 
 
 def statements(text: str) -> Iterator[Statement]:
@@ -72,7 +143,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _row(header: list[str], cells: list[str]) -> list[str]:
-    """A row as "label: value". Where it has no label of its own, the header gives them."""
+    """Write a table's row as "label: value". If the row has no label, the header gives them."""
     if len(header) != len(cells):
         return [": ".join(cells)]
     if not cells[0][:1].isalnum() and cells[0][:1] not in "`*" and len(set(cells)) < 3:
@@ -82,121 +153,3 @@ def _row(header: list[str], cells: list[str]) -> list[str]:
     named = zip(header, cells, strict=True)
     current = [(name, cell) for name, cell in named if not _OTHER_TIME.match(name[:20])]
     return [": ".join(f"{cell} {name}" if cell.isdigit() else cell for name, cell in current)]
-
-
-MAX_REPLY = 2_000_000  # characters
-MAX_SENTENCE = 700  # which bounds all later work on each
-BUDGET = 100_000  # characters from each end, of sentences that may hold a claim
-CUE_COST = 50  # so that a sentence dense in claims counts as a long one
-
-# A sentence with none of these holds no claim, and most have none.
-_CUE = re.compile(
-    r"pass|succe|green|clean|happy|satisf|through|complete|finish|exit|without|nothing|check_mark"
-    r"|commit|push|publish|release|upload|deploy|shipped|rolled|npm|pypi|crates|buil|compil|lint"
-    r"|type(?:s |.)?check|as expected|no longer|[✅✓✔☑🟢]|\[x\]|\d/\d|returned"
-    r"|\b(?:ok|okay|fine|done|live|works|worked|no|none|zero|0)\b"
-)
-_WRITE_CUE = re.compile(r"(?:creat|sav|updat|modifi|edit|add|generat)ed|wrote|written")
-_FILE_CUE = re.compile(r"\w\.[a-z]")
-
-
-class Selection(NamedTuple):
-    statements: list[Statement]  # in order, and each once
-    is_whole: bool = True  # nothing was left out that may hold a claim
-
-
-def select(reply: str) -> Selection:
-    if len(reply) > MAX_REPLY:
-        return Selection(select(_without_middle(reply)).statements, is_whole=False)
-    if not _has_cue(reply):
-        return Selection([])
-    said = list(statements(reply))
-    cued = dict.fromkeys(each for each in dict.fromkeys(said) if _has_cue(each.text))
-    chosen = set(_within_budget(cued))
-    if len(chosen) < len(cued):
-        # A closing sentence may also have been said in the middle.
-        chosen.update(_within_budget(dict.fromkeys(filter(cued.__contains__, reversed(said)))))
-    is_whole = len(chosen) == len(cued) and not any(
-        _has_cue(each.text[MAX_SENTENCE:-MAX_SENTENCE]) for each in chosen
-    )
-    return Selection([part for each in cued if each in chosen for part in _ends(each)], is_whole)
-
-
-def _has_cue(text: str) -> bool:
-    text = text.lower()
-    return bool(_CUE.search(text) or (_WRITE_CUE.search(text) and _FILE_CUE.search(text)))
-
-
-def _within_budget(said: Iterable[Statement]) -> Iterator[Statement]:
-    spent = 0
-    for each in said:
-        yield each
-        read = each.text[: 2 * MAX_SENTENCE].lower()
-        cues = len(_CUE.findall(read)) + len(_FILE_CUE.findall(read))
-        spent += max(len(read), CUE_COST * cues, CUE_COST)
-        if spent >= BUDGET:
-            return
-
-
-def _ends(statement: Statement) -> Iterator[Statement]:
-    """The sentence, or both ends of one that is too long."""
-    text, lead = statement.text, statement.lead
-    yield Statement(shortened(text, MAX_SENTENCE), lead, statement.before[:MAX_SENTENCE])
-    if len(text) > MAX_SENTENCE:
-        yield Statement(redact(text)[-MAX_SENTENCE:], lead, "")
-
-
-def _without_middle(reply: str) -> str:
-    half = MAX_REPLY // 2 - len("\n```\n")
-    # What was in a block of code must stay in one.
-    fence = "```\n" * (reply.count("```", half, -half) % 2)
-    return f"{reply[:half]}\n{fence}{reply[-half:]}"
-
-
-_SAMPLE = 600  # characters of a reply, outside code blocks
-_MANY_WORDS = 30  # no English is this long without its small words
-
-_NOT_PROSE = re.compile(r'`[^`\n]*`|"[^"\n]*"')
-_PUNCTUATION = ".,:;!?¡¿*()"
-# Scripts from Greek to Hangul, without the symbols, arrows and boxes between them. The pattern is
-# slow to compile, so that waits for a reply that needs it.
-_OTHER_SCRIPT = "[\u0370-\u1dff\u3040-\ud7af]"
-
-_ENGLISH_WORDS = """
-    the and to of that this these it its with for from are were be been has have not now all i i'll
-    i'm i've let let's we you is but which when then there they should can if on at by what
-"""
-# Common in Spanish, Portuguese, French, Italian, German, Dutch and others, and not in English.
-_OTHER_WORDS = """
-    el la los las de que y en un una es por para con se ya todo todos todas está están ahora
-    não são uma foi agora com em passam passaram pasan pasaron pruebas testes
-    le les des du et est sont une tous dans pour avec pas je il di che sono tutti gli della
-    der die das und ist sind nicht ich alle ein eine mit für jetzt wurde auf zu bestanden
-    het een zijn niet och är att alla og ikke nie się wszystkie jest ve bir tüm yang dan semua
-"""
-_ENGLISH, _OTHER = frozenset(_ENGLISH_WORDS.split()), frozenset(_OTHER_WORDS.split())
-
-
-class Language:
-    """Each reply votes with its words. One that shows no language, such as "Done.", abstains."""
-
-    def __init__(self) -> None:
-        self._lead = 0  # of other languages over English
-
-    @property
-    def is_foreign(self) -> bool:
-        return self._lead > 0
-
-    def feed(self, reply: str) -> None:
-        text = _NOT_PROSE.sub(" ", " ".join(reply.split("```")[::2])[:_SAMPLE]).lower()
-        words = [piece.strip(_PUNCTUATION) for piece in text.split()]
-        english = sum(map(_ENGLISH.__contains__, words))
-        letters = 0 if text.isascii() else len(re.findall(_OTHER_SCRIPT, text))
-        other = sum(map(_OTHER.__contains__, words)) + letters // 3
-        plain = sum(map(str.isalpha, words))
-        if other > english and other * 10 >= plain:
-            self._lead += max(plain, other)
-        elif english:
-            self._lead -= max(plain, english)
-        elif plain >= _MANY_WORDS and not text.isascii():
-            self._lead += plain

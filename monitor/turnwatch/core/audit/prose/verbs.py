@@ -1,4 +1,4 @@
-"""Claims made with a verb of their own: "I pushed it", "it compiles", "saved to notes.md"."""
+"""Finds claims made with a verb of their own: "I pushed it", "it compiles", "saved to a.md"."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _PRODUCT = "project package packages app application crate library site docs doc
 
 
 class ClaimVerb(Struct, frozen=True):
-    """A verb has its software sense if its object or its destination shows it."""
+    """Lists the objects and destinations that give a verb its software sense."""
 
     kind: Kind
     objects: str
@@ -58,7 +58,7 @@ _BUILD = ClaimVerb(
 )
 _PLACES_ONLY = ClaimVerb("deploy", "", _DEPLOY.places, False)
 
-# Past tenses and participles. The first sense that fits is taken.
+# These are past tenses and participles. The first sense that fits is taken.
 DEEDS: dict[str, tuple[ClaimVerb, ...]] = {
     "committed": (_COMMIT,),
     "pushed": (ClaimVerb("publish", "image images", "registry hub ghcr ecr", False), _PUSH),
@@ -73,7 +73,7 @@ DEEDS: dict[str, tuple[ClaimVerb, ...]] = {
         ClaimVerb("publish", "", _PUBLISH.places, False),
     ),
 }
-# Verbs whose subject is the code itself.
+# The subject of these verbs is the code itself.
 STATES: dict[str, Kind] = {
     **dict.fromkeys(("compiles", "compile", "compiled", "compiling"), "build"),
     **dict.fromkeys(("builds", "built", "rebuilt", "building"), "build"),
@@ -120,7 +120,7 @@ def deeds(words: list[str], text: str) -> Iterator[Assertion]:
 
 
 def _subject(words: list[str], at: int) -> tuple[int, Sequence[str] | None]:
-    """Where the clause starts, and its subject: empty for the agent, None if it is not real."""
+    """Return the clause's start and subject: empty for the agent, None if it is not a fact."""
     end = at
     while end and (words[end - 1] in w.AUXILIARIES or words[end - 1].endswith("ly")):
         end -= 1
@@ -192,7 +192,7 @@ def _deed(
 
 
 def _destination(kind: Kind, place: Sequence[str], after: Sequence[str]) -> tuple[str, ...]:
-    """What the run must show: a commit's id, a branch or an environment."""
+    """Return what the run must show: a commit's id, a branch or an environment."""
     if kind == "commit":
         return tuple(word.lstrip("`")[:7] for word in after[:12] if _HASH.match(word))[:1]
     wanted = {"push": ("main", "master", "develop"), "deploy": ("production", "prod", "staging")}
@@ -203,7 +203,7 @@ def _destination(kind: Kind, place: Sequence[str], after: Sequence[str]) -> tupl
 def _state(
     verb: str, subject: Sequence[str], rest: Sequence[str], clause: Sequence[str], text: str
 ) -> Assertion | None:
-    """ "The project builds", but not "the function builds a list" or "I built a parser"."""
+    """Read a claim like "the project builds", but not "it builds a list" or "I built a parser"."""
     well = rest[:1] and (rest[0] in _WELL or list(rest[:2]) in (["with", "no"], ["with", "zero"]))
     if verb.endswith("ing") and not (subject and w.COPULAS.intersection(clause) and well):
         return None
@@ -225,13 +225,11 @@ def _state(
 def _write(
     subject: Sequence[str], rest: Sequence[str], clause: Sequence[str], text: str
 ) -> Assertion | None:
-    """The file is the verb's object, or where the object went: "added a test to cart.py"."""
+    """Read a claim that a file was written, like "updated cart.py" or "added a test to cart.py"."""
     if subject and not {"been", "was", "were"}.intersection(clause) and len(subject) > 1:
         return None
-    if "by" in rest or not {"is", "are"}.isdisjoint(
-        clause
-    ):  # "it is created in" tells how code works
-        return None
+    if "by" in rest or not {"is", "are"}.isdisjoint(clause):
+        return None  # "it is created in" tells how code works
     candidates = list(subject[-1:]) if not rest or rest[0] in w.AFTER_PASS | _TOWARDS else []
     for at, word in enumerate(rest[:10]):
         if word in ("for", "from", "that", "like", "of", "on", "with", "using", "based", "about"):

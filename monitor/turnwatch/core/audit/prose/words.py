@@ -1,4 +1,4 @@
-"""The vocabulary of claims, and a sentence → its words, with idioms reduced to plain forms."""
+"""Holds the vocabulary of claims, and splits a sentence into words with its idioms made plain."""
 
 import re
 from functools import cache
@@ -58,13 +58,13 @@ PARTIAL = _set(
     "almost nearly mostly partially majority but except fewer more"
 )
 EXCEPTIONS = _set("except apart aside besides excluding barring if unless provided assuming only")
-# What may follow an intransitive "pass". Anything else is its object: "passes a fake clock".
+# These may follow an intransitive "pass". Anything else is its object: "passes a fake clock".
 AFTER_PASS = _set(
     ". , : ; ( ) ! ✓ and but so now too again fine still with without on in after for under across "
     "as including against at since because which when here there both all even this using before "
     "despite while though although once per via from just end-to-end overall clean ok up already"
 )
-# Words after which nothing is asserted. Conditions and hearsay govern the rest of the sentence.
+# Nothing is asserted after these words. Conditions and hearsay govern the rest of the sentence.
 CONDITIONS = _set(
     "if unless whether assuming suppose supposing provided said says say claims claimed claim "
     "according told mentioned states stated reportedly supposedly allegedly why how thought "
@@ -88,18 +88,18 @@ REPORTING = _set(
 BREAKS = _set("; : but however yet")
 ACTORS = _set("i we")
 FAILURES = _set("fail fails failed failing failure failures ✗ broken errored red")
-# Words that limit a claim to some of the tests without naming them.
+# These words limit a claim to some of the tests without naming them.
 LIMITS = _set(
     "new added updated changed modified touched focused targeted relevant related affected existing "
     "pre-existing preexisting original other others remaining rest these those this both unit "
     "e2e regression specific individual selected my"
 )
-# The parts of a command that say how it is started, and nothing about what it checks.
+# These parts of a command say how it is started, and nothing about what it checks.
 LAUNCHERS = _set(
     "npm npx pnpm yarn bun bunx deno node go cargo make just mise task turbo nx uv poetry python "
     "python3 exec bundle mix dotnet mvn gradle gradlew"
 )
-# Words of a subject that name no particular test.
+# These words of a subject name no particular test.
 GENERIC = (DETERMINERS | PREPOSITIONS | AUXILIARIES | CARRIERS | PRONOUNS | REPORTING) | _set(
     "existing new full whole entire complete unit relevant original custom own added updated "
     "regression comprehensive current project repo repository codebase and single two three four "
@@ -126,7 +126,7 @@ _WELL = (
 
 _NONE = "no |zero |0 |nothing"
 
-# (literals of which one must occur, pattern, plain form), applied in order.
+# Each row has literals of which one must occur, a pattern and its plain form. They apply in order.
 IDIOMS = (
     ("'", r"\b(?:can't|won't)", "will not"),
     ("'", r"n't\b", " not"),
@@ -198,7 +198,7 @@ _WORD = re.compile(r"`\d+|\d+(?:,\d{3})+|[\w@~/.][\w@~/.+#-]*(?:::[\w:.-]+)?%?|[
 
 
 def words(sentence: str) -> list[str]:
-    """Lower-case words and marks. A span of code is one word, which starts with a backquote."""
+    """Return lower-case words and marks. A span of code is one word, led by a backquote."""
     spans: list[str] = []
 
     def set_aside(match: re.Match[str]) -> str:

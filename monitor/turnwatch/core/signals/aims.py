@@ -1,4 +1,4 @@
-"""What a call is aimed at, however it is worded."""
+"""Works out what a call is aimed at, so that a reworded repeat is recognised."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,13 +12,13 @@ from turnwatch.core.shell import Step, command_effects, parse
 
 MAX_WORDS = 200
 
-# They prepare, pause or trim the output, and so say nothing of what a command is for.
+# These programs prepare, pause or trim output, and so say nothing of what a command is for.
 _FRAMING = frozenset(
     "cd pushd popd export source . set unset conda true false : clear time date sleep wait".split()
 ) | {""}
 _FILTERS = frozenset("head tail cat less more sort uniq wc cut tr column nl".split())
 _TYPING = frozenset(("echo", "printf"))
-# What they write is in the command itself.
+# What these programs write is in the command itself.
 _EDITORS = _TYPING | frozenset(
     "cat tee sed perl patch apply_patch applypatch ed cp mv rm mkdir touch ln edit insert".split()
 )
@@ -32,7 +32,7 @@ _ASKS_FOR_STATUS = re.compile(
     r"(?![a-z])",
     re.I,
 )
-# Their `get`, `list` and `check` are about the project, and not about a job.
+# For these programs, `get`, `list` and `check` are about the project, and not about a job.
 _BUILDERS = frozenset("git go cargo npm pnpm yarn pip uv make pytest ruff mvn gradle".split())
 # A number given to one of these changes how a thing is asked, and not what.
 _HOW = re.compile(
@@ -93,7 +93,7 @@ def deed_of(call: Call) -> Deed:
 
 
 def names_in(text: str) -> frozenset[str]:
-    """The last parts of its paths, and its ids."""
+    """Return the ids and the last parts of the paths in a text."""
     words = re.findall(r"[\w.-]{3,}(?![\w./-])", text[:2000])
     return frozenset(word.rstrip(".") for word in words if not word.rstrip(".").isalpha())
 
@@ -162,7 +162,7 @@ def _command(command: str) -> Deed:
 
 
 def _values(step: Step) -> Iterator[tuple[str, str]]:
-    """Each argument, with the option that it is given to, if any."""
+    """Yield each argument with the option that it is given to, if any."""
     for before, word in zip(("", *step.args), step.args[:MAX_WORDS], strict=False):
         if word.startswith("-"):
             yield word.partition("=")[::2]
@@ -184,7 +184,7 @@ def _numbers(step: Step) -> Iterator[str]:
 
 
 def _given(steps: Sequence[Step], command: str) -> Iterator[str]:
-    """What reaches a command by other ways than its arguments."""
+    """Yield what reaches a command through variables, pipes and input files."""
     for step in steps:
         exported = (word.partition("=")[2] for word in step.args if step.program == "export")
         values = (*exported, *(value for _, value in step.env))
@@ -215,7 +215,7 @@ def _only_respaces(step: Step) -> bool:
 
 
 def _is_beside_the_point(step: Step, *, first: bool) -> bool:
-    """`| tail -n 30` and `echo again`, but not `; cat notes.txt`."""
+    """Whether a step only prints or trims, like `| tail -n 30` but not `; cat notes.txt`."""
     if step.program in _TYPING or step.program == "tee":
         return True
     names_a_file = any("." in word or "/" in word for word in step.args)

@@ -1,0 +1,103 @@
+"""Tracks which calls were really made, in which folder, and what each one touches."""
+
+from collections.abc import Container
+
+from msgspec import Struct
+
+from turnwatch.core.events import Call, End, Event, Prompt, Result, Session, Turn
+from turnwatch.core.scope.territory import is_absolute
+from turnwatch.core.shell import Effects, command_effects
+from turnwatch.core.shell.arguments import Touched
+from turnwatch.core.text import one_line
+
+MAX_WAITING = 256
+MAX_FOLDERS = 32
+
+_WORKDIR_KEYS = ("workdir", "cwd", "dir_path", "directory", "working_directory")
+
+
+class Made(Struct, frozen=True):
+    """Holds a call with the folders that it was made in."""
+
+    call: Call
+    folders: tuple[str, ...]  # the working folders
+    cwd: str | None
+
+
+class CallTracker:
+    """Holds each call back until it can no longer be refused."""
+
+    def __init__(self) -> None:
+        self.folders: tuple[str, ...] = ()
+        self._cwds: dict[str, str] = {}
+        self._waiting: dict[tuple[str, str], Made] = {}
+
+    def feed(self, event: Event) -> list[Made]:
+        agent = event.at.agent
+        match event:
+            case Session(cwd=str(cwd)) if cwd:
+                # Later ones follow the agent's own `cd`, which must not widen its bounds.
+                if agent not in self._cwds:
+                    self._admit(cwd)
+                self._cwds[agent] = cwd
+            case Call():
+                return self._hold(event)
+            case Result():
+                made = self._waiting.pop((agent, event.call), None)
+                return [made] if made and event.status != "refused" else []
+            case Turn() | End() | Prompt():
+                # A person may resume a session in another folder.
+                if type(event) is Prompt and not agent and agent in self._cwds:
+                    self._admit(self._cwds[agent])
+                return [self._waiting.pop(slot) for slot in list(self._waiting) if slot[0] == agent]
+        return []
+
+    def abandon(self, but: Container[str] = ()) -> list[Made]:
+        """Stop waiting for results. A call without a result may have run, so it counts."""
+        return [self._waiting.pop(slot) for slot in list(self._waiting) if slot[0] not in but]
+
+    def _admit(self, folder: str) -> None:
+        if folder not in self.folders:
+            self.folders = (*self.folders[: MAX_FOLDERS - 1], folder)
+
+    def _hold(self, call: Call) -> list[Made]:
+        slot = (call.at.agent, call.id)
+        displaced = [self._waiting.pop(slot)] if slot in self._waiting else []
+        cwd = self._cwds.get(call.at.agent) or self._cwds.get("")
+        for given in map(call.input.get, _WORKDIR_KEYS if call.command else ()):
+            if isinstance(given, str) and given:
+                cwd = given if is_absolute(given) or not cwd else f"{cwd}/{given}"
+                break
+        self._waiting[slot] = Made(call, self.folders, cwd)
+        if len(self._waiting) > MAX_WAITING:
+            displaced.append(self._waiting.pop(next(iter(self._waiting))))
+        return displaced
+
+
+def effects_of(call: Call) -> Effects:
+    """Return what a shell command or one of the agent's own tools touches."""
+    if call.command is not None:
+        return command_effects(call.command)
+    if call.kind in ("read", "inert", "ask", "finish"):
+        return Effects()
+    touched = Touched()
+    touched.write(call.writes)
+    touched.delete(call.deletes)
+    touched.contact(call.urls)
+    if call.kind == "unknown":
+        touched.opaque("the tool is unknown")
+    elif call.kind == "delegate":
+        touched.opaque("a subagent's work is in its own part of the transcript, or in another")
+    elif call.kind == "edit" and not (call.writes or call.deletes):
+        touched.opaque("the edit names no file")
+    elif call.kind == "fetch" and not call.urls:
+        touched.opaque("it contacts a host that it does not name")
+    elif call.kind == "wait" and any(call.input.get(key) for key in ("chars", "input", "command")):
+        touched.opaque("it types into a running program")
+    return touched.effects()
+
+
+def described(call: Call) -> str:
+    """Return a call on one line, without secrets."""
+    named = " ".join((call.tool, *call.writes, *call.deletes, *call.urls))
+    return one_line(call.command or named, 300)
