@@ -24,7 +24,6 @@ import turnwatch
 from turnwatch.clock import Clock
 from turnwatch.core.formats.base import Format
 from turnwatch.core.formats.registry import named
-from turnwatch.core.pipeline import Pipeline
 from turnwatch.core.policy.schema import Policy
 from turnwatch.core.text import storable
 from turnwatch.core.timelines import Timelines
@@ -34,10 +33,10 @@ from turnwatch.ledger.keys import Signer
 from turnwatch.store.cursors import KEPT_SECONDS, Cursor, SealedSnapshot
 from turnwatch.store.database import Database
 from turnwatch.store.store import Store
+from turnwatch.transcripts.file_pipeline import FilePipeline
 from turnwatch.transcripts.follower import Bookmark
 from turnwatch.transcripts.sources import consumed_of
 from turnwatch.transcripts.stamps import Consumed
-from turnwatch.transcripts.subagents import SubagentWork
 
 log = structlog.get_logger()
 
@@ -53,8 +52,7 @@ _REDUCERS = {**copyreg.dispatch_table, Format: lambda format: (named, (format.na
 class Snapshot(Struct, kw_only=True):
     bookmark: Bookmark
     policies: Sequence[Policy]
-    pipeline: Pipeline
-    subagents: SubagentWork
+    pipeline: FilePipeline
     lanes: dict[str, RereadLane]
     timelines: Timelines
     lines: int

@@ -1,7 +1,5 @@
 """One transcript, from its bytes to what the registry and the ledger are told. For threads."""
 
-import math
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,14 +11,12 @@ import structlog
 from msgspec.structs import replace
 
 from turnwatch.clock import Clock
-from turnwatch.core.account.meter import Provenance
 from turnwatch.core.account.responses import Response
 from turnwatch.core.audit.records import Claim
 from turnwatch.core.errors import StoreError
 from turnwatch.core.events import Event, Origin, Prompt, Rewind, Skipped
 from turnwatch.core.findings import Finding
 from turnwatch.core.formats.translator import FATAL, MAY_DECODE
-from turnwatch.core.pipeline import Pipeline
 from turnwatch.core.policy.schema import Policy
 from turnwatch.core.records import AboutRun
 from turnwatch.core.run import Run
@@ -36,9 +32,8 @@ from turnwatch.posted.tasks import FOLDER as TASKS
 from turnwatch.runs.registry import Lineage
 from turnwatch.store.cursors import Cursor
 from turnwatch.store.database import Database
+from turnwatch.transcripts.file_pipeline import FilePipeline
 from turnwatch.transcripts.follower import Batch, Bookmark, Follower
-from turnwatch.transcripts.stamps import made_at
-from turnwatch.transcripts.subagents import SubagentWork
 
 log = structlog.get_logger()
 
@@ -67,13 +62,12 @@ class Transcript:
         self._session_files = session_files
         self._not_before = not_before
         self._liveness = Liveness(not_before, 0)
-        self._subagents: SubagentWork | None = None
         self._own = None if not_before is None else OwnResponses(not_before)
         self._session: str | None = None
         self._is_duplicate = False  # it is a stream, and that session's file is followed too
         self._seen = 0  # lines that were live or history before this reading
         self._lock = threading.Lock()
-        self._pipeline: Pipeline | None = None
+        self._pipeline: FilePipeline | None = None
         self._policies: Sequence[Policy] = ()
         self._runs = OpenRuns(follower.path, identify, clock)
         self._lanes: dict[str, RereadLane] = {}
@@ -113,11 +107,7 @@ class Transcript:
 
     def contradiction(self, last_words: str) -> Claim | None:
         with self._lock:
-            if not (self._pipeline and self._subagents):
-                return None
-            self._subagents.look_again()
-            self._pipeline.witness(self._subagents.until(math.inf))
-            return self._pipeline.contradiction(last_words)
+            return self._pipeline.contradiction(last_words) if self._pipeline else None
 
     def is_unchanged(self) -> bool:
         """In all that was read. If not, the next read starts over."""
@@ -170,7 +160,7 @@ class Transcript:
         is_same_policy = list(saved.policies) == list(self._policies)
         if not (is_same_policy and self._follower.resume(saved.bookmark)):
             return False
-        self._pipeline, self._subagents, self._lanes = saved.pipeline, saved.subagents, saved.lanes
+        self._pipeline, self._lanes = saved.pipeline, saved.lanes
         self._timelines, self._lines = saved.timelines, saved.lines
         self._saved = self._work(saved.bookmark)
         self._liveness = Liveness(self._not_before, self._seen)
@@ -181,9 +171,7 @@ class Transcript:
 
     def _save(self, update: Update, *, leaving: bool = False) -> None:
         bookmark = self._follower.bookmark
-        if not (
-            self._snapshots and bookmark and self._pipeline and self._subagents and self._cursor
-        ):
+        if not (self._snapshots and bookmark and self._pipeline and self._cursor):
             return
         work, modified = self._work(bookmark), self._follower.modified
         if not is_due(work, self._saved, modified, behind=update.more, leaving=leaving):
@@ -195,7 +183,6 @@ class Transcript:
             bookmark=bookmark,
             policies=self._policies,
             pipeline=self._pipeline,
-            subagents=self._subagents,
             lanes=self._lanes,
             timelines=self._timelines,
             lines=self._lines,
@@ -234,7 +221,7 @@ class Transcript:
             for finding in held + self._pipeline.abandon():
                 self._runs.pass_on(finding, self._ended_live, update)
 
-    def _begin(self, format: str, update: Update) -> Pipeline:
+    def _begin(self, format: str, update: Update) -> FilePipeline:
         assert self._cursor is not None
         path, opening = self._follower.path, self._follower.opening
         cursor = replace(self._cursor, stamp="", opening=opening)
@@ -246,22 +233,16 @@ class Transcript:
         self._cursor, self._replaced = cursor, False
         self._session, self._is_duplicate = None, False
         self._liveness = Liveness(self._not_before, self._seen)
-        self._subagents = SubagentWork(path, format)
         update.news.append(cursor)
-        generation, real = cursor.generation, os.path.realpath(path)
+        generation = cursor.generation
         is_task = path.parent == self._database.folder / TASKS
-        provenance = Provenance(
-            made=made_at(path),
-            incarnation=str(path if self._snapshots is None else generation or ""),
-            is_posted=is_task or (format == "otlp" and self._not_before is None),
-        )
-        return Pipeline(
-            str(path),
+        return FilePipeline(
+            path,
             format,
             self._policies,
             generation=generation,
-            real_path=real,
-            provenance=provenance,
+            incarnation=str(path if self._snapshots is None else generation or ""),
+            is_posted=is_task or (format == "otlp" and self._not_before is None),
         )
 
     def _is_another_attempt(self) -> bool:
@@ -274,13 +255,11 @@ class Transcript:
         if (format := self._follower.format) is None or not batch.events:
             return
         pipeline = self._pipeline = self._pipeline or self._begin(format.name, update)
-        assert self._subagents
-        self._subagents.look_again()
         self._liveness.begin_read(self._clock.monotonic(), history=batch.history)
         now = self._clock.now()
         # The file's own clock may be wrong too, but what is new was not there at the last read.
         modified = min(max(self._follower.modified, self._read_at), now)
-        pipeline.provenance.written = self._follower.modified if batch.history else modified
+        pipeline.begin_read(self._follower.modified if batch.history else modified)
         for name in {event.at.lane for event in batch.events} - {""}:
             self._lanes.setdefault(name, RereadLane()).begin_read(self._lines)
         self._runs.has_lanes = bool(self._lanes)
@@ -298,7 +277,6 @@ class Transcript:
                 lane.rewind()
             elif lane:
                 live = lane.is_live(at, live)
-            pipeline.witness(self._subagents.before(event))
             findings = self._find(pipeline, taken, update)
             if lane:
                 findings = lane.sift(at, findings)
@@ -342,7 +320,7 @@ class Transcript:
                         return True
         return False
 
-    def _find(self, pipeline: Pipeline, event: Event, update: Update) -> list[Finding]:
+    def _find(self, pipeline: FilePipeline, event: Event, update: Update) -> list[Finding]:
         try:
             findings = pipeline.feed(event)
             if self._snapshots and not event.at.lane:
