@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.web.states import THEN, a_run
 from turnwatch.core.lifecycle.state import Order, Terms
 from turnwatch.core.policy.rules import score_above
-from turnwatch.views.status import standing
+from turnwatch.views.status import status_of
 
 ALL = ["spare", "extend", "stop"]
 HOUR = 3600
@@ -43,7 +43,7 @@ DECISION = {"kind": "decision", "tier": 3, "turn": 7, "rule": "r", "reason": "it
     ],
 )
 def test_a_run_reads_as_it_stands(fields, later, label, tone, orders):
-    shown = standing(a_run(**fields), THEN + later)
+    shown = status_of(a_run(**fields), THEN + later)
     assert (shown.label, shown.tone, shown.orders) == (label, tone, orders)
 
 
@@ -59,13 +59,13 @@ def test_a_run_reads_as_it_stands(fields, later, label, tone, orders):
     ],
 )
 def test_the_policys_reason_is_given_only_while_it_stands(fields, reason):
-    assert standing(a_run(**fields), THEN, [DECISION]).reason == reason
+    assert status_of(a_run(**fields), THEN, [DECISION]).reason == reason
 
 
 def test_a_dry_run_says_why_it_is_not_stopped_and_tells_its_figures_apart():
     said = "its score of 0.300 is above 0.300"
     entry = DECISION | {"rule": "score", "reason": said, "score": 0.3002, "threshold": 0.3}
-    shown = standing(a_run(phase="condemned", reason=said), THEN, [entry | {"held": "no budget"}])
+    shown = status_of(a_run(phase="condemned", reason=said), THEN, [entry | {"held": "no budget"}])
     assert shown.reason == (
         "At turn 7, its score of 0.3002 is above 0.3000. It is not stopped: no budget."
     )

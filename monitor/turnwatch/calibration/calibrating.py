@@ -1,4 +1,4 @@
-"""From a sample of runs to a policy that keeps a budget."""
+"""Turns a sample of runs into a policy that keeps a false-positive budget."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -27,8 +27,8 @@ from turnwatch.core.signals.score import Score
 from turnwatch.core.signals.score_2 import BROAD_WEIGHTS
 from turnwatch.core.text import digest
 
-# By the score's version. A spotless history must not let a few stale turns stop a run, and raising
-# a threshold keeps its bound.
+# The lowest thresholds that --history may set, by the score's version. They keep a spotless history
+# from letting a few stale turns stop a run. Raising a threshold never breaks its bound.
 HISTORY_FLOORS = {1: SCORE_1_THRESHOLDS, 2: (0.3, 0.4, 0.5)}
 
 RUNS: dict[Basis, str] = {"good": "good runs", "finished": "the runs that would have finished"}
@@ -75,7 +75,7 @@ class PastStop(Struct, frozen=True, kw_only=True):
 
 
 def calibrate(sample: Sample, base: Policy, budgets: Budgets, basis: Basis = "good") -> Calibrated:
-    """`sample.good` are the runs of the basis."""
+    """Sets the thresholds from `sample.good`, the runs that solved their task or that finished."""
     good = sample.good
     if count_tasks(good) < budgets.needed:
         raise CannotCalibrateError(_too_few(sample, budgets, basis))
@@ -135,7 +135,7 @@ def calibrate(sample: Sample, base: Policy, budgets: Budgets, basis: Basis = "go
 
 
 def scorable(policy: Policy, runs: Sequence[LabelledRun]) -> Policy:
-    """The policy itself, unless some readings lack what its score needs: then, with score 1."""
+    """Returns the policy, switched to score 1 if some readings lack what its own score needs."""
     looks = (look for run in runs for look in run.trace.looks)
     if policy.score.version == 1 or all(look.stale_turns is not None for look in looks):
         return policy
@@ -143,7 +143,7 @@ def scorable(policy: Policy, runs: Sequence[LabelledRun]) -> Policy:
 
 
 def score_for(base: Policy, basis: Basis = "good") -> Score:
-    """Weights from an earlier calibration are dropped: they may have seen these very runs."""
+    """Chooses the score. Weights of an earlier calibration may have seen these runs, so they go."""
     version = base.score.version
     if basis == "finished":
         return Score(version=version)
@@ -155,7 +155,7 @@ def score_for(base: Policy, basis: Basis = "good") -> Score:
 def reachable_budget(
     runs: Sequence[LabelledRun], base: Policy, budgets: Budgets, basis: Basis
 ) -> Budgets | None:
-    """The least budget that these runs can back. It is tried, so that it is never refused."""
+    """Finds the least budget that these runs can back, by calibrating with each candidate."""
     sample = select(runs, base, len(runs) + 1)
     exempt = count_tasks(run for run in sample.good if run.intervention == "exempt")
     counts = [
@@ -182,10 +182,7 @@ def check_fair(sample: Sample, budget: float, confidence: float) -> None:
 
 
 def by_ending(runs: Iterable[LabelledRun]) -> list[LabelledRun]:
-    """Finishing takes the place of solving, whatever outcome was reported.
-
-    The runs of one session are alike, so they count as one task.
-    """
+    """Counts each run that finished as solved, and the runs of one session as one task."""
     return [
         replace(run, ended=ended, solved=ended == "finished", task=task)
         for run in runs
@@ -194,7 +191,7 @@ def by_ending(runs: Iterable[LabelledRun]) -> list[LabelledRun]:
 
 
 def would_have_stopped(policy: Policy, runs: Iterable[LabelledRun]) -> list[PastStop]:
-    """Those that finished come first, since they are what the budget is spent on."""
+    """Lists the runs that Tier 3 would have stopped, with those that finished first."""
     stops = [
         PastStop(path=t.path, run=t.id, turn=firing.turn, turns=t.turns, ended=run.ended)
         for run in runs
@@ -214,7 +211,7 @@ def _peaks(
     score: Score,
     from_turn: int,
 ) -> list[float]:
-    """A run that was cut short might have been good, with any score: the worst is assumed."""
+    """Gives each task's highest score. A run that was cut short counts as good and infinite."""
     return worst_by_task(
         [(run.group, highest_score(run, score, from_turn)) for run in good]
         + [(run.group, math.inf) for run in stopped]
@@ -238,7 +235,7 @@ def _threshold(peaks: Sequence[float], budget: float, confidence: float, floor: 
 
 
 def _no_later(tier1: Tier, tier2_threshold: float) -> Tier:
-    """Tier 1 has no budget, but should flag a run by the time that Tier 2 escalates it."""
+    """Lowers Tier 1's threshold, so that it flags a run by the time that Tier 2 escalates it."""
     if tier1.threshold is None:
         return tier1
     return replace(tier1, threshold=min(tier1.threshold, tier2_threshold))
@@ -265,6 +262,6 @@ def _too_few(sample: Sample, budgets: Budgets, basis: Basis) -> str:
 
 
 def _ending(run: LabelledRun) -> Ending | None:
-    """Where a format marks no end, a last turn of words alone is the final reply."""
+    """Gives how a run ended. Where no end is marked, a last turn of words alone finishes it."""
     replied = not (is_export(run.file) or run.trace.calling or run.trace.waiting)
     return run.ended or ("finished" if replied else None)

@@ -1,4 +1,4 @@
-"""What a threshold would cost and save on runs that it was not set from."""
+"""Measures what a threshold would cost and save on runs that it was not set from."""
 
 import math
 from bisect import bisect_right
@@ -37,8 +37,8 @@ BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3)
 FOLDS = 10
 INTERVAL = 0.95
 USUAL_BUDGET = 0.05  # a larger one is recommended only where no other was measured
-NEARLY_ALL = 0.8  # of a larger budget's savings, with which a smaller one is preferred
-LITTLE = 0.05  # of all turns
+ENOUGH_SHARE = 0.8  # a smaller budget is preferred if it saves this share of a larger one's savings
+WORTHWHILE_SHARE = 0.05  # stopping is not worthwhile if it saves less than this share of all turns
 ENTROPIES = ("tool_entropy", "action_entropy")
 
 Method = Literal["score", "turn_cap", "paper", "policy"]
@@ -68,7 +68,7 @@ class Row(Struct, frozen=True, kw_only=True):
 
 
 class Saving(Struct, frozen=True, kw_only=True):
-    """On the runs that were evaluated."""
+    """What a way of stopping would have saved on the runs that were evaluated."""
 
     good_killed: float
     share_of_turns: float
@@ -103,8 +103,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     spent: KnownDollars
 
 
-class _Climb:
-    """A run's new highs, so that finding where it crosses a threshold is a search."""
+class _Highs:
+    """Keeps a run's new highs, to find quickly the turn at which it crosses a threshold."""
 
     def __init__(self, values: Iterable[tuple[int, float | None]]) -> None:
         self._turns: list[int] = []
@@ -186,7 +186,7 @@ def evaluate(
     plan: Plan,
     command: Callable[[float], str],
 ) -> Evaluation:
-    """`command` gives what to type for a budget."""
+    """Measures each budget of the plan. `command` gives what to type to calibrate for a budget."""
     promised = policy.calibration.budget if policy.calibration else max(plan.budgets)
     check_fair(sample, promised, plan.confidence)
     runs = sample.runs
@@ -250,19 +250,19 @@ def _recommend(
     if not (measured := sorted(ours.keys() & caps.keys())):
         return None
     usual = [budget for budget in measured if budget <= USUAL_BUDGET] or measured[:1]
-    enough = NEARLY_ALL * max(ours[budget].turns for budget in usual)
+    enough = ENOUGH_SHARE * max(ours[budget].turns for budget in usual)
     budget = next(budget for budget in usual if ours[budget].turns >= enough)
     return Recommendation(
         budget=budget,
         score=ours[budget],
         turn_cap=caps[budget],
-        worthwhile=ours[budget].share_of_turns >= LITTLE,
+        worthwhile=ours[budget].share_of_turns >= WORTHWHILE_SHARE,
         command=command(budget),
     )
 
 
 def final_values(runs: Iterable[LabelledRun], signal: str) -> list[float]:
-    """Rounded, so that equal entropies tie whatever the order in which they were summed."""
+    """Gives each run's last value of a signal, rounded so that equal entropies tie."""
     values = (getattr(run.trace.reading, signal) for run in runs)
     return [round(value, 9) for value in values if value is not None]
 
@@ -273,10 +273,10 @@ def _cross_validate(
     policy: Policy,
     plan: Plan,
 ) -> list[Row]:
-    """Each task is judged by thresholds that the tasks of the other folds set."""
+    """Judges each task by thresholds that were set from the tasks of the other folds."""
     runs = sample.runs
-    scores = _score_climbs(runs, score_for(policy), policy.tier3.from_turn)
-    caps = [_Climb((look.turn, look.turn) for look in run.trace.looks) for run in runs]
+    scores = _score_highs(runs, score_for(policy), policy.tier3.from_turn)
+    caps = [_Highs((look.turn, look.turn) for look in run.trace.looks) for run in runs]
     methods: tuple[Method, ...] = ("score", "turn_cap")
     tallies = {
         (method, budget, margin): _Tally(sample, meters, plan.lead)
@@ -289,8 +289,8 @@ def _cross_validate(
     for held_out in with_progress(folds, repeats * FOLDS, "Cross-validated {:,} of {:,} folds"):
         testing = [index for index, run in enumerate(runs) if run.group in held_out]
         choices = {
-            "score": _Choice(sample, scores, held_out),
-            "turn_cap": _Choice(sample, caps, held_out),
+            "score": _ThresholdChooser(sample, scores, held_out),
+            "turn_cap": _ThresholdChooser(sample, caps, held_out),
         }
         for (method, budget, margin), tally in tallies.items():
             choice = choices[method]
@@ -299,7 +299,7 @@ def _cross_validate(
                 tally.armed = False
                 continue
             for index in testing:
-                tally.stop(index, choice.climbs[index].crossing(threshold))
+                tally.stop(index, choice.highs[index].crossing(threshold))
     stopped = count_tasks(sample.stopped)
 
     def needs(budget: float, margin: bool) -> int:
@@ -319,20 +319,20 @@ def _cross_validate(
     ]
 
 
-class _Choice:
-    """Thresholds for one statistic, from the good runs of some tasks."""
+class _ThresholdChooser:
+    """Chooses thresholds for one statistic, from the good runs that are not held out."""
 
-    def __init__(self, sample: Sample, climbs: Sequence[_Climb], held_out: set[str]) -> None:
-        self.climbs = climbs
+    def __init__(self, sample: Sample, highs: Sequence[_Highs], held_out: set[str]) -> None:
+        self.highs = highs
         known = [
-            (run.group, climb.peak)
-            for run, climb in zip(sample.runs, climbs, strict=True)
+            (run.group, high.peak)
+            for run, high in zip(sample.runs, highs, strict=True)
             if run.solved and run.group not in held_out
         ]
         self._peaks = worst_by_task(known + [(run.group, math.inf) for run in sample.stopped])
 
     def threshold(self, budget: float, confidence: float | None) -> float | None:
-        """None where there are too few. Without a confidence, it leaves no margin."""
+        """Gives None if there are too few runs. Without a confidence, it leaves no margin."""
         count = len(self._peaks)
         above = allowed_above(count, budget, confidence) if confidence else int(budget * count)
         if above is None or not count:
@@ -343,15 +343,15 @@ class _Choice:
         return threshold if threshold > -math.inf else math.inf  # no score, so nothing is armed
 
 
-def _score_climbs(runs: Iterable[LabelledRun], score: Score, start: int) -> list[_Climb]:
+def _score_highs(runs: Iterable[LabelledRun], score: Score, start: int) -> list[_Highs]:
     return [
-        _Climb((look.turn, score.of(look)) for look in run.trace.looks if look.turn >= start)
+        _Highs((look.turn, score.of(look)) for look in run.trace.looks if look.turn >= start)
         for run in runs
     ]
 
 
 def _folds(runs: Sequence[LabelledRun], repeats: int) -> Iterator[set[str]]:
-    """The tasks of each fold, with the good ones spread evenly."""
+    """Splits the tasks into folds, with the good ones spread evenly."""
     good = {run.group for run in runs if run.solved}
     for repeat in range(1, repeats + 1):
         tasks = sorted(shuffled_tasks(runs, repeat), key=good.__contains__)

@@ -1,4 +1,4 @@
-"""A sidecar's runs as JSON Lines of numbers, so that a fleet is calibrated without transcripts.
+"""Writes and reads runs as JSON Lines of numbers, to calibrate a fleet without transcripts.
 
 Each line is one run and carries its own versions, so exports can be concatenated.
 """
@@ -22,7 +22,7 @@ SUFFIX = ".signals.jsonl"
 EXPORT_VERSION = 1
 MAX_BAD_START = 1000  # lines without a run, after which a file is taken to be no export
 
-# What an export tells of a run, by its name there. The rest, such as its folder, stays at home.
+# What an export tells of a run, by its name there. The rest, such as its folder, is left out.
 _EXPORTED = {"run": "id", "final": "reading"} | {
     name: name
     for name in (
@@ -47,7 +47,7 @@ class ExportedRun(Versions, frozen=True, kw_only=True):
 
     @property
     def place(self) -> str:
-        """Pods of one Job write to the same path, which can give their runs the same id."""
+        """Names where the run was made, since pods that write to one path can share a run's id."""
         return " ".join(self.identity.get(key, "") for key in ("host", "namespace", "pod"))
 
     def as_trace(self) -> Trace:
@@ -68,7 +68,7 @@ def export_lines(
     outcomes: Mapping[str, bool],
     updated: Mapping[str, float] | None = None,
 ) -> Iterator[bytes]:
-    """One line for each run, with its newline. `outcomes` and `updated` go by run id."""
+    """Yields a line for each run, with its newline. `outcomes` and `updated` go by run id."""
     for trace in traces:
         run = ExportedRun(
             turnwatch_signals=EXPORT_VERSION,
@@ -91,7 +91,7 @@ def is_export(path: Path) -> bool:
 
 
 def read_export(path: Path, windows: Windows | None) -> Export:
-    """The runs of an export, which is refused unless they were measured over these windows."""
+    """Reads an export, and refuses it unless its runs were measured over these windows."""
     export = Export([], [])
     for number, line in numbered_lines(path):
         if len(export.skipped) >= MAX_BAD_START and not export.runs:

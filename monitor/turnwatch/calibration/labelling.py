@@ -1,4 +1,4 @@
-"""Where outcomes come from: a SWE-bench report, a sidecar's store, or what a run last said. A budget without labels: a share of the runs that ended by themselves."""
+"""Finds runs' outcomes in a SWE-bench report or a state folder, or by asking a person."""
 
 import re
 import sys
@@ -14,9 +14,10 @@ from turnwatch.calibration.labels import Label, add_labels
 from turnwatch.calibration.runs import LabelledRun, Loader, intervention_in, names_of
 from turnwatch.calibration.swebench import HarnessReport
 from turnwatch.core.events import Origin, Prompt, Prose
-from turnwatch.core.pipeline import Pipeline, id_in_copy
+from turnwatch.core.pipeline import id_in_copy
 from turnwatch.core.text import one_line
 from turnwatch.terminal import warn
+from turnwatch.transcripts.file_pipeline import FilePipeline
 from turnwatch.transcripts.files import read
 from turnwatch.transcripts.stamps import exists
 
@@ -51,6 +52,7 @@ def record(
 
 
 def not_labelled(runs: Iterable[LabelledRun], labels: Iterable[Label]) -> list[LabelledRun]:
+    """Gives the runs for which the labels have no outcome yet."""
     known = {
         (label.file, label.run)
         for label in labels
@@ -84,7 +86,7 @@ def from_swebench(runs: Sequence[LabelledRun], report: HarnessReport) -> list[La
 
 
 def from_store(folder: Path, loader: Loader, every: bool = False) -> list[LabelledRun]:
-    """Every run, or those with an outcome and the stopped ones, which calibration must know of."""
+    """Gives a state folder's runs that have an outcome or were stopped, or else `every` run."""
     from turnwatch.store.store import Store
 
     with Store(folder, create=False) as store:
@@ -132,7 +134,7 @@ def warn_of_blank_endings(runs: Sequence[LabelledRun]) -> None:
 
 
 def _names(run: LabelledRun) -> list[str]:
-    """Where its instance may be: a Task's name, its export's task, its file's name, a folder's."""
+    """Lists the names that may hold the run's SWE-bench instance, the most specific first."""
     task = _TASK_SESSION.fullmatch(run.trace.session or "")
     return [task[1] if task else "", run.task, *reversed(Path(run.trace.path).parts)]
 
@@ -171,11 +173,11 @@ def _answer() -> str:
 
 
 def _excerpts(path: Path, format: str | None) -> dict[int, _Excerpt]:
-    """By the runs' numbers."""
+    """Gives each run's prompt and last words, by the run's number."""
     transcript = read(path, format)
     found: dict[int, _Excerpt] = {}
     current = _Excerpt()
-    pipeline = Pipeline(str(path), transcript.format.name, audit=False, chain=False)
+    pipeline = FilePipeline(path, transcript.format.name, audit=False, chain=False)
     for event in transcript.events:
         if isinstance(event, Prompt) and not event.at.agent:
             current = _Excerpt(prompt=event.text)

@@ -1,4 +1,4 @@
-"""Labels files: CSV as people and spreadsheets save it. Writing a result to the file that the user named."""
+"""Reads and extends labels files, which are CSV as people and spreadsheets save it."""
 
 import csv
 import io
@@ -54,7 +54,7 @@ class Sheet(Struct):
         return [cell.strip().lower() for cell in self.rows[self.header]]
 
     def body(self) -> Iterator[tuple[int, list[str], dict[str, str]]]:
-        """Each row below the header: its line, its cells, and those by column."""
+        """Yields each row below the header: its line, its cells, and those cells by column."""
         columns, start = self.columns, self.header + 1
         for line, row in zip(self.lines[start:], self.rows[start:], strict=True):
             yield line, row, {name: _unguarded(c) for name, c in zip(columns, row, strict=False)}
@@ -113,7 +113,7 @@ def _read_sheet(path: Path) -> Sheet:
 
 
 def find_sheet(path: Path, text: str, keys: Sequence[str]) -> Sheet | None:
-    """The table whose header has `solved` and one of the `keys`."""
+    """Finds the table whose header has `solved` and one of the `keys`."""
     for delimiter in DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
@@ -178,7 +178,7 @@ def _cells(label: Label, folder: Path) -> dict[str, str]:
 
 
 def absolute(path: Path) -> Path:
-    """Links are kept, since a run's id can depend on the path that it was seen under."""
+    """Makes a path absolute but keeps its links, since a run's id can depend on the path."""
     return path.resolve() if ".." in path.parts else path.absolute()
 
 

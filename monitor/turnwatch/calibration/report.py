@@ -1,4 +1,4 @@
-"""An evaluation as one HTML file, with no script and nothing to fetch."""
+"""Renders an evaluation as one HTML file, with no script and nothing to fetch."""
 
 import math
 from collections.abc import Callable, Sequence

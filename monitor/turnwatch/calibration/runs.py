@@ -1,4 +1,4 @@
-"""Runs from transcripts and exports, joined with what is known of their outcomes."""
+"""Reads runs from transcripts and exports, and joins them with their known outcomes."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ class LabelledRun(Struct, frozen=True, kw_only=True):
 
     file: Path
     trace: Trace
-    marks: tuple[str, ...]  # two runs that share one are the same run
+    fingerprints: tuple[str, ...]  # two runs that share one are the same run
     task: str = ""
     solved: bool | None = None
     ended: Ending | None = None
@@ -35,12 +35,12 @@ class LabelledRun(Struct, frozen=True, kw_only=True):
 
     @property
     def group(self) -> str:
-        """Runs of one task are alike, so they count once, and stay on one side of any split."""
-        return self.task or self.marks[0]
+        """Names the run's task. Runs of one task count once, and stay on one side of any split."""
+        return self.task or self.fingerprints[0]
 
     @property
     def ending(self) -> Ending | None:
-        """Many transcripts just break off at the agent's turn limit."""
+        """Gives how the run ended. One that breaks off at the turn limit used up its budget."""
         budget = self.trace.windows.turn_budget
         return self.ended or ("budget" if budget and self.trace.turns >= budget else None)
 
@@ -67,7 +67,7 @@ class Loaded(Struct, frozen=True):
 
 
 class Loader:
-    """Reads files on the executor seam. What cannot be read is reported, and ends nothing."""
+    """Reads files in parallel. It warns of what cannot be read, and goes on."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class Loader:
         self._read = partial(map_files, partial(_load, policy, format), jobs=jobs, cluster=cluster)
 
     def found(self, paths: Sequence[Path], but: Iterable[Path] = ()) -> list[LabelledRun]:
-        """The runs under these paths. Only those of exports can have an outcome."""
+        """Gives the runs under these paths. Only those of exports can have an outcome."""
         for path in paths:
             if not file_of(path).exists():
                 raise UsageError(f"{path}: no such file or folder")
@@ -91,7 +91,7 @@ class Loader:
         return [run for runs in read.values() for run in runs]
 
     def labelled(self, sources: Sequence[Path]) -> list[LabelledRun]:
-        """The runs of labels files, and those of exports with their reported outcomes."""
+        """Gives the runs of labels files, and those of exports with their reported outcomes."""
         runs: list[LabelledRun] = []
         exports: list[Path] = []
         for source in sources:
@@ -158,12 +158,12 @@ def with_turn_budget(policy: Policy, turn_budget: int | None) -> Policy:
 
 
 def names_of(run: LabelledRun) -> tuple[str, str]:
-    """What a labels file may call it."""
+    """Gives the names by which a labels file may refer to the run."""
     return run.trace.id, str(run.trace.number)
 
 
 def distinct(runs: Iterable[LabelledRun]) -> list[LabelledRun]:
-    """Each run once, in order. Of its copies, the one that can only raise a threshold is kept."""
+    """Gives each run once, in order. Of copies, it keeps one that can only raise a threshold."""
 
     def caution(numbered: tuple[int, LabelledRun]) -> tuple[bool, bool, bool, int]:
         run = numbered[1]
@@ -173,9 +173,9 @@ def distinct(runs: Iterable[LabelledRun]) -> list[LabelledRun]:
     seen: set[str] = set()
     kept = {}
     for index, run in sorted(enumerate(runs), key=caution, reverse=True):
-        if seen.isdisjoint(run.marks):
+        if seen.isdisjoint(run.fingerprints):
             kept[index] = run
-        seen.update(run.marks)
+        seen.update(run.fingerprints)
     return [kept[index] for index in sorted(kept)]
 
 
@@ -229,7 +229,7 @@ def _load(policy: Policy, format: str | None, path: Path) -> Loaded:
             LabelledRun(
                 file=path,
                 trace=trace,
-                marks=(f"{content} {trace.number}", trace.id, _measured(trace)),
+                fingerprints=(f"{content} {trace.number}", trace.id, _measured(trace)),
                 ended=trace.ended,
             )
             for trace in traces
@@ -242,7 +242,7 @@ def _exported(path: Path, run: ExportedRun, trace: Trace) -> LabelledRun:
     return LabelledRun(
         file=path,
         trace=trace,
-        marks=(f"{trace.id} {run.place}", _measured(trace)),
+        fingerprints=(f"{trace.id} {run.place}", _measured(trace)),
         task=run.identity.get("task", ""),
         solved=run.solved,
         ended=trace.ended,
@@ -251,7 +251,7 @@ def _exported(path: Path, run: ExportedRun, trace: Trace) -> LabelledRun:
 
 
 def _measured(trace: Trace) -> str:
-    """The same for a transcript and for its export, though that be older than score 2."""
+    """Fingerprints a run alike in its transcript and in its export, even one older than score 2."""
     reading = replace(trace.reading, stale_turns=None, stale_polls=0, done_since_change=False)
     reading = replace(reading, cost=None)  # prices differ between policies and releases
     return f"{trace.id} {hashlib.sha256(repr(reading).encode()).hexdigest()[:16]}"

@@ -1,4 +1,4 @@
-"""Which runs can stand for those that a policy will watch."""
+"""Selects the runs that can stand for those that a policy will watch."""
 
 import hashlib
 import math
@@ -29,13 +29,13 @@ class Sample(Struct, frozen=True):
 
 
 def as_observed(policy: Policy, runs: Sequence[LabelledRun], nudged: bool = False) -> Policy:
-    """A nudge changes what an agent does next, so a policy nudges only if its sample was."""
+    """Lets the policy nudge only if the sample was nudged, since a nudge changes what follows."""
     nudged |= any(run.intervention == "nudged" for run in runs)
     return replace(policy, tier2=replace(policy.tier2, nudge=nudged))
 
 
 def select(found: Sequence[LabelledRun], policy: Policy, needed: int) -> Sample:
-    """The usable runs, where `needed` good tasks would be enough."""
+    """Selects the usable runs. `needed` is the number of good tasks that would be enough."""
     runs = distinct(found)
     left_out = Counter({"duplicates": len(found) - len(runs)})
 
@@ -64,7 +64,7 @@ def count_tasks(runs: Iterable[LabelledRun]) -> int:
 
 
 def shuffled_tasks(runs: Iterable[LabelledRun], seed: int) -> list[str]:
-    """In an order that depends on neither the scores nor the order of the rows."""
+    """Gives the tasks in an order that depends on neither the scores nor the order of the rows."""
     return sorted(
         {run.group for run in runs},
         key=lambda task: hashlib.sha256(f"{seed} {task}".encode(errors="replace")).digest(),
@@ -77,7 +77,7 @@ def highest_score(run: LabelledRun, score: Score, from_turn: int) -> float:
 
 
 def worst_by_task(peaks: Iterable[tuple[str, float]]) -> list[float]:
-    """Each task's highest value, from the highest down."""
+    """Gives each task's highest value, from the highest down."""
     worst: dict[str, float] = {}
     for task, peak in peaks:
         worst[task] = max(peak, worst.get(task, peak))
@@ -85,7 +85,7 @@ def worst_by_task(peaks: Iterable[tuple[str, float]]) -> list[float]:
 
 
 def threshold_of(peaks: Sequence[float], above: int) -> float:
-    """The value with at most `above` of the descending peaks strictly above it.
+    """Gives the value with at most `above` of the descending peaks strictly above it.
 
     Where that is a run that ended before it had a score, the lowest real score serves instead:
     raising a threshold keeps its guarantee. Minus infinity means that no run had a score.
@@ -94,7 +94,7 @@ def threshold_of(peaks: Sequence[float], above: int) -> float:
 
 
 def _matches(run: LabelledRun, policy: Policy) -> bool:
-    """Paths are not compared, since archives are moved."""
+    """Whether the policy's [match] fits the run. Paths are ignored, since archives are moved."""
     match, trace = policy.match, run.trace
     mode = "interactive" if trace.interactive else "unattended"
     return (

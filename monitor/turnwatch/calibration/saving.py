@@ -8,7 +8,7 @@ from turnwatch.files.writing import write_whole
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Fail before the work, not after it."""
+    """Refuses a path that cannot or must not be written, before any work is done."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder; name a file")
     if not path.parent.is_dir():

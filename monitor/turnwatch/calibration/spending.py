@@ -1,4 +1,4 @@
-"""What runs spent, and how much of it came after a turn."""
+"""Works out what runs spent, and how much of it came after a given turn."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The statistics behind the budget and its measurement."""
+"""Computes the statistics with which a budget is set and measured."""
 
 import math
 from bisect import bisect_left
@@ -16,7 +16,7 @@ class Estimate(Struct, frozen=True):
 
 
 class Contrast(Struct, frozen=True, kw_only=True):
-    """One signal in wandering runs against successful ones."""
+    """A comparison of one signal between wandering runs and successful ones."""
 
     wandering_median: float
     successful_median: float
@@ -25,12 +25,12 @@ class Contrast(Struct, frozen=True, kw_only=True):
 
 
 def runs_needed(budget: float, confidence: float) -> int:
-    """The fewest good runs whose highest score keeps the budget."""
+    """Gives the fewest good runs whose highest score keeps the budget."""
     return max(1, math.ceil(math.log1p(-confidence) / math.log1p(-budget) - 1e-9))
 
 
 def runs_to_allow(above: int, budget: float, confidence: float) -> int:
-    """The fewest runs of which `above` may lie above the threshold."""
+    """Gives the fewest runs of which `above` may lie above the threshold."""
 
     def enough(runs: int) -> bool:
         allowed = allowed_above(runs, budget, confidence)
@@ -41,7 +41,7 @@ def runs_to_allow(above: int, budget: float, confidence: float) -> int:
 
 
 def allowed_above(runs: int, budget: float, confidence: float) -> int | None:
-    """How many of the good runs may lie above the threshold; None if there are too few runs.
+    """Gives how many good runs may lie above the threshold, or None if there are too few runs.
 
     It is the largest m with P(Binomial(runs, budget) ≤ m) ≤ 1 − confidence: were the true share
     above the threshold over budget, so few would rarely be seen there.
@@ -55,7 +55,7 @@ def allowed_above(runs: int, budget: float, confidence: float) -> int | None:
 
 
 def upper_bound(above: int, runs: int, confidence: float) -> float:
-    """The one-sided Clopper-Pearson bound on a share, after seeing `above` of `runs`."""
+    """Gives the one-sided Clopper-Pearson bound on a share, after seeing `above` of `runs`."""
     low, high = 0.0, 1.0
     for _ in range(40):
         middle = (low + high) / 2
@@ -72,7 +72,7 @@ def _binomial(k: int, n: int, p: float) -> float:
 
 
 def share_interval(share: float, count: int, confidence: float) -> Estimate:
-    """Wilson's interval for a share seen in `count` independent trials."""
+    """Gives Wilson's interval for a share seen in `count` independent trials."""
     z = _two_sided(confidence)
     spread = z * z / count
     centre = (share + spread / 2) / (1 + spread)
@@ -84,7 +84,7 @@ def share_interval(share: float, count: int, confidence: float) -> Estimate:
 def ratio_interval(
     pairs: Sequence[tuple[float, float]], confidence: float, ceiling: float = math.inf
 ) -> Estimate | None:
-    """Σ part ÷ Σ whole over independent (part, whole) pairs, with the delta method's interval."""
+    """Gives Σ part ÷ Σ whole over independent pairs, with the delta method's interval."""
     pairs = [pair for pair in pairs if pair[1]]
     if len(pairs) < 2:
         return None
@@ -100,7 +100,7 @@ def _two_sided(confidence: float) -> float:
 
 
 def mann_whitney(first: Sequence[float], second: Sequence[float]) -> float:
-    """The two-sided p, by the normal approximation with corrections for ties and continuity."""
+    """Gives the two-sided p, by the normal approximation, corrected for ties and continuity."""
     pooled = sorted([(value, True) for value in first] + [(value, False) for value in second])
     seen, rank_sum, ties = 0, 0.0, 0
     for _, group in groupby(pooled, key=lambda pair: pair[0]):

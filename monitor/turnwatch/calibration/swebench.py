@@ -1,4 +1,4 @@
-"""Outcomes from the reports that SWE-bench's harness and leaderboard write."""
+"""Reads outcomes from the reports that SWE-bench's harness and leaderboard write."""
 
 import json
 import re
@@ -37,7 +37,7 @@ class HarnessReport(Struct):
     unlisted_failed: bool = False  # the leaderboard's results.json lists no plain failures
 
     def instance_of(self, names: Sequence[str]) -> str | None:
-        """The instance that the first of these names holds, as whole words."""
+        """Finds the first of these names that holds an instance as whole words, and gives that."""
         for name in names:
             words = list(_WORD.finditer(name))
             spans = (name[a.start() : b.end()] for i, a in enumerate(words) for b in words[i:])
@@ -52,7 +52,7 @@ class HarnessReport(Struct):
 
 
 def read_report(paths: Sequence[Path]) -> HarnessReport:
-    """Summaries, reports of single instances, or folders of the harness's logs."""
+    """Reads summaries, reports of single instances, or folders of the harness's logs."""
     report = HarnessReport({})
     for path in paths:
         found = HarnessReport({})

@@ -1,4 +1,4 @@
-"""An evaluation in words and cells, the same in the terminal and in the HTML report."""
+"""Puts an evaluation into the words and cells that the terminal and the HTML report share."""
 
 from msgspec import Struct
 
@@ -32,7 +32,7 @@ class Section(Struct, frozen=True):
 
 
 def recommendation(evaluation: Evaluation) -> list[str]:
-    """Paragraphs."""
+    """Gives the advice as a list of paragraphs."""
     meaning = (
         "A budget is the share of good runs, those that solve their task, that may be stopped."
     )

@@ -47,7 +47,7 @@ JOBS = {
     },
 }
 COMMANDS = {name: summary for job in JOBS.values() for name, summary in job.items()}
-_MODULES = {  # of the commands that have none of their own name
+_MODULES = {  # for the commands that are not in a module of their own name
     **dict.fromkeys(("spare", "extend", "stop"), "orders"),
     **dict.fromkeys(("prove", "check"), "proofs"),
     "arm": "disarm",
@@ -78,7 +78,7 @@ def main() -> None:
 def _dispatch(name: str, arguments: list[str]) -> None:
     if name not in COMMANDS:
         raise UsageError(f"no command {name!r}; `turnwatch --help` lists them")
-    gc.disable()  # importing leaves next to no garbage
+    gc.disable()  # start-up is faster, and importing leaves next to no garbage
     import typer
 
     from turnwatch.terminal import survive_any_locale
@@ -88,7 +88,7 @@ def _dispatch(name: str, arguments: list[str]) -> None:
     wrong_call = next(c for c in typer.BadParameter.__mro__ if c.__name__ == "UsageError")
     setattr(wrong_call, "exit_code", UsageError.exit_code)  # noqa: B010
     command = load(name)
-    # What is imported stays, and the events that follow are many and free of cycles.
+    # Modules live to the end and events form no cycles, so garbage is seldom looked for.
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()
@@ -96,7 +96,7 @@ def _dispatch(name: str, arguments: list[str]) -> None:
 
 
 def load(name: str) -> Any:
-    """Imports only the module that has this command, and gives the command."""
+    """Returns a command, importing only the module that has it."""
     from typer.main import get_command
 
     module = import_module(f"turnwatch.cli.{_MODULES.get(name, name)}")

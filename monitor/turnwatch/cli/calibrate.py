@@ -50,7 +50,7 @@ TIER2_BUDGET = 0.2
 
 
 @app.command()
-def make_policy(
+def write_policy(
     out: Annotated[Path, typer.Option(metavar="POLICY.toml", help="The policy to write.")],
     sources: Annotated[
         list[Path] | None,
@@ -124,7 +124,7 @@ def make_policy(
     loader = Loader(base, format=format, jobs=jobs, cluster=cluster)
     with with_fleet(sources, collector, base.signals) as files:
         runs = loader.found(files) if good or history else loader.labelled(files)
-    if good:  # but a failure that was reported stays one
+    if good:  # a run that was reported as failed still counts as failed
         runs = [replace(run, solved=run.solved is not False) for run in runs]
     if history:
         runs = by_ending(runs)

@@ -22,7 +22,7 @@ from turnwatch.web.server import listen_on, served, url_of
 app = new_app()
 log = structlog.get_logger()
 
-IDLE_SECONDS = 30  # for which a connection is kept: well over the time between two syncs
+IDLE_SECONDS = 30  # an idle connection is kept for much longer than the time between two syncs
 
 
 @app.command()
@@ -61,7 +61,8 @@ def collect(
 
 
 def _prepare_for_many() -> None:
-    # A grant's thread waits this long for the interpreter after each of its statements.
+    # The thread that grants stops waits this long for the GIL after each SQL statement.
+    """Tunes the process to serve many sidecars at once."""
     sys.setswitchinterval(0.001)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)  # each sidecar holds a connection
     with suppress(ValueError, OSError):
@@ -76,16 +77,17 @@ def _make_private(file: Path) -> None:
 
 
 async def _collect(url: str, address: str, keep: float) -> None:
-    from turnwatch.fleet.app import collecting, tokens
+    from turnwatch.fleet.app import collecting
     from turnwatch.fleet.database import FleetDatabase
     from turnwatch.fleet.migrations import migrate
+    from turnwatch.fleet.tokens import tokens
 
     with closing(FleetDatabase(url)) as database, listen_on(address) as listener:
         if database.file:
             _make_private(database.file)
         operator, sidecars = tokens(database.file)
         migrate(database)
-        gc.freeze()  # or each full collection walks the libraries, while grants wait
+        gc.freeze()  # otherwise each full collection walks the libraries, and delays grants
         running = collecting(
             database, token=operator.value, sidecar_token=sidecars.value, keep=keep
         )

@@ -7,8 +7,15 @@ import typer
 
 from turnwatch.cli.options import new_app
 from turnwatch.core.errors import UsageError
-from turnwatch.hooks import codex_trust
-from turnwatch.hooks.settings import AGENTS, CLAUDE, CODEX, DEFAULT_URL, Agent, load, save, set_hooks
+from turnwatch.hooks.installing import change_hooks
+from turnwatch.hooks.settings import (
+    AGENTS,
+    CLAUDE,
+    DEFAULT_URL,
+    Agent,
+    load,
+    set_hooks,
+)
 
 app = new_app()
 
@@ -48,7 +55,9 @@ def hooks(
     for each in chosen or [CLAUDE]:
         try:
             if install or remove:
-                _change(each, settings or each.folder / each.file, None if remove else url)
+                path = settings or each.folder / each.file
+                for line in change_hooks(each, path, None if remove else url):
+                    print(line)
             else:
                 set_hooks(each, document := load(each, settings), url)
                 print(json.dumps(document.value(), indent=2))
@@ -63,22 +72,3 @@ def _named(options: list[str]) -> list[Agent]:
     if unknown := [name for name in names if name and name not in AGENTS]:
         raise UsageError(f"--agent takes {', '.join(AGENTS)}, not {unknown[0]!r}")
     return [AGENTS[name] for name in names if name]
-
-
-def _change(agent: Agent, path: Path, url: str | None) -> None:
-    document = load(agent, path)
-    before = document.text
-    trusted = codex_trust.hashes(path, document) if agent is CODEX else {}
-    set_hooks(agent, document, url)
-    if document.text != before:
-        save(path, document.text)
-    elif not url:
-        print(f"{agent.title}: there are no hooks of ours in {path}.")
-        return
-    print(f"{agent.title}: the hooks are {'installed in' if url else 'removed from'} {path}.")
-    if agent is CODEX:
-        done = codex_trust.trust(trusted, codex_trust.hashes(path, document))
-        if url and done:
-            print(f"Codex: they are marked as trusted in {agent.folder / 'config.toml'}.")
-        elif url:
-            print("Codex: one step is left. Start `codex`, type /hooks, and trust them.")

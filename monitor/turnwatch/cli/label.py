@@ -75,7 +75,7 @@ def label(
     existing = existing_labels(out)
     report = read_report(swebench) if swebench else None
     chosen = with_turn_budget(load_policy(policy), turn_budget)
-    if collector:  # labels name files, so the signals are kept beside them
+    if collector:  # labels refer to files, so the fleet's signals are saved beside them
         paths = [*(paths or []), out.with_name(f"{out.stem}.fleet{SUFFIX}")]
         save_signals(collector, paths[-1], chosen.signals)
     loader = Loader(chosen, format=format, jobs=jobs, cluster=cluster)

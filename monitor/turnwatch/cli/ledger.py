@@ -130,7 +130,7 @@ def checkpoint(state: State = None, key: KeyFile = None, json: Json = False) -> 
 @app.command()
 def forget_collectors(state: State = None) -> None:
     """Use this after leaving a fleet. `watch --keep` may then prune what was never sent."""
-    Store(state, create=False).close()  # a mistyped folder is not made
+    Store(state, create=False).close()  # fails for a mistyped folder, instead of making it
     with Store(state) as store, store.transaction():
         print(f"Forgot {counted(store.unreported.forget_collectors(), 'collector')}.")
 

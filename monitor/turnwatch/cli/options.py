@@ -1,4 +1,4 @@
-"""The options that `watch` and `run` share. The options that say where alerts go. `actions.receivers.configure` takes them in this order. Options that several commands share."""
+"""Defines the options that several commands share, and checks their values."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ import typer
 from turnwatch.core.errors import UsageError
 
 HELP = {"help_option_names": ["-h", "--help"]}
-# For a command that starts another: options after the other's name, -h too, are the other's.
+# When a command starts a program, all options after the program's name are left to it, even -h.
 WRAPPER = {**HELP, "allow_interspersed_args": False}
 DEFAULT_ADDRESS = "127.0.0.1:9747"
 
@@ -52,7 +52,7 @@ def check_confidence(confidence: float) -> None:
 
 
 def _only_policy(name: str) -> str:
-    """Typer would keep the last of several, and say nothing."""
+    """Refuses a repeated --policy, of which Typer would silently keep the last."""
     if sum(word.partition("=")[0] == "--policy" for word in sys.argv) > 1:
         from turnwatch.files.policies import HOW_TO_COMBINE
 

@@ -9,7 +9,7 @@ from turnwatch.core.errors import UnreadableError
 from turnwatch.files.policies import load_policy
 from turnwatch.offline.account import UnnamedSubagents
 from turnwatch.offline.inputs import INTERRUPTED, EachFile
-from turnwatch.offline.replay import acts_on_claims, replay_transcript, together
+from turnwatch.offline.replay import acts_on_claims, bill_runs, replay_transcript
 from turnwatch.terminal import warn
 from turnwatch.views.replay import print_as_json, print_runs, totals_line
 
@@ -39,7 +39,7 @@ def replay(
                 warn(f"{path}: holds no run")
             files.append(file)
             results.add(subagents.of(path, file.account))
-    every_run, bill = together(files, rules)
+    every_run, bill = bill_runs(files, rules)
     runs = [run for run in every_run if not run.is_copy]
     if json:
         print_as_json(every_run, signals)

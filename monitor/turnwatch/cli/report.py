@@ -148,7 +148,7 @@ def report(
 
 
 def _receivers(context: typer.Context, send: bool, **options: Any) -> list[Receiver]:
-    """The variables are set for the sidecar, so alone they are no request to send a report."""
+    """Returns the receivers to send to. Those in variables count only with --send."""
     if not send:
         os.environ.pop(NOTIFY_VARIABLE, None)
         options = {name: value for name, value in options.items() if is_typed(context, name)}

@@ -14,7 +14,7 @@ from turnwatch.views.scope import ScopeSummary, print_details, print_markdown
 
 app = new_app()
 
-# Not read from TURNWATCH_POLICY, which would change the exit codes of existing scripts.
+# This is not read from TURNWATCH_POLICY, because giving a policy changes the exit code.
 RulesOf = Annotated[
     str | None,
     typer.Option(

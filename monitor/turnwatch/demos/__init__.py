@@ -1,1 +1,1 @@
-"""Demonstrations that run the real commands in a temporary folder."""
+"""Shows the real commands at work in a temporary folder."""

@@ -1,4 +1,4 @@
-"""A scripted agent: it really runs its commands, and writes what happens in our own format."""
+"""Plays a scripted agent, which really runs its commands and writes a transcript in our format."""
 
 import json
 import subprocess

@@ -1,11 +1,11 @@
-"""A failed proof is forged into a pass, and the gate notices."""
+"""Forges a failed proof into a pass, and shows that `check` notices."""
 
 import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from turnwatch.demos.stage import say, turnwatch
+from turnwatch.demos.commands import say, turnwatch
 from turnwatch.ledger import entries
 from turnwatch.store.store import FILE_NAME
 
@@ -13,7 +13,7 @@ FAILING_TEST = 'echo "1 failed, 11 passed"\nexit 1\n'
 
 
 def run() -> int:
-    """0 if each step gave the exit code that it should."""
+    """Runs the demo, and returns 0 if each step gave the exit code that it should."""
     with tempfile.TemporaryDirectory(prefix="turnwatch-demo-") as name:
         folder = Path(name)
         (folder / "test.sh").write_text(FAILING_TEST)

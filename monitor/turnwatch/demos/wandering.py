@@ -1,4 +1,4 @@
-"""Two scripted agents under the real sidecar: one is left alone, and one is stopped."""
+"""Runs two scripted agents under the real sidecar, which leaves one alone and stops the other."""
 
 import base64
 import json
@@ -6,13 +6,15 @@ import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
 
 from turnwatch.core.errors import TurnwatchError
-from turnwatch.demos.stage import TURNWATCH, environment, receiving, say, turnwatch
+from turnwatch.demos.commands import TURNWATCH, environment, say, turnwatch
 from turnwatch.files.policies import policy_path
 from turnwatch.logs import link_command, link_fields
 from turnwatch.store.sidecars import running
@@ -22,7 +24,7 @@ PATIENCE_SECONDS = 90
 
 
 def run() -> int:
-    """0 if all went as it should."""
+    """Runs the demo, and returns 0 if all went as it should."""
     alerts: list[dict[str, Any]] = []
 
     def on_alert(alert: dict[str, Any]) -> None:
@@ -33,7 +35,7 @@ def run() -> int:
 
     with tempfile.TemporaryDirectory(prefix="turnwatch-demo-") as name:
         folder = Path(name)
-        with receiving(on_alert) as url, _sidecar(folder, url), ExitStack() as agents:
+        with _receiving(on_alert) as url, _sidecar(folder, url), ExitStack() as agents:
             say("\nTwo scripted agents get the same failing test.\n")
             started = {
                 role: agents.enter_context(_agent(folder, role))
@@ -108,3 +110,24 @@ def _process(command: list[str], folder: Path, **options: Any) -> Iterator["subp
         finally:
             child.terminate()
             child.communicate()
+
+
+@contextmanager
+def _receiving(on_alert: Callable[[dict[str, Any]], object]) -> Iterator[str]:
+    """Receives webhooks on loopback while the block lasts, and yields the URL to post to."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            on_alert(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, *_: Any) -> None:
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()

@@ -1,4 +1,4 @@
-"""Which files and runs make up a session. Joins the responses of many files and of a state folder, so that each is there once."""
+"""Joins the responses of many files and of a state folder, so that each is billed once."""
 
 import os
 from collections import defaultdict
@@ -24,7 +24,7 @@ _unpack = msgspec.msgpack.Decoder(list[Response]).decode
 
 
 class FileAccount(Struct, frozen=True, array_like=True):
-    """The responses of one file, with their ids and sums, which are often all that is needed."""
+    """The responses of one file, with their ids and sums, which can be used without unpacking."""
 
     path: str  # absolute
     precedence: tuple[float, float]  # of several files with one run, the lowest began it
@@ -84,9 +84,10 @@ def join(
     *,
     itemised: bool = False,
 ) -> Joined:
-    """A file takes the place of what a sidecar `stored` of its runs, but for the prices declared.
+    """Joins the responses of files with those that a sidecar `stored`.
 
-    A file that shares no response with another is counted by its sums, unless `itemised`.
+    A file replaces what is stored of its runs, except for declared prices. One that shares no
+    response with another is counted by its sums, unless `itemised`.
     """
     replayed = {id for own in ids for id in own.values()}
     replayed |= {_owner(each.holder) for file in files for each in file.sums if not each.holder.run}
@@ -115,7 +116,7 @@ def _earliest_first(files: Sequence[FileAccount]) -> list[int]:
 
 
 def _owner(holder: Holder) -> str:
-    """What is spent before a session's first run has no run to go by."""
+    """Names who is billed: the run, or the session for what was spent before its first run."""
     return holder.run or holder.session
 
 
@@ -158,14 +159,14 @@ def _with_declared_prices(responses: list[Response], stored: Iterable[Response])
 
 
 class UnnamedSubagents:
-    """A file that is named stands for its session, so its subagents' files are read with it."""
+    """Finds the subagents' files of each file that the user named, to be read along with it."""
 
     def __init__(self, named: Iterable[Path], files: Iterable[Path]) -> None:
         self._named = set(named)
         self._files = list(files)
 
     def of(self, path: Path, account: FileAccount) -> list[Path]:
-        """Gives those of a named file that are not among the files yet, and were not given."""
+        """Gives the subagents' files of a named file, leaving out those that are known already."""
         found = []
         for format, session in account.sessions if path in self._named else ():
             files = SubagentFiles(path, format, session)

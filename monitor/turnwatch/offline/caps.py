@@ -1,7 +1,7 @@
-"""What a sidecar would have done about finished sessions under its policy's caps.
+"""Works out what a sidecar would have done about finished sessions under its policy's caps.
 
-Each file gives a timeline. Once all are read, they are played in order of time, and each session
-is judged by the responses that it and its subagents hold.
+Each file gives a timeline. Once all are read, they are played in order of time, and each session is
+judged by the responses that it and its subagents hold.
 """
 
 import heapq
@@ -33,7 +33,7 @@ class Moment(Struct, frozen=True, array_like=True):
 
     time: float
     responses: list[Response]
-    run: str = ""  # none is open
+    run: str = ""  # empty if no run is open
     turns: int = 0
     calling: bool = False
     waiting: bool = False
@@ -70,7 +70,7 @@ class Moments:
 
 
 def terms_of(policy: Policy) -> Terms:
-    """A replay goes as if the policy were enforced."""
+    """Gives the terms of a replay, which goes as if the policy were enforced."""
     unarmed = None if policy.arm_tier3 else NOT_ASKED
     return Terms(
         enforce=True, unarmed=unarmed, tier2=policy.tier2, tier3=policy.tier3, caps=policy.caps
@@ -143,7 +143,7 @@ class _ReplayedSession:
         self._heard = 0.0  # the time of its latest record
         self._passed_in: dict[str, str] = {}  # by rule, the root run in which it passed that cap
         self._states: dict[tuple[str, str], State] = {}  # by run and cap, so that each cap is told
-        self._stopping: set[str] = set()  # the caps that have done so
+        self._stopping: set[str] = set()  # the caps that have called for a stop
 
     def bill(self, response: Response, new: Bill, moment: Moment) -> None:
         old, self._bills[response.id] = self._bills.get(response.id) or Bill(), new

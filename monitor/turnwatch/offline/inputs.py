@@ -1,4 +1,4 @@
-"""Doing one task for each transcript that a command was given. A run's id in place of its transcript's path."""
+"""Finds the transcripts behind the paths and run ids that a command was given, and reads each."""
 
 import os
 import re
@@ -16,16 +16,83 @@ from turnwatch.transcripts.files import find
 from turnwatch.transcripts.layout import usual_folders
 
 _ID = re.compile(r"[0-9a-f]{1,16}")
+INTERRUPTED = 130
+
+T = TypeVar("T")
+Read = Callable[[Sequence[Path]], Iterator[T | Failure]]
+
+
+class FileResults(Generic[T]):
+    """Yields each file's result in order, and keeps the files that cannot be read in `failures`."""
+
+    def __init__(self, read: Read[T], files: Sequence[Path]) -> None:
+        self.files = list(files)
+        self.failures: list[Failure] = []
+        self.unread = len(files)
+        self._read = read
+
+    def __iter__(self) -> Iterator[tuple[Path, T]]:
+        while self.unread:
+            files = self.files[-self.unread :]
+            results = with_progress(self._read(files), len(files))
+            for path, result in zip(files, results, strict=True):
+                self.unread -= 1
+                if isinstance(result, Failure):
+                    self._failed(result)
+                else:
+                    yield path, result
+
+    def add(self, files: Sequence[Path]) -> None:
+        """Has these files read after the others. It may be called between results."""
+        self.files += files
+        self.unread += len(files)
+
+    @property
+    def unfinished(self) -> str:
+        """Says how many files were not read, if the reading was interrupted."""
+        share = f"{self.unread:,} of {len(self.files):,} transcripts"
+        return f"Interrupted: {share} were not read." if self.unread else ""
+
+    def _failed(self, failure: Failure) -> None:
+        self.failures.append(failure)
+
+
+class EachFile(FileResults[T]):
+    """Does a task for each path or id that the user gave, and warns of unreadable files."""
+
+    def __init__(
+        self,
+        task: Callable[[Path], T],
+        paths: Sequence[Path],
+        format: str | None,
+        jobs: int | None,
+        cluster: str | None,
+    ) -> None:
+        named(format)
+        self.named = with_ids_resolved(paths)
+        if not (files := find(self.named)):
+            raise UnreadableError(f"no transcript was found in {', '.join(map(str, paths))}")
+        super().__init__(partial(map_files, task, jobs=jobs, cluster=cluster), files)
+
+    def _failed(self, failure: Failure) -> None:
+        warn(f"{failure.path}: {failure.reason}")
+        super()._failed(failure)
+
+
+def with_ids_resolved(paths: Sequence[Path], state: Path | None = None) -> list[Path]:
+    """Replaces each run's id, or start of one, with the path of its transcript."""
+    runs = runs_named(paths, state)
+    return [runs[path][1] if path in runs else path for path in paths]
 
 
 def named_state(given: Path | None) -> Path | None:
-    """None stands for the user's state folder."""
+    """Gives the state folder that an option or a variable names, or None for the default one."""
     named = given or os.environ.get("TURNWATCH_STATE")
     return Path(named) if named else None
 
 
 def runs_named(paths: Iterable[Path], state: Path | None) -> dict[Path, tuple[str, Path]]:
-    """The whole id and the transcript, for each of these that is no file but a run."""
+    """Gives the whole id and the transcript for each of these that names a run and no file."""
     starts = [str(path) for path in paths if _ID.fullmatch(str(path)) and not os.path.lexists(path)]
     found = {start: _in_state(start, state) for start in starts}
     if not all(found.values()):
@@ -66,73 +133,3 @@ def _in_usual_folders() -> dict[str, Path]:
         for id in () if isinstance(ids, Failure) else ids:
             found.setdefault(id, path)
     return found
-
-
-T = TypeVar("T")
-Read = Callable[[Sequence[Path]], Iterator[T | Failure]]
-
-INTERRUPTED = 130
-
-
-def with_ids_resolved(paths: Sequence[Path], state: Path | None = None) -> list[Path]:
-    """A run's id, or the start of it, becomes the path of its transcript."""
-    runs = runs_named(paths, state)
-    return [runs[path][1] if path in runs else path for path in paths]
-
-
-class FileResults(Generic[T]):
-    """Gives the results in order. A file that cannot be read is kept apart, and ends nothing."""
-
-    def __init__(self, read: Read[T], files: Sequence[Path]) -> None:
-        self.files = list(files)
-        self.failures: list[Failure] = []
-        self.unread = len(files)
-        self._read = read
-
-    def __iter__(self) -> Iterator[tuple[Path, T]]:
-        while self.unread:
-            files = self.files[-self.unread :]
-            results = with_progress(self._read(files), len(files))
-            for path, result in zip(files, results, strict=True):
-                self.unread -= 1
-                if isinstance(result, Failure):
-                    self._failed(result)
-                else:
-                    yield path, result
-
-    def add(self, files: Sequence[Path]) -> None:
-        """Has these files read after the others. It may be called between results."""
-        self.files += files
-        self.unread += len(files)
-
-    @property
-    def unfinished(self) -> str:
-        """What totals must add if the reading was interrupted."""
-        share = f"{self.unread:,} of {len(self.files):,} transcripts"
-        return f"Interrupted: {share} were not read." if self.unread else ""
-
-    def _failed(self, failure: Failure) -> None:
-        self.failures.append(failure)
-
-
-class EachFile(FileResults[T]):
-    """For paths and ids as the user gave them. It warns of each file that cannot be read."""
-
-    def __init__(
-        self,
-        task: Callable[[Path], T],
-        paths: Sequence[Path],
-        format: str | None,
-        jobs: int | None,
-        cluster: str | None,
-        state: Path | None = None,
-    ) -> None:
-        named(format)
-        self.named = with_ids_resolved(paths, state)
-        if not (files := find(self.named)):
-            raise UnreadableError(f"no transcript was found in {', '.join(map(str, paths))}")
-        super().__init__(partial(map_files, task, jobs=jobs, cluster=cluster), files)
-
-    def _failed(self, failure: Failure) -> None:
-        warn(f"{failure.path}: {failure.reason}")
-        super()._failed(failure)

@@ -1,4 +1,4 @@
-"""The executor seam: one task for each file, here, on all cores, or on a Dask cluster."""
+"""Does one task for each file: in this process, on all cores, or on a Dask cluster."""
 
 import os
 import signal
@@ -63,7 +63,7 @@ def _worthwhile_jobs(paths: Sequence[Path]) -> int:
 def _on_cores(
     attempt: Callable[[Path], T], paths: Sequence[Path], jobs: int
 ) -> Iterator[T | Failure]:
-    """After a worker has died, one worker goes on alone, which shows whose file is the cause."""
+    """Works in a pool. If a worker dies, one goes on alone to find the file that is the cause."""
     from concurrent.futures import BrokenExecutor
 
     done, workers = 0, jobs

@@ -1,4 +1,4 @@
-"""Finished transcripts, through the same core as live ones."""
+"""Puts finished transcripts through the same core as live ones."""
 
 import hashlib
 import time
@@ -10,7 +10,6 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from turnwatch.core.account.bill import Bill, bill_of, bills_by
-from turnwatch.core.account.meter import Provenance
 from turnwatch.core.account.responses import Holder, Response, merged
 from turnwatch.core.events import LOCAL, Call, End, Prompt, Prose, Result, Session, Skipped
 from turnwatch.core.findings import Closed, Look, Triggered
@@ -18,16 +17,15 @@ from turnwatch.core.lifecycle.effects import Effect
 from turnwatch.core.lifecycle.episodes import continuing
 from turnwatch.core.lifecycle.state import State
 from turnwatch.core.lifecycle.step import step
-from turnwatch.core.pipeline import Pipeline
 from turnwatch.core.policy.schema import Match, Policy
 from turnwatch.core.records import Breach, ClaimJudged, Decision, Stop
 from turnwatch.core.run import Run, Trace
 from turnwatch.core.text import digest, storable
 from turnwatch.offline.account import FileAccount, join, own_ids
 from turnwatch.offline.caps import Moment, Moments, judge_caps, terms_of
+from turnwatch.transcripts.file_pipeline import FilePipeline
 from turnwatch.transcripts.files import check_claims, read
-from turnwatch.transcripts.stamps import made_at, stamp_of
-from turnwatch.transcripts.subagents import SubagentWork
+from turnwatch.transcripts.stamps import stamp_of
 
 
 class Replayed(Struct, frozen=True):
@@ -51,57 +49,6 @@ class ReplayedFile(Struct, frozen=True):
     has_delegated: bool  # its audit then depends on its subagents' files
 
 
-class _Notes:
-    """What is gathered about one run."""
-
-    def __init__(self) -> None:
-        self.looks: list[Look] = []
-        self.effects: list[Effect] = []
-        self.claims: list[ClaimJudged] = []
-        self.breaches: list[Breach] = []
-        self._last: float | None = None
-        self._content = hashlib.sha256()
-
-    def saw(self, event: Call | Prose | Result) -> None:
-        self._last = event.at.time or self._last
-        match event:
-            case Call():
-                said = f"{event.id} {event.command or event.tool}"
-            case Prose():
-                said = event.text
-            case Result():
-                said = event.output
-        self._content.update(said[:500].encode(errors="surrogatepass"))
-
-    def content(self, run: Run) -> str:
-        """Gives a digest of what the run said and did."""
-        where = (run.format, run.session, run.agent, run.number)
-        return digest(*where, run.task, run.model, run.tokens, self._content.hexdigest())
-
-    def replayed(self, run: Run, skipped: int, written: float) -> Replayed:
-        return Replayed(
-            Trace(**asdict(run), looks=tuple(look.reading for look in self.looks)),
-            [look.score for look in self.looks],
-            [effect for effect in self.effects if isinstance(effect, Decision)],
-            next(filter(None, map(_held, self.effects)), None),
-            skipped,
-            self.claims,
-            self.breaches,
-            self._last or written,
-        )
-
-
-def replay_file(
-    path: Path, policy: Policy, format: str | None = None, *, audit: bool = True
-) -> list[Replayed]:
-    """Gives each run as this file alone shows it, without regard to caps."""
-    return replay_transcript(path, policy, format, audit=audit and acts_on_claims(policy)).runs
-
-
-def acts_on_claims(policy: Policy) -> bool:
-    return "contradicted_claim" in policy.tier1.rules + policy.tier2.rules
-
-
 def replay_transcript(
     path: Path, policy: Policy, format: str | None, *, audit: bool
 ) -> ReplayedFile:
@@ -111,18 +58,15 @@ def replay_transcript(
     terms = terms_of(policy)
     runs: list[Run] = []
     states: dict[str, State] = {}
-    notes: defaultdict[str, _Notes] = defaultdict(_Notes)
+    notes: defaultdict[str, _RunNotes] = defaultdict(_RunNotes)
     latest: dict[tuple[str, Holder], Response] = {}
     timeline = Moments(written) if policy.caps else None
     skipped = claims = 0
     policies = [replace(policy, match=Match())]
-    name = transcript.format.name
-    source, home = Provenance(written=written, made=made_at(path)), str(path.absolute())
-    pipeline = Pipeline(home, name, policies, audit=audit, chain=False, provenance=source)
-    subagents = SubagentWork(path, name)
+    home = path.absolute()
+    pipeline = FilePipeline(home, transcript.format.name, policies, audit=audit, chain=False)
+    pipeline.begin_read(written)
     for event in transcript.events:
-        if audit:
-            pipeline.witness(subagents.before(event))
         findings = pipeline.feed(event)
         for finding in findings:
             match finding:
@@ -161,25 +105,14 @@ def replay_transcript(
         responses[id] = merged(responses.get(id), replace(each, id=id))
     return ReplayedFile(
         [notes[run.id].replayed(replace(run, path=str(path)), skipped, written) for run in runs],
-        FileAccount.of(storable(home), source, runs, list(responses.values())),
+        FileAccount.of(storable(str(home)), pipeline.provenance, runs, list(responses.values())),
         timeline.with_ids(ids) if timeline else [],
         skipped,
-        has_delegated=subagents.has_delegated,
+        has_delegated=pipeline.subagents.has_delegated,
     )
 
 
-def _ids_by_content(responses: Iterable[Response], contents: dict[str, str]) -> dict[str, str]:
-    """Where records have neither ids nor times, only a run that is alike throughout is a copy."""
-    ids: dict[str, str] = {}
-    counts: Counter[str] = Counter()
-    for each in responses:
-        if each.id.startswith(LOCAL) and (run := each.holder.run) in contents:
-            counts[run] += 1
-            ids[each.id] = LOCAL + digest(contents[run], counts[run])
-    return ids
-
-
-def together(files: Sequence[ReplayedFile], policy: Policy) -> tuple[list[Replayed], Bill]:
+def bill_runs(files: Sequence[ReplayedFile], policy: Policy) -> tuple[list[Replayed], Bill]:
     """Gives each run, billed for the responses that it holds, and the total."""
     accounts = [file.account for file in files]
     ids = own_ids(accounts)
@@ -212,9 +145,9 @@ def modified(path: Path) -> float | None:
 
 
 def run_ids(path: Path) -> set[str]:
-    """Only what begins or names a run is looked at, which saves scoring it."""
+    """Gives the ids of a file's runs. To save time, it feeds only events that begin or name one."""
     transcript = read(path)
-    pipeline = Pipeline(str(path.absolute()), transcript.format.name, audit=False, chain=False)
+    pipeline = FilePipeline(path.absolute(), transcript.format.name, audit=False, chain=False)
     ids = set()
     for event in transcript.events:
         if isinstance(event, (Session, Prompt, End)) or not pipeline.run_of(event.at):
@@ -224,8 +157,68 @@ def run_ids(path: Path) -> set[str]:
     return ids
 
 
+def replay_file(path: Path, policy: Policy, format: str | None = None) -> list[Replayed]:
+    """Gives each run as this file alone shows it, without regard to caps."""
+    return replay_transcript(path, policy, format, audit=acts_on_claims(policy)).runs
+
+
 def trace_file(path: Path, policy: Policy, format: str | None = None) -> list[Trace]:
-    return [run.trace for run in replay_file(path, policy, format, audit=False)]
+    return [run.trace for run in replay_transcript(path, policy, format, audit=False).runs]
+
+
+def acts_on_claims(policy: Policy) -> bool:
+    return "contradicted_claim" in policy.tier1.rules + policy.tier2.rules
+
+
+class _RunNotes:
+    """Gathers the looks, effects, claims and breaches of one run."""
+
+    def __init__(self) -> None:
+        self.looks: list[Look] = []
+        self.effects: list[Effect] = []
+        self.claims: list[ClaimJudged] = []
+        self.breaches: list[Breach] = []
+        self._last: float | None = None
+        self._content = hashlib.sha256()
+
+    def saw(self, event: Call | Prose | Result) -> None:
+        self._last = event.at.time or self._last
+        match event:
+            case Call():
+                said = f"{event.id} {event.command or event.tool}"
+            case Prose():
+                said = event.text
+            case Result():
+                said = event.output
+        self._content.update(said[:500].encode(errors="surrogatepass"))
+
+    def content(self, run: Run) -> str:
+        """Gives a digest of what the run said and did."""
+        where = (run.format, run.session, run.agent, run.number)
+        return digest(*where, run.task, run.model, run.tokens, self._content.hexdigest())
+
+    def replayed(self, run: Run, skipped: int, written: float) -> Replayed:
+        return Replayed(
+            Trace(**asdict(run), looks=tuple(look.reading for look in self.looks)),
+            [look.score for look in self.looks],
+            [effect for effect in self.effects if isinstance(effect, Decision)],
+            next(filter(None, map(_held, self.effects)), None),
+            skipped,
+            self.claims,
+            self.breaches,
+            self._last or written,
+        )
+
+
+def _ids_by_content(responses: Iterable[Response], contents: dict[str, str]) -> dict[str, str]:
+    """Names undated responses by their run's content, so that only exact copies share ids."""
+    ids: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for each in responses:
+        if each.id.startswith(LOCAL) and (run := each.holder.run) in contents:
+            counts[run] += 1
+            ids[each.id] = LOCAL + digest(contents[run], counts[run])
+    return ids
 
 
 def _held(effect: Effect) -> str | None:

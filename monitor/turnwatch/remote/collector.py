@@ -1,4 +1,4 @@
-"""The copies of ledgers that a collector keeps as their witness. Asking a collector for what only a collector has."""
+"""Asks a fleet's collector over HTTP, with the operator's token."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A collector's runs, for the commands that otherwise read files."""
+"""Fetches a collector's runs for the commands that otherwise read files."""
 
 import tempfile
 import time
@@ -36,7 +36,7 @@ class _Line(msgspec.Struct):
 def with_fleet(
     sources: Sequence[Path] | None, url: str | None, windows: Windows
 ) -> Iterator[list[Path]]:
-    """The sources, and for as long as this lasts an export of the collector's signals."""
+    """Yields the sources, and with a `url` also a temporary export of that collector's signals."""
     if not url:
         if not sources:
             raise UsageError("give labels files or exports, or --collector URL")
@@ -49,7 +49,7 @@ def with_fleet(
 
 
 def save_signals(url: str, path: Path, windows: Windows) -> None:
-    """Runs that the file has and the collector has pruned are kept, since labels name them."""
+    """Saves a collector's signals. Runs that it has since pruned stay, since labels name them."""
 
     def lines() -> Iterator[bytes]:
         fresh = set()
@@ -67,7 +67,7 @@ def save_signals(url: str, path: Path, windows: Windows) -> None:
 
 
 def _signals(url: str, windows: Windows) -> Iterator[tuple[str, bytes]]:
-    """A fleet can run several policies, and only runs that were measured alike compare."""
+    """Yields the runs that were measured over these windows, since others are not comparable."""
     kept, others, why = 0, 0, ""
     with Collector(url) as collector:
         for line in map(bytes, collector.export(SIGNALS_PATH, msgspec.Raw)):

@@ -1,4 +1,4 @@
-"""Files of outcomes, in CSV or JSON: a `run` or a `task`, and `solved`."""
+"""Reports whether runs solved their tasks, singly or from a file of CSV or JSON."""
 
 import io
 import re
@@ -41,13 +41,14 @@ class OutcomeFile(Struct, frozen=True):
 
 
 def report_for_run(run: str, solved: bool, state: Path | None, url: str | None, by: str) -> str:
+    """Tells a running sidecar or a collector, or else the state folder. Returns the run's id."""
     try:
         return str(give("outcome", run, state, url, by=by, solved=solved)["run"])
     except NotHeardError as unheard:
         if url:
             return _report_for_unknown_run(run, solved, url, by, unheard)
     with Store(state, create=False) as store:
-        found = find_run(store.runs._named(run), run).run
+        found = find_run(store.runs.named(run), run).run
         record_outcome(store, found, solved, by)
     return found.id
 
@@ -74,7 +75,7 @@ def outcomes_in_file(file: Path) -> list[ReportedOutcome]:
 
 
 def read_outcomes(path: Path) -> OutcomeFile:
-    """All of them, or an error that names the bad rows. `-` is standard input."""
+    """Reads every outcome, or raises an error that names the bad rows. `-` is standard input."""
     text = read_text(path)
     found: dict[tuple[str | None, str | None], tuple[str, ReportedOutcome]] = {}
     bad, blank = [], 0
@@ -101,7 +102,7 @@ def read_outcomes(path: Path) -> OutcomeFile:
 
 
 def _named(run: str | None, task: str | None, solved: bool) -> ReportedOutcome:
-    """Raises ValueError. A run is the more exact name, so it wins."""
+    """Makes an outcome for the run if one is given, or else for the task. Raises ValueError."""
     if run and not re.fullmatch(r"[0-9a-f]{1,64}", run.lower()):
         raise ValueError(f"{run[:60]!r} is not a run's id")
     name = {"run": run.lower()} if run else {"task": task or None}
@@ -111,7 +112,7 @@ def _named(run: str | None, task: str | None, solved: bool) -> ReportedOutcome:
 def _report_for_unknown_run(
     run: str, solved: bool, url: str, by: str, unheard: NotHeardError
 ) -> str:
-    """A collector keeps an outcome for a run that it has yet to hear of. A sidecar does not."""
+    """Leaves the outcome with a collector, which keeps it until it hears of the run."""
     try:
         with Collector(url) as collector:
             reports = Reports(by=by, outcomes=[_named(run, None, solved)])

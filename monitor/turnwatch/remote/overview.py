@@ -46,10 +46,10 @@ def from_exports(paths: list[Path], limit: int) -> dict[str, Any]:
     from turnwatch.views.exported import runs_in
 
     now = time.time()
-    with closing(sqlite3.connect(":memory:")) as db:  # to be ranked and summed as a folder's are
+    with closing(sqlite3.connect(":memory:")) as db:  # ranks and sums as a state folder does
         db.executescript(Runs.SCHEMA)
         runs = Runs(db)
-        for each in runs_in(paths, warn):
+        for each in runs_in(paths):
             runs.put("watch", each.state)
             StoredAccount(db).add(summaries(each.state))
             if each.solved is not None:

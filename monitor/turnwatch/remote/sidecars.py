@@ -1,4 +1,4 @@
-"""Asking the sidecars that are running, and giving them orders."""
+"""Asks running sidecars about their runs, and gives them orders."""
 
 import getpass
 import os
@@ -28,7 +28,7 @@ def who(given: str | None) -> str:
 def give(
     order: str, run: str, state: Path | None, url: str | None, **body: object
 ) -> dict[str, Any]:
-    """Every sidecar that follows the run hears it: `watch` and `run` can both do so."""
+    """Gives an order to every sidecar, since both `watch` and `run` may follow the same run."""
     folder = state_folder(state)
     tokens = {each.url: each.token for each in running(folder)}
     if not (addresses := [url.rstrip("/")] if url else list(tokens)):
@@ -57,7 +57,7 @@ def _send(
     body: dict[str, object] | None,
     seconds: float,
 ) -> tuple[int, Any]:
-    """`tokens` has those of the state folder's own sidecars, by their addresses."""
+    """Sends one request. `tokens` has those of the state folder's own sidecars, by address."""
     if not (token := tokens.get(address) or os.environ.get("TURNWATCH_TOKEN")):
         raise UsageError(f"TURNWATCH_TOKEN must hold the token for {address}")
     method, headers = "GET" if body is None else "POST", {"authorization": f"Bearer {token}"}

@@ -132,7 +132,7 @@ def _notes(report: Audit) -> list[str]:
 
 
 def _reason(claim: Claim) -> str:
-    """A weak verdict's reason begins with how much to worry."""
+    """Gives a verdict's reason. For a weak verdict, it begins with how much to worry."""
     if claim.verdict != "weak" or not claim.cause:
         return claim.reason
     if _lacks_only_status(claim):

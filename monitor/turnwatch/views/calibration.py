@@ -34,6 +34,7 @@ def sample_fields(sample: Sample, budgets: Budgets) -> dict[str, object]:
 
 
 def policy_fields(result: Calibrated) -> dict[str, object]:
+    """Gives the JSON fields that describe the policy that was written."""
     calibration = result.policy.calibration
     assert calibration
     return {
@@ -42,7 +43,7 @@ def policy_fields(result: Calibrated) -> dict[str, object]:
         "tier2": result.tier2,
         "tier3": result.tier3,
         "threshold_tasks": result.threshold_tasks,
-        "fitted_tasks": 0,  # a released field; weights are never fitted
+        "fitted_tasks": 0,  # weights are never fitted, but readers of the JSON expect the field
         "formats": calibration.formats,
         "models": calibration.models,
     }
@@ -54,8 +55,9 @@ def policy_text(result: Calibrated, sample: Sample, confidence: float, out: Path
     models = ", ".join(model or "an unrecorded model" for model in calibration.models)
     command = shlex.join(["turnwatch", "watch", "--policy", str(out), "--enforce"])
     kind = "are good" if calibration.basis == "good" else "ended by themselves"
+    left_out = wording.left_out(sample.left_out)
     lines = [
-        f"Of {len(sample.runs):,} runs, {len(sample.good):,} {kind}.{wording.left_out(sample.left_out)}",
+        f"Of {len(sample.runs):,} runs, {len(sample.good):,} {kind}.{left_out}",
         f"The thresholds come from {counted(result.threshold_tasks, 'task')}. "
         f"With {percent(confidence)} confidence:",
         *(

@@ -1,7 +1,7 @@
-"""The files that `--export` writes: a ledger and signals, with one stem, for each sidecar."""
+"""Reads what `--export` writes: for each sidecar, a ledger and signals with the same stem."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -20,6 +20,7 @@ from turnwatch.core.run import Run, Trace
 from turnwatch.core.text import digest
 from turnwatch.files.text import read_lines
 from turnwatch.ledger.verify import Check, Trust, Verdict, Visit, verify, verify_export
+from turnwatch.terminal import warn
 
 LEDGER_SUFFIX = ".ledger.jsonl"
 
@@ -27,7 +28,10 @@ Entries = list[dict[str, Any]]
 
 
 def ledger_checks(paths: list[Path]) -> dict[str, Check]:
-    """By name, unless one file was asked for. Among many, an empty one was cut."""
+    """Gives a check for each exported ledger, by its file's name if several were asked for.
+
+    Among several, an empty file counts as a ledger that was cut.
+    """
 
     def check(file: Path, trust: Trust, visit: Visit | None) -> Verdict:
         verdict = verify(read_lines(file, "the export"), trust, visit)
@@ -41,13 +45,13 @@ def ledger_checks(paths: list[Path]) -> dict[str, Check]:
     return {str(file): partial(check, file) for file in files}
 
 
-def runs_in(paths: Sequence[Path], warn: Callable[[str], object]) -> list[Listed]:
-    """Each run once, as its latest export has it."""
+def runs_in(paths: Sequence[Path]) -> list[Listed]:
+    """Gives each run once, as its latest export has it."""
     found: dict[str, dict[str, Listed]] = defaultdict(dict)
     files, unread = _files(paths, SUFFIX, LEDGER_SUFFIX), 0
     for file in files:
         try:
-            for place, listed in _runs_of(file, warn):
+            for place, listed in _runs_of(file):
                 before = found[listed.state.run.id].get(place)
                 if before is None or _progress(listed) >= _progress(before):
                     found[listed.state.run.id][place] = listed
@@ -65,7 +69,7 @@ def runs_in(paths: Sequence[Path], warn: Callable[[str], object]) -> list[Listed
 
 
 def _files(paths: Sequence[Path], suffix: str, other: str) -> list[Path]:
-    """One of a pair stands for the other, so that a shell's `*` works."""
+    """Finds the files with `suffix`. One with `other` stands for its twin, so that `*` works."""
     files = []
     for path in paths:
         if path.is_dir():
@@ -81,7 +85,7 @@ def _beside(path: Path, suffix: str, wanted: str) -> Path:
     return path.with_name(path.name.removesuffix(suffix) + wanted)
 
 
-def _runs_of(file: Path, warn: Callable[[str], object]) -> Iterator[tuple[str, Listed]]:
+def _runs_of(file: Path) -> Iterator[tuple[str, Listed]]:
     export, written = read_export(file, None), file.stat().st_mtime
     for problem in export.skipped:
         warn(f"{file}: skipped {problem}")

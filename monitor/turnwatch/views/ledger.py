@@ -1,4 +1,4 @@
-"""What `ledger` and `check` share: the options about keys, and the verdict in words."""
+"""Verifies a ledger for a command, and puts the verdict into words."""
 
 import sqlite3
 from contextlib import closing
@@ -30,6 +30,7 @@ _KEY_SOURCES = {
 
 
 def verify_and_print(name: str, check: Check, trust: Trust, transcripts: bool, json: bool) -> bool:
+    """Prints the verdict on one ledger, and returns whether it is intact."""
     with closing(_VerifiedCommands()) as commands:
         verdict = check(trust, commands.see if transcripts else None)
         compared = commands.compared(verdict) if transcripts and verdict.intact else None
@@ -82,7 +83,7 @@ def _comparisons_in_words(compared: "list[Comparison]") -> list[str]:
 
 
 class _VerifiedCommands:
-    """The verified commands, sorted by transcript in a temporary file rather than in memory."""
+    """Sorts a ledger's commands by transcript, in a temporary file rather than in memory."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")

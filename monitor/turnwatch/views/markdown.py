@@ -1,4 +1,4 @@
-"""Markdown in which an agent's text stays text: no links, images, HTML, mentions or new cells."""
+"""Writes Markdown in which an agent's text makes no links, images, HTML, mentions or cells."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,12 +13,12 @@ _BAR = re.compile(r"(\\*+)(\|?)")
 
 
 def escape(text: str) -> str:
-    """One line that renders as `text`."""
+    """Returns one line of Markdown that renders as `text`."""
     return _AUTOLINK.sub("&#8203;", _MARKUP.sub(r"\\\g<0>", one_line(text, _LIMIT)))
 
 
 def code(text: str) -> str:
-    """One line in a code span that `text` cannot close."""
+    """Returns one line in a code span that `text` cannot close."""
     text = one_line(text, _LIMIT)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if len(fence) > 1 else ""
@@ -26,7 +26,7 @@ def code(text: str) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table of cells that are Markdown already: pass agents' text through `escape` or `code`."""
+    """Lays out cells that are Markdown already. Pass agents' text through `escape` or `code`."""
     lines = (header, ["---"] * len(header), *rows)
     return "\n".join("| " + " | ".join(map(_cell, line)) + " |" for line in lines)
 

@@ -155,7 +155,7 @@ def _as_json(run: Replayed, signals: bool) -> dict[str, Any]:
 
 
 def _per_turn(run: Replayed) -> list[dict[str, Any]]:
-    """Each turn's last reading, with the highest score that the policy saw in it."""
+    """Gives each turn's last reading, with the highest score that the policy saw in that turn."""
     rows: list[dict[str, Any]] = []
     looks = zip(run.trace.looks, run.scores, strict=True)
     for _, group in groupby(looks, key=lambda look: look[0].turn):
@@ -170,7 +170,7 @@ def _per_turn(run: Replayed) -> list[dict[str, Any]]:
 
 
 def _sparkline(values: list[float | None]) -> str:
-    """Where turns must share a bar, it shows the lowest."""
+    """Draws a bar for each turn. Where turns must share a bar, it shows their lowest value."""
     width = min(SPARKLINE_WIDTH, len(values))
     bars = ""
     for index in range(width):

@@ -1,4 +1,4 @@
-"""`scope` for people, in one screen: breaches, then totals, then what the rules could not see."""
+"""Prints what agents touched: breaches, then totals, then what the rules could not see."""
 
 from collections import Counter
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Runs as an operator sees them: on the page, in the API and in `turnwatch status`. How a run stands, in words. The page and `turnwatch status` only draw what is decided here."""
+"""Describes runs for an operator, in the same words on the page, in the API and in `status`."""
 
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -20,7 +20,7 @@ from turnwatch.terminal import counted, plain_console
 Tone = Literal["green", "blue", "grey", "amber", "red"]
 Entry = dict[str, Any]
 
-HUNG_SECONDS = 86_400  # so long may an agent that fell silent mid-task still be there to stop
+HUNG_SECONDS = 86_400  # how long an agent that fell silent mid-task is thought to be alive
 STYLES = {"red": "red", "amber": "yellow", "grey": "dim"}
 
 
@@ -35,6 +35,7 @@ class RunStatus(Struct, frozen=True, kw_only=True):
 
 
 def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, Any]:
+    """Gives all that a list of runs shows about one of them."""
     state = listed.state
     run = state.run
     folder = run.cwd and redact(run.cwd)
@@ -76,12 +77,12 @@ def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, 
         "started": run.started,
         "updated": state.updated,
         "seen": f"{span(now - state.updated)} ago",
-        "state": asdict(standing(state, now, entries, listed.absence)),
+        "state": asdict(status_of(state, now, entries, listed.absence)),
     }
 
 
 def summary(totals: Totals) -> dict[str, Any]:
-    """Of N runs, M wandered, at what cost."""
+    """Gives the totals, with the share of turns that wandered and the costs as text."""
     return asdict(totals) | {
         # Every run has turns, but not every run has tokens or a price.
         "wandered_share": totals.wandered_turns / totals.turns if totals.turns else 0,
@@ -101,10 +102,10 @@ def print_overview(overview: dict[str, Any]) -> None:
     _print_totals(overview["summary"])
 
 
-def standing(
+def status_of(
     state: State, now: float, entries: Sequence[Entry] = (), absence: str | None = None
 ) -> RunStatus:
-    """With the run's `entries` from the ledger, the reason is fuller; all else is the same."""
+    """Describes how a run stands. With its `entries` from the ledger, the reason is fuller."""
     label, tone, said = _headline(state, now)
     at_work = _may_be_at_work(state, now)
     if absence and at_work:
@@ -142,7 +143,7 @@ def standing(
 
 
 def reason_of(decision: Entry) -> str:
-    """An earlier release could round a score and its threshold to the same figure."""
+    """Gives a decision's reason. A stored one may round score and threshold to the same figure."""
     score, threshold = decision.get("score"), decision.get("threshold")
     if decision["rule"] == "score" and score is not None and threshold is not None:
         return score_above(score, threshold)
@@ -220,7 +221,7 @@ def _why_not_offered(state: State, order: OrderName) -> str | None:
 
 
 def _cause(state: State, entries: Sequence[Entry]) -> Entry | None:
-    """The decision that the run stands by. A person's order, spare or extension overtakes it."""
+    """Finds the decision behind the run's phase, unless a person's order has overtaken it."""
     if state.order or state.phase in ("watching", "spared"):
         return None
     decisions = [
@@ -235,6 +236,7 @@ def _cause(state: State, entries: Sequence[Entry]) -> Entry | None:
 
 
 def _held(cause: Entry | None, entries: Sequence[Entry]) -> str:
+    """Says why the stop that a decision called for was not made, if it was not."""
     if cause is None:
         return ""
     later = entries[entries.index(cause) :]

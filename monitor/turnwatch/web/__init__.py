@@ -1,1 +1,1 @@
-"""Metrics, health, the API, hooks and the page."""
+"""Serves metrics, health, the API, hooks and the page over HTTP."""

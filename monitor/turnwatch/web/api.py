@@ -1,4 +1,4 @@
-"""The operator's API. Every route here needs the token. All that the page and the API need of whatever holds the runs."""
+"""Answers the operator's API from a sidecar's runs or a collector's. Each route needs the token."""
 
 import time
 from typing import Annotated, Any, Protocol
@@ -17,25 +17,25 @@ from turnwatch.web.bodies import read_json
 
 
 class RunSource(Protocol):
-    """A run is named by its id, or enough of its start; any other name is an UnknownRunError."""
+    """Holds the runs. Each is named by the start of its id; other names raise UnknownRunError."""
 
     async def listing(self, query: Query) -> Page: ...
 
     async def totals(self) -> Totals:
-        """Of all runs."""
+        """Sums up all runs, whatever is listed."""
 
     async def standing(self) -> dict[str, Any]:
-        """What is watched, armed and amiss: the members of the overview in docs/page.md."""
+        """Says what is watched, armed and amiss, as the members of the overview."""
 
     async def find(self, prefix: str) -> Listed: ...
 
     async def recorded(self, run: str) -> Recorded: ...
 
     async def story(self, state: State) -> dict[str, Any]:
-        """`timeline`, `earlier_steps` and `scope`, and a `problem` if they cannot be had."""
+        """Gives `timeline`, `earlier_steps` and `scope`, and a `problem` if they are missing."""
 
     async def give(self, order: Ordered, prefix: str) -> Listed:
-        """Raises RefusedError."""
+        """Gives a run an order, or raises RefusedError."""
 
     async def report(self, prefix: str, solved: bool, by: str) -> Listed: ...
 
@@ -103,6 +103,7 @@ class Api:
 
 
 def asker(request: Request, by: str) -> str:
+    """Names who made a request and from where, for the ledger."""
     address = request.client.host if request.client else "an unknown address"
     return f"{one_line(by, 100) or 'the API'} from {address}"
 

@@ -1,4 +1,4 @@
-"""Bodies in and out."""
+"""Reads the bodies of requests within a size limit, and writes JSON responses."""
 
 import zlib
 from contextlib import suppress
@@ -47,7 +47,7 @@ def _check_size(size: int) -> None:
 
 
 async def read_json(request: Request) -> Any:
-    """None for an empty body."""
+    """Parses the body, and returns None if it is empty."""
     body = await read_body(request)
     try:
         return parse(body) if body else None

@@ -1,6 +1,7 @@
-"""Who may ask. The agent can reach loopback, and so can any page in the user's browser.
+"""Decides who may ask, since the agent can reach loopback and so can any page in a browser.
 
-The token is never a cookie: browsers send those to every port of a host, and on other sites' say.
+The token is never a cookie, because browsers send cookies to every port of a host, even at another
+site's request.
 """
 
 import hmac
@@ -27,7 +28,7 @@ def allowed_hosts() -> set[str]:
 
 
 def check_site(request: Request, hosts: set[str]) -> None:
-    """A name that is not ours may have been rebound to loopback by its owner."""
+    """Refuses other sites, and unknown host names, whose owner may point them at loopback."""
     host = request.headers.get("host", "")
     try:
         name = urlsplit(f"//{host}").hostname or ""
@@ -73,7 +74,7 @@ class PostGuard:
 
 
 def _is_from_loopback(request: Request) -> bool:
-    """A reverse proxy on this machine connects from loopback, but marks what it passes on."""
+    """Whether the sender is on this machine, and is no proxy that passes on another's request."""
     marks = ("forwarded", "x-forwarded-", "x-real-ip")
     if not request.client or any(name.startswith(marks) for name in request.headers):
         return False

@@ -1,4 +1,4 @@
-"""OTLP over HTTP, with the answers that its specification asks for."""
+"""Receives spans by OTLP over HTTP, and answers as its specification asks."""
 
 import hmac
 

@@ -1,4 +1,4 @@
-"""The page as one response, with a policy that lets nothing else load or run."""
+"""Assembles the page as one response, with a policy that lets nothing else load or run."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""The routes, and what each asks of its caller."""
+"""Lists the routes, and checks what each requires of its caller."""
 
 from collections.abc import Awaitable, Callable
 
@@ -64,7 +64,7 @@ def build_app(service: Service, token: str, post_token: str) -> Starlette:
 
 
 def page_app(source: RunSource, token: str, others: list[Route]) -> Starlette:
-    """The page and its API, beside other routes."""
+    """Builds an app that serves the page and its API beside the `others`."""
     hosts, api = allowed_hosts(), Api(source)
 
     async def home(request: Request) -> Response:
@@ -85,7 +85,7 @@ def page_app(source: RunSource, token: str, others: list[Route]) -> Starlette:
 
 
 def private(token: str, path: str, handler: Handler, method: str = "GET") -> Route:
-    """A route for the operator. The handler gives a response, or what is to be sent as JSON."""
+    """Makes a route that needs the operator's token. What is no response is sent as JSON."""
     hosts = allowed_hosts()
 
     async def endpoint(request: Request) -> Response:

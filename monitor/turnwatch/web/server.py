@@ -1,4 +1,4 @@
-"""Serving HTTP beside the watch."""
+"""Listens on an address and serves HTTP while a sidecar or a collector runs."""
 
 import ipaddress
 import os
@@ -29,7 +29,9 @@ class Site:
         self.url = url_of(listener)
         supplied = os.environ.get("TURNWATCH_TOKEN", "").strip()
         self.token = supplied or secrets.token_urlsafe(24)
-        self.shown_token = None if supplied else self.token  # the user's own is on no disk or log
+        self.shown_token = (
+            None if supplied else self.token
+        )  # a supplied one is never saved or logged
         self.post_token = os.environ.get(POST_VARIABLE, "").strip() or secrets.token_urlsafe(24)
         if self.post_token == self.token:
             raise UsageError(
@@ -37,7 +39,7 @@ class Site:
             )
 
     def post_variables(self) -> dict[str, str]:
-        """What the hooks and tasks of a child process need in order to post to `url`."""
+        """Gives the variables that a child's hooks and tasks need in order to post to `url`."""
         if ipaddress.ip_address(urlsplit(self.url).hostname or "").is_loopback:
             return {}
         return {POST_VARIABLE: self.post_token}
@@ -99,4 +101,4 @@ async def served(
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # they belong to the command
+        yield  # the command handles signals, so uvicorn must not

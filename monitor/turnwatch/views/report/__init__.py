@@ -1,1 +1,1 @@
-"""The report: sources give a list of runs, and one pure function sums it up."""
+"""Makes the report: its sources give a list of runs, and one pure function sums them up."""

@@ -1,4 +1,4 @@
-"""The command to run next about a run, fit to be pasted into a shell."""
+"""Suggests the command to run next about a run, quoted so that it can be pasted into a shell."""
 
 import os
 import shlex

@@ -32,7 +32,7 @@ def concern(kind: Kind, reason: str, evidence: Iterable[str] = (), *, live: bool
 
 
 def concern_key(found: Concern) -> tuple[Kind, str]:
-    """The same in every copy of a run, whose lines may be numbered differently."""
+    """Identifies a concern in every copy of a run, though its lines be numbered differently."""
     return found.kind, re.sub(r"\bline \d+", "line", found.reason.partition(_AFTERWARDS)[0])
 
 

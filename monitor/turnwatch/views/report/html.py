@@ -1,4 +1,4 @@
-"""One file that loads nothing and runs nothing."""
+"""Renders the report as one HTML file that loads nothing and runs nothing."""
 
 from datetime import date, timedelta
 from importlib.resources import files
@@ -19,7 +19,7 @@ class Bar(NamedTuple):
 
 
 def page(report: Report) -> str:
-    """In ASCII, so that no locale or mail program can garble it."""
+    """Returns the page in ASCII, so that no locale or mail program can garble it."""
     source = files(__package__).joinpath("report.html").read_text("utf-8")
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
     text = template.render(report=report, wording=wording, bars=_bars(report.groups["day"]))

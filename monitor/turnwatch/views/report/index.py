@@ -28,14 +28,14 @@ from turnwatch.offline.parallel import Failure, map_files
 from turnwatch.transcripts.files import would_be_transcript
 from turnwatch.transcripts.stamps import stamp_of
 from turnwatch.transcripts.subagents import SubagentFiles
-from turnwatch.views.report.transcripts import Findings, read_transcript
+from turnwatch.views.report.transcripts import FileFindings, read_transcript
 
 MAX_BYTES = 256 * 2**20
 _BLOCK = 4096  # the least that an entry takes on disk
 
 
 class _Entry(Struct, frozen=True, array_like=True):
-    findings: Findings | None  # None if the file is no transcript
+    findings: FileFindings | None  # None if the file is no transcript
     subagents: str = ""  # a digest of the stamps of the files that its audit depends on
 
 
@@ -61,7 +61,7 @@ class Index:
             self._save(path, version, _Entry(None))
         return is_transcript
 
-    def read(self, paths: Sequence[Path]) -> Iterator[Findings | Failure]:
+    def read(self, paths: Sequence[Path]) -> Iterator[FileFindings | Failure]:
         """Gives what each file holds, in order. Only new and changed ones are read."""
         entries = [self._look_up(path) for path in paths]
         known = [entry.findings if entry else None for _, entry in entries]
@@ -78,13 +78,13 @@ class Index:
                 if not isinstance(result, Failure):
                     self._save(path, version, _Entry(result, _subagents(path, result)))
                 yield result
-            next(fresh, None)  # which ends the workers
+            next(fresh, None)  # reaching the end shuts the workers down
         finally:
             self._prune()
 
     @cached_property
     def _folder(self) -> Path | None:
-        """None unless there is a folder that is the user's alone."""
+        """Returns the cache folder, or None if none can be had that only the user can open."""
         with suppress(OSError, RuntimeError):
             cache = Path(os.environ.get("XDG_CACHE_HOME", ""))
             folder = (cache if cache.is_absolute() else Path.home() / ".cache") / "turnwatch/index"
@@ -96,7 +96,7 @@ class Index:
 
     @cached_property
     def _code(self) -> str:
-        """Changes with Python, with any file of ours, and with the price table."""
+        """Returns a digest that changes with Python, any file of ours, or the price table."""
         prices = find_spec("genai_prices")
         folders = [*turnwatch.__path__, *((prices and prices.submodule_search_locations) or ())]
         return digest(sys.version, *(each for top in folders for each in sorted(_stamps_in(top))))
@@ -129,7 +129,7 @@ class Index:
         with suppress(OSError, ValueError, OverflowError, msgspec.MsgspecError):
             if entry.findings:
                 account = entry.findings.account.packed()
-                account.responses()  # or a later command would be the one to fail
+                account.responses()  # fails now, rather than in a later command
                 entry = replace(entry, findings=_at("", replace(entry.findings, account=account)))
             data = zlib.compress(msgspec.msgpack.encode(entry), 1)
             with open(draft, "wb", opener=partial(os.open, mode=0o600)) as stream:
@@ -156,17 +156,17 @@ def _load(file: str, version: str) -> _Entry | None:
             if os.fstat(stream.fileno()).st_mtime < time.time() - DAY:
                 with suppress(OSError):
                     os.utime(file)  # it is still in use
-            return _decode(zlib.decompress(data[len(version) :]))  # which checks its sum
+            return _decode(zlib.decompress(data[len(version) :]))  # zlib checks the checksum
     return None
 
 
-def _at(path: str, findings: Findings) -> Findings:
+def _at(path: str, findings: FileFindings) -> FileFindings:
     """Gives its runs the path as it was spelled this time."""
     records = [replace(each, run=replace(each.run, path=path)) for each in findings.records]
     return replace(findings, records=records)
 
 
-def _subagents(path: Path, findings: Findings) -> str:
+def _subagents(path: Path, findings: FileFindings) -> str:
     stamps: list[object] = []
     for format, session in findings.account.sessions if findings.has_delegated else ():
         for file in SubagentFiles(path, format, session).candidates():

@@ -1,4 +1,4 @@
-"""What needs a look, from ledger entries. Replay gives the same entries as a sidecar. What the sources give, and what the report is."""
+"""Defines the records that a report is made from, and those that it consists of."""
 
 from typing import Literal, get_args
 
@@ -39,8 +39,8 @@ class Overrun(Struct, frozen=True):
 class Savings(Struct, frozen=True, kw_only=True):
     stops: int  # by a policy, not by a cap or a person
     estimated_stops: int  # those whose policy has exempt runs to go by
-    exempt_runs: int  # that the turns rest on
-    priced_runs: int  # of those, the ones that the dollars rest on
+    exempt_runs: int  # how many the estimate of turns is based on
+    priced_runs: int  # how many of those the estimate of dollars is based on
     turns: int | None
     dollars: float | None
 
@@ -57,7 +57,7 @@ class RunRecord(Struct, frozen=True):
 
 
 class Unread(Struct, frozen=True):
-    """Something that could not be read, so that nothing vouches for it."""
+    """A file, or a part of one, that could not be read and so may hide spending or problems."""
 
     path: str
     reason: str
@@ -135,6 +135,8 @@ class Item(Struct, frozen=True, kw_only=True):
 
 
 class Report(Struct, frozen=True):
+    """The finished report, which each view prints in its own way."""
+
     totals: ReportTotals
     items: list[Item]  # worst first
     gaps: list[Unread]

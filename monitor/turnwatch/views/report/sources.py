@@ -1,4 +1,4 @@
-"""Choosing what a report reads, and saying what it did not."""
+"""Chooses what a report reads, and notes what it could not read."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from turnwatch.transcripts.files import find
 from turnwatch.views.report.index import Index
 from turnwatch.views.report.records import Coverage, RunRecord, Unread
 from turnwatch.views.report.state import grown_since, read_state
-from turnwatch.views.report.transcripts import Findings, about, combine, only
+from turnwatch.views.report.transcripts import FileFindings, combine, sidecar_ids, with_only_runs
 
 _BACKLOG = re.compile(r"^turnwatch_backlog_bytes (\S+)$", re.MULTILINE)
 
@@ -58,13 +58,13 @@ class Sources:
                 " name a file or a folder"
             )
         replayed = {file.account.path for file in read}
-        self._vouch_for([each for each in watched if each.run.path not in replayed])
+        self._note_unread([each for each in watched if each.run.path not in replayed])
         return combine(read, watched, stored, self._policy, self._window)
 
     def _named(
         self, paths: Sequence[Path], watched: list[RunRecord], stored: list[Response]
     ) -> tuple[list[RunRecord], Joined]:
-        """The state folder only adds to what is named. An id names one run, not its transcript."""
+        """Reads the named files and runs. The state folder only adds to what is known of them."""
         by_id = runs_named(paths, self.folder)
         ids = {id for id, _ in by_id.values()}
         files = [path for path in paths if path not in by_id]
@@ -74,14 +74,14 @@ class Sources:
         unwatched = ids - {each.run.id for each in watched}
         unwatched -= {id for file in read for id in file.account.runs}
         homes = [home for id, home in by_id.values() if id in unwatched]
-        read += [only(file, unwatched) for file in self._transcripts(homes)]
-        self._vouch_for([each for each in watched if each.run.id in ids], whole_files=False)
-        ids |= about(read, watched)
+        read += [with_only_runs(file, unwatched) for file in self._transcripts(homes)]
+        self._note_unread([each for each in watched if each.run.id in ids], whole_files=False)
+        ids |= sidecar_ids(read, watched)
         watched = [each for each in watched if each.run.id in ids]
         stored = [each for each in stored if each.holder.run in ids]
         return combine(read, watched, stored, self._policy, self._window)
 
-    def _transcripts(self, paths: Sequence[Path]) -> list[Findings]:
+    def _transcripts(self, paths: Sequence[Path]) -> list[FileFindings]:
         results = FileResults(
             self._index.read, find(paths, self._is_earlier, self._index.recognises)
         )
@@ -101,7 +101,7 @@ class Sources:
         return read
 
     def _is_earlier(self, path: Path) -> bool:
-        """What was spent before the period still counts towards a cap, so then all is read."""
+        """Whether a file is too old to read. Under caps none is, since old spending counts."""
         if self._since is None or self._policy.caps:
             return False
         is_earlier = (modified(path) or self._since) < self._since
@@ -121,8 +121,8 @@ class Sources:
                 self._gaps.append(Unread(str(self.folder), str(error), whole=True))
             return [], []
 
-    def _vouch_for(self, watched: list[RunRecord], *, whole_files: bool = True) -> None:
-        """Say what sidecars have not read, where the report has only their word."""
+    def _note_unread(self, watched: list[RunRecord], *, whole_files: bool = True) -> None:
+        """Notes what sidecars have not read, for runs that are known only through them."""
         recent = [each for each in watched if each.last >= (self._since or 0)]
         torn = {each.run.path for each in recent if each.run.unreadable_turn is not None}
         self._gaps += [Unread(path, "some lines could not be read") for path in sorted(torn)]

@@ -1,4 +1,4 @@
-"""What each run, project, model, day and session spent. All are sums of the same bills. Pure."""
+"""Sums the same bills by run, project, model, day and session."""
 
 import re
 from collections import Counter, defaultdict
@@ -91,7 +91,7 @@ class ReportSpending:
             self.by_run.setdefault(run, Amount()).add(amount)
 
     def is_lower_bound(self, amount: Amount) -> bool:
-        """What a file that was not read holds may belong to any group."""
+        """Whether the true amount may be higher. An unread file may belong to any group."""
         return not (amount.is_whole and self._is_all_read)
 
     def groups(self, by: By) -> list[Group]:

@@ -1,4 +1,4 @@
-"""A source: what sidecars recorded. What stops saved, going by the exempt runs that Tier 3 would have stopped too. Pure."""
+"""Reads the runs that sidecars recorded in a state folder, for the report."""
 
 import json
 import math
@@ -29,7 +29,7 @@ _OWNERS = ("watch", "run")
 
 
 def read_state(store: Store, window: Window) -> tuple[list[RunRecord], list[Response]]:
-    """Earlier runs are there to be counted, so their entries and responses are not read."""
+    """Reads all runs, but entries and responses only for those within the window."""
     now, since = time.time(), window.since or 0
     store.derive_totals()
     with store.snapshot():
@@ -48,7 +48,7 @@ def read_state(store: Store, window: Window) -> tuple[list[RunRecord], list[Resp
 def record_of(
     state: State, entries: Iterable[Entry], looks: Iterable[Reading] = (), now: float = math.inf
 ) -> RunRecord:
-    """From a run's state and the ledger's entries about it, wherever those were kept."""
+    """Makes a run's record from its state and the ledger's entries about it."""
     entries = list(entries)
     concerns = concerns_in(entries, live=True) if entries else _without_entries(state)
     if state.phase == "stopped":
@@ -69,19 +69,19 @@ def record_of(
 
 
 def grown_since(records: Sequence[RunRecord]) -> list[str]:
-    """The transcripts that were written to after a sidecar last read them."""
+    """Lists the transcripts that were written to after a sidecar last read them."""
     read_until = {each.run.path: each.last for each in sorted(records, key=lambda each: each.last)}
     return [path for path, last in read_until.items() if (modified(Path(path)) or 0) > last + 1]
 
 
 def crossing_turn(entries: Iterable[Entry]) -> int | None:
-    """When a run would have been condemned, had it not been exempt."""
+    """Gives the turn at which an exempt run would otherwise have been condemned."""
     spared = {"kind": "decision", "tier": 3, "action": "exempt"}.items()
     return next((entry["turn"] for entry in entries if spared <= entry.items()), None)
 
 
 def overrun(state: State, turn: int | None, looks: Iterable[Reading], now: float) -> Overrun | None:
-    """None while the run goes on, since its figures would be too low."""
+    """Gives what a run spent after `turn`, or None while it goes on and may spend more."""
     run = state.run
     if not turn or turn > run.turns or run.subagent or state.is_active(now):
         return None
@@ -91,7 +91,7 @@ def overrun(state: State, turn: int | None, looks: Iterable[Reading], now: float
 
 
 def _without_entries(state: State) -> tuple[Concern, ...]:
-    """They were pruned, or are on their way. Those of a fork are under its original."""
+    """Gives the concerns that a state shows when its entries are pruned, late or a fork's."""
     run = state.run
     known: list[tuple[object, Kind, str]] = [
         (run.contradicted_claims, "contradicted", "its transcript contradicts a claim"),

@@ -1,4 +1,4 @@
-"""From runs and their responses to the report. Pure. Which runs a report lists: one that holds no response is a mere copy of another."""
+"""Sums runs and their responses up into a report, in which each run appears once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -43,7 +43,7 @@ def make_report(
     by: By | None = None,
     everything: bool = False,
 ) -> Report:
-    """With `everything`, runs that need no look are listed too."""
+    """Makes the report. With `everything`, runs that need no look are listed too."""
     window = coverage.window
     account = _with_unbilled(account, records)
     distinct, copies = _without_copies(records, account, window)
@@ -99,7 +99,7 @@ def make_report(
 
 
 def estimate_savings(records: Sequence[RunRecord]) -> Savings | None:
-    """A stop saves the mean overrun of its own policy: others cross at other points."""
+    """Estimates that each stop saved the mean overrun of the exempt runs of its own policy."""
     overruns: dict[str, list[Overrun]] = defaultdict(list)
     for each in records:
         if each.overrun:
@@ -242,7 +242,7 @@ def _item(record: RunRecord, spent: Amount, next_command: NextCommand) -> Item:
 
 
 def _concerns_shown(concerns: Sequence[Concern]) -> list[Concern]:
-    """Worst first. A stop settles what led to it, and replay does not repeat a sidecar."""
+    """Sorts concerns worst first, without those that a stop settled or that replay repeats."""
     said_live = {concern_key(each) for each in concerns if each.live}
     kept = [each for each in concerns if each.live or concern_key(each) not in said_live]
     if any(each.kind == "stopped" for each in kept):

@@ -1,4 +1,4 @@
-"""A report as one alert: its totals, and the worst few runs. For a pull request, a wiki or a CI job's summary. One screen, unless everything is asked for."""
+"""Prints a report for the terminal, as Markdown or as JSON Lines."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ JSON_VERSION = 1
 
 
 def for_terminal(report: Report, everything: bool) -> Iterator[str]:
+    """Yields lines that fit one screen, unless `everything` is asked for."""
     yield from wording.headline(report.totals)
     yield from (painted(line, "dim") for line in wording.left_out(report.totals))
     if report.gaps:

@@ -1,4 +1,4 @@
-"""A source: transcripts, through the replay core."""
+"""Replays transcripts for the report, and combines their runs with those of sidecars."""
 
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ from turnwatch.views.report.records import (
 _FREE_TEXT = ("cwd", "service", "model", "provider", "outside")  # the task is redacted already
 
 
-class Findings(Struct, frozen=True, array_like=True):
+class FileFindings(Struct, frozen=True, array_like=True):
     """All that a report needs of one file. Its text is redacted."""
 
     records: list[RunRecord]
@@ -34,14 +34,14 @@ class Findings(Struct, frozen=True, array_like=True):
     has_delegated: bool
 
 
-def read_transcript(path: Path, policy: Policy, format: str | None) -> Findings:
+def read_transcript(path: Path, policy: Policy, format: str | None) -> FileFindings:
     file = replay_transcript(path, policy, format, audit=True)
     records = list(map(_record, file.runs))
-    return Findings(records, file.account, file.moments, file.skipped_lines, file.has_delegated)
+    return FileFindings(records, file.account, file.moments, file.skipped_lines, file.has_delegated)
 
 
 def combine(
-    files: Sequence[Findings],
+    files: Sequence[FileFindings],
     watched: Sequence[RunRecord],
     stored: Collection[Response],
     policy: Policy,
@@ -67,7 +67,7 @@ def combine(
     return [*records, *watched], joined
 
 
-def about(files: Sequence[Findings], watched: Sequence[RunRecord]) -> set[str]:
+def sidecar_ids(files: Sequence[FileFindings], watched: Sequence[RunRecord]) -> set[str]:
     """Gives the ids by which a sidecar knows these files' runs, also in the agent's stream."""
     ids = own_ids([file.account for file in files], {each.run.id for each in watched})
     formats = {session: format for file in files for format, session in file.account.sessions}
@@ -78,7 +78,7 @@ def about(files: Sequence[Findings], watched: Sequence[RunRecord]) -> set[str]:
     }
 
 
-def only(file: Findings, runs: Collection[str]) -> Findings:
+def with_only_runs(file: FileFindings, runs: Collection[str]) -> FileFindings:
     """Leaves out the other runs of a file."""
     account = file.account
     account = replace(

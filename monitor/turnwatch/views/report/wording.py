@@ -1,4 +1,4 @@
-"""The sentences that every view of a report shares. Each is one line of plain text."""
+"""Words the sentences that every view of a report shares, each as one line of plain text."""
 
 from datetime import datetime
 from pathlib import PurePath
@@ -116,7 +116,7 @@ def facts(item: Item) -> str:
 
 
 def reason(item: Item, limit: int = 400) -> str:
-    """The worst concern, and how many others there are."""
+    """Gives the reason of the worst concern, and how many others there are."""
     if not item.concerns:
         return ""
     others = f" (and {len(item.concerns) - 1} more)" if item.concerns[1:] else ""
