@@ -1,6 +1,6 @@
-"""A collector on one core, with a million runs stored, while simulated sidecars report to it.
+"""Measures a collector on one core, with a million runs stored, while simulated sidecars report.
 
-A smaller trial: python -m bench.fleet SIDECARS RUNS SECONDS [sqlite|postgresql]
+For a smaller trial, run: python -m bench.fleet SIDECARS RUNS SECONDS [sqlite|postgresql]
 """
 
 import asyncio
@@ -61,8 +61,8 @@ VIEWS = (
 )
 
 
-class Line:
-    """One connection. A whole HTTP client would take more of the machine than the collector."""
+class Connection:
+    """Speaks HTTP over one connection. A full client would use more CPU than the collector."""
 
     def __init__(self, url: str, sent_headers: dict[str, str]) -> None:
         self._host, self._port = url.removeprefix("http://").split(":")
@@ -70,7 +70,7 @@ class Line:
         self._streams = None
 
     async def ask(self, path: str, question: object = None) -> tuple[dict, float]:
-        """The answer, and the seconds that it took."""
+        """Returns the answer, and the seconds that it took."""
         method, body = ("POST", msgspec.json.encode(question)) if question else ("GET", b"")
         began = time.perf_counter()
         self._streams = self._streams or await asyncio.open_connection(self._host, self._port)
@@ -105,7 +105,7 @@ class Load:
     async def _sidecar(self, n: int) -> None:
         """Each turn is a new state, a look, a command and a response."""
         chain, run, signer = Chain(), digest(n), Signer(Ed25519PrivateKey.generate())
-        with contextlib.closing(Line(self._url, headers(f"live-{n}"))) as line:
+        with contextlib.closing(Connection(self._url, headers(f"live-{n}"))) as line:
             for turn in range(1, self._turns + 1):
                 due = (turn - 1 + n / self._sidecars) * SYNC_SECONDS
                 await self._until(due)
@@ -128,16 +128,16 @@ class Load:
 
     async def _grant(self, n: int) -> None:
         await self._until(n / GRANTS_A_SECOND)
-        with contextlib.closing(Line(self._url, headers(f"live-{n}"))) as line:
+        with contextlib.closing(Connection(self._url, headers(f"live-{n}"))) as line:
             answer, seconds = await line.ask(GRANT_PATH, a_request(kills_per_hour=10**6))
         assert answer == {"refusal": None}
         self.times["grant"].append(seconds)
 
     async def _page(self) -> None:
-        """As an open page asks: once a second."""
+        """Asks for a view once a second, as an open page does."""
         await self._until(1)
         bearer = {"authorization": f"Bearer {OPERATOR['TURNWATCH_TOKEN']}"}
-        with contextlib.closing(Line(self._url, bearer)) as line:
+        with contextlib.closing(Connection(self._url, bearer)) as line:
             while time.monotonic() < self._end:
                 for view in VIEWS:
                     self.times[view].append((await line.ask(f"/api/{view}"))[1])
@@ -145,7 +145,7 @@ class Load:
 
 
 def fill(database: Stored, count: int) -> None:
-    """Finished runs of the last 12 days, ten to a sidecar.
+    """Stores finished runs of the last 12 days, ten to a sidecar.
 
     One in ten wandered. Each has one response, as a run from an earlier release may have.
     """
@@ -169,7 +169,7 @@ def fill(database: Stored, count: int) -> None:
     )
 
     def rows_of(state: State) -> dict[sa.Table, dict]:
-        """The rows that a sync of this run writes, which are then rolled back."""
+        """Returns the rows that a sync of this run writes, and rolls them back."""
         with database.writing() as db, db.begin_nested() as trial:
             ingest(db, {"first": a_sync(runs=[news(state)], responses=sent([a_response("1")]))})
             rows = {

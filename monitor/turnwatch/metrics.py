@@ -1,4 +1,4 @@
-"""Tier 1. Every label has a small fixed set of values; docs/metrics.md lists the series."""
+"""Defines the Prometheus metrics, which docs/metrics.md lists. Each label has few values."""
 
 import collections
 from collections.abc import Iterable, Sequence
@@ -110,7 +110,7 @@ class Metrics:
         )
 
     def count_spent(self, ever_spent: dict[str, float]) -> None:
-        """Raises the counters by what the account has grown since it was first given here."""
+        """Raise the counters by what the account has grown since the first call."""
         for name, amount in ever_spent.items():
             before = self._counted.get(name, amount)
             self._spent[name].inc(max(0, round(amount - before, 9)))

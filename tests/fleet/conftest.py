@@ -19,7 +19,7 @@ def postgres():
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database(request, tmp_path):
-    """The URL of an empty one of each kind, or of those that a test names, with `indirect`."""
+    """Gives the URL of an empty database of each kind, or of the kinds named with `indirect`."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'fleet.db'}"
     return request.getfixturevalue("postgres").new_database()
@@ -63,6 +63,6 @@ def pod(watch, tmp_path):
 
 @pytest.fixture
 def stored(database):
-    """That database with its tables, and no process."""
+    """Gives that database with its tables, and starts no collector."""
     with Stored.at(database) as opened:
         yield opened

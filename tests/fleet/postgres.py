@@ -1,4 +1,4 @@
-"""A real PostgreSQL server, on loopback and in a folder of its own."""
+"""Runs a real PostgreSQL server, on loopback and in a folder of its own."""
 
 import os
 import shutil
@@ -29,11 +29,11 @@ class Postgres:
         self._run("pg_ctl", "start", "--options", options, "--log", self._folder / "log")
 
     def crash(self):
-        """With no checkpoint, so that the next start is a recovery."""
+        """Stops the server with no checkpoint, so that the next start is a recovery."""
         self._run("pg_ctl", "stop", "--mode=immediate")
 
     def new_database(self):
-        """Gives its URL."""
+        """Creates an empty database, and returns its URL."""
         server, name = f"postgresql://fleet@127.0.0.1:{self._port}", f"fleet_{uuid.uuid4().hex}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")

@@ -1,4 +1,4 @@
-"""A sidecar that is only its messages, and a collector that is only its database."""
+"""Simulates a sidecar by its messages alone, and a collector by its database alone."""
 
 import contextlib
 from datetime import UTC, datetime
@@ -37,7 +37,7 @@ class Chain:
         return self.lines[seq - 1][-66:-2] if 0 < seq <= len(self.lines) else None
 
     def after(self, seq=0):
-        """The members of a Sync."""
+        """Returns the members of a Sync that sends the entries after this number."""
         return {"after": seq, "after_hash": self.hash(seq), "entries": self.lines[seq:]}
 
 
@@ -50,7 +50,7 @@ def look(run, number, score=0.1):
 
 
 def a_response(id, *, cost=1.0, time=None, **holder):
-    """A turn of 1,000 tokens, whose model has no price but the agent's own figure."""
+    """Makes a turn of 1,000 tokens, whose model has no price but the agent's own figure."""
     holder = Holder(**{"run": "a1", "session": "s", "format": "claude-code"} | holder)
     when = datetime.now(UTC).timestamp() if time is None else time
     return Response(id, when, holder, Tariff("home-made"), Tokens(900, output=100), cost, 1)
@@ -61,7 +61,7 @@ def sent(responses):
 
 
 def with_turns(*states, revision=1):
-    """The members of a Sync: these runs, with a response of a dollar for each of their turns."""
+    """Returns the members of a Sync that sends these runs, with a dollar for each turn."""
     turns = [
         a_response(f"{LOCAL}{each.run.id} {n}", run=each.run.id, session=each.session)
         for each in states

@@ -34,7 +34,7 @@ DATED = {"session": "s", "started": 5.0}
 
 
 def figures(stored):
-    """The dollars on the page, in the list of runs, in the metrics, and in the last day."""
+    """Returns the dollars on the page, in the list of runs, in the metrics, and in the last day."""
     counted = {row.name: row.value for row in stored.rows(schema.totals)}
     every = (
         stored.do(listing.page_totals).cost or 0,
@@ -255,7 +255,7 @@ def test_a_report_gets_responses_that_name_its_records(stored, collect, monkeypa
 
 
 def dollars(count, **options):
-    """A session in which each turn costs a dollar."""
+    """Writes a session in which each turn costs a dollar."""
     return Claude(**options)(*work(count)).replace("claude-test", "depot-1")
 
 

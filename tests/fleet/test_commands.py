@@ -1,11 +1,10 @@
-"""The operator's commands, over a collector and over the files of `--export`."""
+"""The operator's commands work on a collector and on the files of `--export`."""
 
 import json
 import shlex
 from datetime import UTC, datetime
 
 import pytest
-from turnwatch.remote.outcomes import read_outcomes
 
 from tests.fleet.conftest import OPERATOR
 from tests.live import ENFORCE, eventually, policy_file
@@ -15,6 +14,7 @@ from turnwatch.core.lifecycle.state import State
 from turnwatch.core.run import Run
 from turnwatch.ledger.appending import record_outcome
 from turnwatch.ledger.verify import Trust, verify
+from turnwatch.remote.outcomes import read_outcomes
 from turnwatch.store.store import Store
 from turnwatch.views.report.records import Overrun, RunRecord
 from turnwatch.views.report.state import overrun

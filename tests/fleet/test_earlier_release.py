@@ -1,4 +1,4 @@
-"""What release 0ebe030 really sent and stored; tests/release/make_fleet.py describes it."""
+"""A collector takes what release 0ebe030 sent and stored (see tests/release/make_fleet.py)."""
 
 import json
 import os
@@ -27,7 +27,7 @@ from turnwatch.core.account.summaries import summaries
 from turnwatch.core.fleet import ExportedRecord, ExportPage
 from turnwatch.fleet import exports, migrations, schema
 from turnwatch.fleet.database import FleetDatabase
-from turnwatch.fleet.policies import grant
+from turnwatch.fleet.grants import grant
 from turnwatch.store.runs import decode_state
 
 WRITTEN = Path(__file__).parents[1] / "release" / "0ebe030" / "fleet"
@@ -50,7 +50,7 @@ AS_IT_WAS = [SUMMARY[name] for name in ("turns", "tokens", "cost", "unknown_cost
 
 @pytest.fixture
 def earlier(database):
-    """That database, with the tables and rows of the earlier release, all received just now."""
+    """Gives a database with the earlier release's tables and rows, all received just now."""
     config, tables = Config(), sa.MetaData()
     config.set_main_option("script_location", str(Path(migrations.__file__).parent))
     with closing(FleetDatabase(database)) as target, closing(sqlite3.connect(":memory:")) as source:

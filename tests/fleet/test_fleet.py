@@ -1,4 +1,4 @@
-"""Real sidecars, agents, collectors and databases, through failures."""
+"""Real sidecars, agents, collectors and databases keep working through failures."""
 
 import contextlib
 import itertools
@@ -22,7 +22,7 @@ on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
 
 @pytest.fixture
 def operator(turnwatch):
-    """A command, with the operator's token."""
+    """Runs a command with the operator's token."""
     return lambda *words: turnwatch(*words, env=os.environ | OPERATOR)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fleet.simulated import Stored, a_request
 from turnwatch.core.fleet import PolicyInUse
-from turnwatch.fleet.policies import grant
+from turnwatch.fleet.grants import grant
 from turnwatch.fleet.schema import disarms, grants
 from turnwatch.store.store import Store
 

@@ -12,9 +12,9 @@ from turnwatch.core.errors import StoreError
 from turnwatch.core.fleet import LookNews, PolicyInUse, ReportedOutcome, RunNews
 from turnwatch.core.lifecycle.state import Terms
 from turnwatch.core.listing import Query
-from turnwatch.fleet import exports, listing, outcomes, schema, sidecar_routes
-from turnwatch.fleet.budget import put_disarm
+from turnwatch.fleet import batches, exports, listing, outcomes, schema
 from turnwatch.fleet.ingest import ingest
+from turnwatch.fleet.policies import put_disarm
 from turnwatch.fleet.retention import prune
 from turnwatch.fleet.source import standing
 
@@ -91,8 +91,8 @@ async def test_syncs_share_a_transaction_and_one_that_fails_fails_alone(stored, 
         assert "b" not in syncs
         return answers
 
-    monkeypatch.setattr(sidecar_routes, "ingest", failing)
-    gathering, sync = sidecar_routes.Batches(stored), a_sync(runs=[news(a_run())])
+    monkeypatch.setattr(batches, "ingest", failing)
+    gathering, sync = batches.Batches(stored), a_sync(runs=[news(a_run())])
     task = asyncio.create_task(gathering.run())
     asked = (gathering.store(name, sync, 1) for name in "abca")
     answers = await asyncio.gather(*asked, return_exceptions=True)

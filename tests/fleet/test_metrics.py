@@ -146,4 +146,4 @@ def test_sidecars_cannot_add_series_without_bound(collect):
     ],
 )
 def test_an_entry_counts_only_under_known_labels(entry, expected):
-    assert counts.changes(None, None, [entry]) == {counts.key(*each): 1 for each in expected}
+    assert counts.of_entries([entry]) == {counts.key(*each): 1 for each in expected}

@@ -12,10 +12,10 @@ from tests.alertmanager import free_port
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.live import TURNWATCH
 from turnwatch.core.errors import StoreError, UsageError
-from turnwatch.fleet.app import tokens
 from turnwatch.fleet.database import FleetDatabase
 from turnwatch.fleet.migrations import migrate
 from turnwatch.fleet.schema import metadata
+from turnwatch.fleet.tokens import tokens
 
 
 def test_the_migrations_make_the_schema(stored):

@@ -1,4 +1,4 @@
-"""What reaches a collector without `share_text`, and who may read what we write."""
+"""No text reaches a collector without `share_text`, and only its owner reads what we write."""
 
 import os
 import re

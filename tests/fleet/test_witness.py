@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tests.fleet.simulated import Chain, a_request, a_sync
 from turnwatch.core.fleet import SealedEntry
 from turnwatch.fleet import schema
-from turnwatch.fleet.policies import grant
+from turnwatch.fleet.grants import grant
 from turnwatch.fleet.source import standing
 from turnwatch.fleet.witness import Head, witness
 from turnwatch.ledger.keys import Signer

@@ -1,1 +1,1 @@
-"""The collector: one view, one kill cap and one budget for many sidecars."""
+"""The collector gives many sidecars one view, one kill cap and one budget."""

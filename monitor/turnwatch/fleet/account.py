@@ -1,6 +1,6 @@
-"""The fleet's responses, each once, and the running sums that are kept of them. What sidecars are told of the fleet's spending in the last day.
+"""Stores each of the fleet's responses once, and keeps running sums of them.
 
-A response is billed to its run's id in the fleet, and a copy's are billed to its original. Two
+A response is billed to its run's id in the fleet, and those of a copied run to the original. Two
 sidecars can report the same response, so replicas take turns here, from `lock_account` until they
 commit. Whoever holds that lock must not wait for a row of `runs`.
 """
@@ -19,42 +19,16 @@ from msgspec.structs import astuple, replace
 from sqlalchemy import Connection
 
 from turnwatch.core.account.bill import Bill, bill_of
-from turnwatch.core.account.caps import start_of_day
 from turnwatch.core.account.prices import Tariff, Tokens
 from turnwatch.core.account.responses import Holder, Response, changes, superseded
 from turnwatch.core.events import LOCAL
 from turnwatch.core.quantities import HOUR
 from turnwatch.core.text import digest
 from turnwatch.fleet import counts, schema
+from turnwatch.fleet.daily_spending import first_hour
 from turnwatch.fleet.database import Values, add, lock, rows_with, upsert
 from turnwatch.fleet.runs import IS_ID, Change, billed_id, second_id
 from turnwatch.fleet.schema import fleet_spending, responses, runs, totals
-from turnwatch.store.runs import decode_state
-
-_HOURS = sa.select(fleet_spending).where(fleet_spending.c.hour >= sa.bindparam("first"))
-# `+ 0` keeps the planner from the index of all the fleet's runs of the day.
-_OWN = sa.select(runs.c.state).where(
-    runs.c.sidecar == sa.bindparam("sidecar"), runs.c.updated + 0 >= sa.bindparam("since")
-)
-
-
-def first_hour(now: float) -> int:
-    return int(start_of_day(now) // HOUR)
-
-
-def hourly_dollars(connection: Connection, now: float) -> dict[int, float]:
-    rows = connection.execute(_HOURS, {"first": first_hour(now)})
-    return {row.hour: dollars for row in rows if (dollars := round(row.dollars, 6)) > 0}
-
-
-def others_daily_dollars(
-    connection: Connection, sidecar: str, hourly: Mapping[int, float], now: float
-) -> float:
-    """Leaves out a sidecar's own runs, since one of version 1 adds those itself."""
-    stored = connection.scalars(_OWN, {"sidecar": sidecar, "since": start_of_day(now)})
-    own = sum(state.run.bill.known for state in map(decode_state, stored) if not state.is_posted)
-    return max(0.0, round(sum(hourly.values()) - own, 6))
-
 
 log = structlog.get_logger()
 
@@ -64,11 +38,11 @@ MAX_TURNS, MAX_TOKENS, MAX_DOLLARS = 10**9, 10**12, 1e8
 
 
 class _Priced(NamedTuple):
-    """A response with the price at which it entered the sums, since the price table changes."""
+    """A response keeps the price at which it entered the sums, since the price table changes."""
 
     response: Response
     dollars: float
-    unpriced: str | None  # as a Bill names what has no price
+    unpriced: str | None  # the model, if it has no known price
 
 
 class _Sum(Struct, frozen=True, array_like=True):
@@ -88,30 +62,15 @@ _response = msgspec.json.Decoder(Response).decode
 _sum = msgspec.json.Decoder(_Sum).decode
 
 
-def readable_responses(pod: str | None, news: Iterable[Raw]) -> list[Response]:
-    """Leaves out a bad response, since a refused one would be sent again for ever."""
-    found = []
-    for each in news:
-        try:
-            found.append(_checked(each))
-        except (ValueError, RecursionError) as error:
-            log.warning("a response is left out", pod=pod, cause=repr(error))
-    return found
-
-
-def lock_account(connection: Connection) -> None:
-    lock(connection, "account")
-
-
 def account_for(
     connection: Connection,
     changed: Sequence[Change],
     reported: Mapping[str, Sequence[Response]],
     now: float,
 ) -> counts.Sums:
-    """Takes in each sidecar's responses, once the `changed` runs have been written.
+    """Stores each sidecar's responses, and returns what to add to `totals`.
 
-    Gives what to add to `totals`.
+    The `changed` runs must have been written already.
     """
     if not changed and not any(reported.values()):
         return {}
@@ -136,7 +95,7 @@ def account_for(
     held = _held(connection, responses.c.id, {each.id for each in news})
     held |= _held(connection, responses.c.run, summed_up | {each.run for each in gone & known})
 
-    dropped = early.keys() | _outgrown([each.response for each in held.values()], news)
+    dropped = early.keys() | _outdated_summaries([each.response for each in held.values()], news)
     kept = (each.response for id, each in held.items() if id not in dropped)
     removed, added = changes(kept, news, gone)
     out = [held[id] for id in dropped | {each.id for each in removed}]
@@ -148,18 +107,35 @@ def account_for(
     before = {key: each for key, each in sums.items() if each.holder.run in touched}
     before |= _sums(connection, touched - billed)
     after = _exchange(connection, before, out, into, now)
-    return _page_changes(connection, changed, before, after) | _counted(connection, out, into)
+    return _page_changes(connection, changed, before, after) | _counter_changes(
+        connection, out, into
+    )
+
+
+def readable_responses(pod: str | None, news: Iterable[Raw]) -> list[Response]:
+    """Decodes responses and skips bad ones, since a refused sync would be sent again for ever."""
+    found = []
+    for each in news:
+        try:
+            found.append(_checked(each))
+        except (ValueError, RecursionError) as error:
+            log.warning("a response is left out", pod=pod, cause=repr(error))
+    return found
+
+
+def lock_account(connection: Connection) -> None:
+    lock(connection, "account")
 
 
 def forget_responses(connection: Connection, ids: Collection[str], now: float) -> counts.Sums:
-    """Gives what to add to `totals`. The account must be locked."""
+    """Deletes responses, and returns what to add to `totals`. The account must be locked."""
     out = list(_held(connection, responses.c.id, ids).values())
     before = _sums(connection, {each.response.holder.run for each in out})
     return _page_changes(connection, [], before, _exchange(connection, before, out, [], now))
 
 
 def bills_of(connection: Connection, ids: Collection[str]) -> dict[str, Bill]:
-    """Gives what each of these runs has spent, if any response is billed to it."""
+    """Returns what each of these runs has spent, if any response is billed to it."""
     return _bills(_sums(connection, ids).values())
 
 
@@ -180,7 +156,7 @@ def _with_fleet_ids(
     reported: Mapping[str, Sequence[Response]],
     now: float,
 ) -> list[Response]:
-    """Bounds the responses, and salts what is unique only within a sidecar with its id."""
+    """Makes the responses' ids unique across sidecars, and bounds their figures."""
     owners = {(each.reported.sidecar, each.after.run.id): each.billed_id for each in changed}
     named = {(sidecar, each.holder.run) for sidecar in reported for each in reported[sidecar]}
     ids = {id for sidecar, run in named - owners.keys() for id in (run, second_id(sidecar, run))}
@@ -189,7 +165,7 @@ def _with_fleet_ids(
 
     def renamed(sidecar: str, response: Response) -> Response:
         holder = response.holder
-        is_own = holder.is_posted or holder.session.startswith("/")  # then it is a path
+        is_own = holder.is_posted or holder.session.startswith("/")  # a path is not unique
         holder = replace(
             holder,
             run=owners.get((sidecar, holder.run)) or second_id(sidecar, holder.run),
@@ -213,8 +189,8 @@ def _billed_to(run: str, response: Response) -> Response:
     return replace(response, holder=replace(response.holder, run=run))
 
 
-def _outgrown(held: Iterable[Response], news: Iterable[Response]) -> set[str]:
-    """Gives the ids of the summaries of runs that now sum up to more.
+def _outdated_summaries(held: Iterable[Response], news: Iterable[Response]) -> set[str]:
+    """Returns the ids of the stored summaries of runs whose new summaries add up to more.
 
     They are replaced and not merged, since a model's share can fall while its run's total grows.
     """
@@ -294,10 +270,10 @@ def _page_changes(
     return page
 
 
-def _counted(
+def _counter_changes(
     connection: Connection, out: Sequence[_Priced], into: Sequence[_Priced]
 ) -> counts.Sums:
-    """Gives what to add to the metrics' counters, with what they have counted in advance."""
+    """Returns what to add to the metrics' counters of turns, tokens and dollars."""
 
     def amounts(some: Sequence[_Priced]) -> counts.Sums:
         return {
@@ -310,7 +286,9 @@ def _counted(
         return {}
     less, more = amounts(out), amounts(into)
     held = rows_with(connection, totals.c.name, list(map(counts.advance_key, more)))
-    return counts.counted({name: more[name] - less[name] for name in more}, dict(map(tuple, held)))
+    return counts.counter_rises(
+        {name: more[name] - less[name] for name in more}, dict(map(tuple, held))
+    )
 
 
 def _bills(sums: Iterable[_Sum]) -> dict[str, Bill]:

@@ -1,6 +1,5 @@
-"""One test of each calibration's budget, over the exempt runs of the whole fleet. Disarming a policy across the fleet. Sidecars hear of it in the answer to their next sync."""
+"""Tests each calibration's budget on the exempt runs of the whole fleet."""
 
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -8,61 +7,21 @@ import sqlalchemy as sa
 import structlog
 from sqlalchemy import ColumnElement, Connection
 
-from turnwatch.core.fleet import Switched
 from turnwatch.core.policy.coverage import over_budget, why_over_budget
-from turnwatch.core.text import one_line
-from turnwatch.enforce.orders import RefusedError
 from turnwatch.fleet import outcomes
-from turnwatch.fleet.database import FleetDatabase, insert, now
-from turnwatch.fleet.listing import SILENT_SECONDS, SOLVED
-from turnwatch.fleet.policies import Disarmed
-from turnwatch.fleet.schema import clean, disarms, policies, runs
-
-BY_HAND = ""  # in place of a guarantee, since it holds for them all
-
-
-def put_disarm(connection: Connection, policy: str, guarantee: str, reason: str) -> bool:
-    """Whether it is new. The first reason stays, since sidecars alert on each that they hear."""
-    row = {"policy": policy, "guarantee": guarantee, "reason": reason, "time": now(connection)}
-    statement = insert(connection, disarms).on_conflict_do_nothing().returning(disarms.c.policy)
-    return connection.execute(statement, row).first() is not None
-
-
-def disarm(connection: Connection, policy: str, by: str, reason: str) -> Switched:
-    name = _known(connection, policy)
-    when = datetime.fromtimestamp(now(connection), UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-    why = f" ({one_line(reason, 500)})" if reason.strip() else ""
-    changed = put_disarm(connection, name, BY_HAND, clean(f"{by} disarmed it at {when}{why}", 1000))
-    return Switched(name, changed, Disarmed(connection).why(name, BY_HAND))
-
-
-def arm(connection: Connection, policy: str) -> Switched:
-    name = _known(connection, policy)
-    by_hand = disarms.delete().where(disarms.c.policy == name, disarms.c.guarantee == BY_HAND)
-    changed = connection.execute(by_hand).rowcount > 0
-    used = connection.execute(sa.select(policies).where(policies.c.name == name)).all()
-    # A calibration that another has replaced no longer matters.
-    since = max(row.seen for row in used) - SILENT_SECONDS
-    disarmed = Disarmed(connection)
-    reasons = (disarmed.why(name, row.guarantee) for row in used if row.seen > since)
-    return Switched(name, changed, next(filter(None, reasons), None))
-
-
-def _known(connection: Connection, policy: str) -> str:
-    names = sorted(connection.scalars(sa.select(policies.c.name).distinct()))
-    if clean(policy) not in names:
-        known = f"the known ones are {', '.join(names)}" if names else "none has joined yet"
-        raise RefusedError(f"no sidecar has used a policy {policy!r}; {known}")
-    return clean(policy)
-
+from turnwatch.fleet.database import FleetDatabase, now
+from turnwatch.fleet.listing import SOLVED
+from turnwatch.fleet.policies import put_disarm
+from turnwatch.fleet.schema import disarms, policies, runs
 
 log = structlog.get_logger()
 
 CHECK_SECONDS = 2
 RECOUNT_SECONDS = 60
 
-# By guarantee: how many runs its budget was a share of, and when. That is the dear count, and it
-# falls only by a correction or by pruning, so a recent one is enough to rule a breach out.
+# For each guarantee, this holds the last count of the runs that its budget is a share of, and the
+# time of that count. Counting is slow, and the count falls only by a correction or by pruning, so a
+# recent one is enough to rule out a breach.
 Counted = dict[str, tuple[int, float]]
 
 _IS_DISARMED = sa.exists().where(
@@ -77,7 +36,7 @@ _TESTED = sa.select(policies).where(
 
 
 async def check_budgets(database: FleetDatabase, counted: Counted | None = None) -> None:
-    """Safe on any number of replicas at once. Unless there is news, it writes nothing."""
+    """Disarms each policy that is over its budget. Several replicas may do so at once."""
     counted = {} if counted is None else counted
     if await database.read(outcomes.due):
         await database.write(outcomes.settle)
@@ -89,13 +48,13 @@ async def check_budgets(database: FleetDatabase, counted: Counted | None = None)
 
 
 def tally(connection: Connection, guarantee: str, basis: str) -> tuple[int, int]:
-    """Of the runs that the budget is a share of: how many crossed Tier 3, and of how many."""
+    """Returns how many of the runs that the budget is tested on crossed Tier 3, and their total."""
     query = sa.select(sa.func.count().filter(runs.c.crossed), sa.func.count()).select_from(runs)
-    crossed, total = connection.execute(query.where(_counts(guarantee, basis))).one()
+    crossed, total = connection.execute(query.where(_is_tested(guarantee, basis))).one()
     return crossed, total
 
 
-def _counts(guarantee: str, basis: str) -> ColumnElement[bool]:
+def _is_tested(guarantee: str, basis: str) -> ColumnElement[bool]:
     kind = sa.true() == SOLVED if basis == "good" else runs.c.ended == "finished"
     return sa.and_(
         runs.c.guarantee == guarantee, runs.c.exempt == sa.true(), ~runs.c.subagent, kind
@@ -107,7 +66,7 @@ def _breaches(connection: Connection, counted: Counted) -> list[tuple[sa.Row[Any
     for policy in connection.execute(_TESTED).all():
         is_over = partial(over_budget, budget=policy.budget, confidence=policy.confidence)
         crossing = sa.select(sa.func.count()).where(
-            runs.c.crossed, _counts(policy.guarantee, policy.basis)
+            runs.c.crossed, _is_tested(policy.guarantee, policy.basis)
         )
         crossed = connection.scalar(crossing) or 0
         total, when = counted.get(policy.guarantee, (0, time))

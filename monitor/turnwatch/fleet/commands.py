@@ -1,4 +1,4 @@
-"""The routes behind the operator's commands that only a collector has."""
+"""Serves the operator's commands that only a collector has: outcomes, arming and exports."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.routing import Route
 
 from turnwatch.core import fleet as api
-from turnwatch.fleet import budget, exports, outcomes
+from turnwatch.fleet import exports, outcomes, policies
 from turnwatch.fleet.budget import check_budgets
 from turnwatch.fleet.database import FleetDatabase
 from turnwatch.web.api import asker
@@ -41,14 +41,14 @@ def command_routes(database: FleetDatabase, token: str) -> list[Route]:
     async def disarm(request: Request) -> api.Switched:
         asked = msgspec.convert(await read_json(request), api.Switch)
         by = asker(request, asked.by)
-        done = await database.write(lambda db: budget.disarm(db, asked.policy, by, asked.reason))
+        done = await database.write(lambda db: policies.disarm(db, asked.policy, by, asked.reason))
         if done.changed:
             log.warning("disarmed by hand", policy=done.policy, reason=done.disarmed)
         return done
 
     async def arm(request: Request) -> api.Switched:
         asked = msgspec.convert(await read_json(request), api.Switch)
-        done = await database.write(lambda db: budget.arm(db, asked.policy))
+        done = await database.write(lambda db: policies.arm(db, asked.policy))
         if done.changed:
             log.warning("armed by hand", policy=done.policy, by=asker(request, asked.by))
         return done

@@ -1,4 +1,4 @@
-"""The collector's database: transactions in threads, and the little that differs by dialect."""
+"""Runs the collector's transactions in threads, and hides what differs between its databases."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,11 +18,11 @@ from turnwatch.core.errors import StoreError, UsageError
 from turnwatch.core.text import digest, one_line
 
 T = TypeVar("T")
-Values = dict[str, Any]  # of one row
+Values = dict[str, Any]  # one row, by column name
 Row: TypeAlias = "sa.Row[*tuple[Any, ...]]"
 IfHeld = Literal["replace", "add", "skip"]
 
-READERS, WRITERS = 4, 8  # threads of their own, so that no page holds up a grant
+READERS, WRITERS = 4, 8  # each has its own threads, so that no page holds up a grant
 _DRIVERS = {
     "sqlite": "sqlite",
     "postgresql": "postgresql+psycopg",
@@ -56,7 +56,7 @@ _NOW = {
 
 
 class FleetDatabase:
-    """An outage is a StoreError, and the next transaction connects afresh."""
+    """Raises StoreError during an outage, and connects afresh for the next transaction."""
 
     def __init__(self, url: str) -> None:
         address = _parse(url)
@@ -73,14 +73,16 @@ class FleetDatabase:
         )
         sa.event.listen(self.engine, "connect", lambda raw, _: _set_up(raw, kind))
         self._readers, self._writers = map(anyio.CapacityLimiter, (READERS, WRITERS))
-        # SQLite's own lock is waited for by sleeping, which would starve a grant.
-        self._turn: AbstractContextManager[Any] = threading.Lock() if self.file else nullcontext()
+        # SQLite waits for its own lock by sleeping, which would starve a grant.
+        self._write_lock: AbstractContextManager[Any] = (
+            threading.Lock() if self.file else nullcontext()
+        )
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         return await anyio.to_thread.run_sync(_within, self.reading, query, limiter=self._readers)
 
     async def write(self, change: Callable[[Connection], T]) -> T:
-        """In one transaction, which is committed when this returns."""
+        """Makes the change in one transaction, which is committed when this returns."""
         return await anyio.to_thread.run_sync(_within, self.writing, change, limiter=self._writers)
 
     @contextmanager
@@ -93,7 +95,7 @@ class FleetDatabase:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with self._turn, self.reading() as connection:
+        with self._write_lock, self.reading() as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -103,12 +105,12 @@ class FleetDatabase:
 
 
 def now(connection: Connection) -> float:
-    """The one clock that all replicas share."""
+    """Returns the time by the database's clock, which all replicas share."""
     return float(connection.execute(_NOW[connection.dialect.name]).scalar_one())
 
 
 def lock(connection: Connection, *name: str) -> None:
-    """Until the end of this write. In SQLite, a write is alone anyway."""
+    """Holds a named lock until this transaction ends. SQLite needs none, as it has one writer."""
     if connection.dialect.name == "postgresql":
         key = int(digest(*name)[:15], 16)
         connection.execute(sa.text("SELECT pg_advisory_xact_lock(:key)"), {"key": key})
@@ -125,23 +127,23 @@ def rows_with(
 
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    """One that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    """Returns an INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     return _insert(connection.dialect.name, table)
 
 
 def upsert(connection: Connection, table: Table, rows: Sequence[Values]) -> None:
-    """Insert or replace whole rows. Of two with one key, the later holds."""
+    """Inserts or replaces whole rows. Of two with one key, the later wins."""
     if rows:
         _write_all(connection, table, rows, "replace")
 
 
 def insert_new(connection: Connection, table: Table, rows: Sequence[Values]) -> list[Any]:
-    """Insert the whole rows whose key is free, and give those keys."""
+    """Inserts the rows whose key is free, and returns those keys."""
     return list(_write_all(connection, table, rows, "skip").scalars()) if rows else []
 
 
 def add(connection: Connection, table: Table, amounts: Mapping[Any, float]) -> None:
-    """To a table of a key and a sum. Other replicas then wait for the commit, so do it last."""
+    """Adds to the sums in a table. Do it last, since other replicas then wait for the commit."""
     key, value = table.columns.keys()
     if rows := [{key: name, value: amount} for name, amount in amounts.items() if amount]:
         _write_all(connection, table, rows, "add")
@@ -150,7 +152,7 @@ def add(connection: Connection, table: Table, amounts: Mapping[Any, float]) -> N
 def _write_all(
     connection: Connection, table: Table, rows: Sequence[Values], if_held: IfHeld
 ) -> sa.CursorResult[Any]:
-    """In the order of their keys, so that replicas never deadlock."""
+    """Writes rows in the order of their keys, so that replicas never deadlock."""
     by_key = dict(zip(map(itemgetter(*table.primary_key.columns.keys()), rows), rows, strict=True))
     rows = [by_key[key] for key in sorted(by_key)]
     statement = _statement(connection.dialect.name, table, if_held)
@@ -212,7 +214,7 @@ def _set_up(raw: Any, kind: str) -> None:
 
 
 def _parse(url: str) -> sa.URL:
-    """No message repeats the URL, which may hold a password."""
+    """Checks a database's URL. No message repeats it, since it may hold a password."""
     try:
         address = sa.make_url(url)
         address = address.set(drivername=_DRIVERS[address.get_backend_name()])

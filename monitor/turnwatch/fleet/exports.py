@@ -1,9 +1,8 @@
-"""All that the collector holds, a page at a time, so that no transaction lasts long."""
+"""Exports what the collector holds, a page at a time, so that no transaction lasts long."""
 
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -15,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection
 from turnwatch.calibration.exports import export_lines
 from turnwatch.core.fleet import ExportedRecord, ExportPage, Number, SealedEntry, WitnessedLedger
 from turnwatch.core.signals.reading import Reading
-from turnwatch.fleet.details import encodable
+from turnwatch.fleet.details import decoded_looks, encodable
 from turnwatch.fleet.listing import SOLVED, named
 from turnwatch.fleet.retention import pruned_until
 from turnwatch.fleet.runs import billed_id, state_of
@@ -29,8 +28,8 @@ Rows = Sequence[Any]
 Key = Annotated[str, Meta(pattern=r"^[0-9a-f]{0,64}\Z")]
 
 RUNS_A_PAGE, ROWS_A_PAGE = 100, 1000
-_TIME = struct.Struct(">d")  # the start of the `next` of a page of responses
-_CONCERNING = ("claim", "breach", "decision", "stop", "order")
+_TIME = struct.Struct(">d")  # a page of responses begins its `next` with a time
+_REPORTED_KINDS = ("claim", "breach", "decision", "stop", "order")
 _RUN = runs.c["id", "sidecar", "local_id", "identity", "state", "exempt", "crossed", "is_copy"]
 
 
@@ -43,7 +42,7 @@ class ExportQuery(Struct, frozen=True, kw_only=True):
 
 
 def signals(connection: Connection, asked: ExportQuery) -> ExportPage[Raw]:
-    """Root runs, each as a line of a sidecar's export."""
+    """Returns root runs, each as a line of a sidecar's export."""
     query = sa.select(*_RUN, SOLVED.label("solved")).where(
         runs.c.id > asked.after, ~runs.c.subagent, ~runs.c.is_copy
     )
@@ -62,12 +61,14 @@ def signals(connection: Connection, asked: ExportQuery) -> ExportPage[Raw]:
 
 
 def records(connection: Connection, asked: ExportQuery) -> ExportPage[ExportedRecord]:
-    """What a report is made of."""
+    """Returns the states, entries and looks that a report is made from."""
     chosen = [runs.c.id == named(connection, asked.run).id] if asked.run else []
     query = sa.select(*_RUN).where(runs.c.id > asked.after, runs.c.updated >= asked.since, *chosen)
     rows = connection.execute(query.order_by(runs.c.id).limit(RUNS_A_PAGE)).all()
     found = defaultdict(list)
-    about = sa.select(entries).where(_of(entries, rows), entries.c.kind.in_(_CONCERNING))
+    about = sa.select(entries).where(
+        _belongs_to(entries, rows), entries.c.kind.in_(_REPORTED_KINDS)
+    )
     for entry in connection.execute(about.order_by(entries.c.seq)):
         found[entry.sidecar, entry.run].append(encodable(ledger.decode(entry.line)))
     readings = _readings(connection, [row for row in rows if row.exempt and row.crossed])
@@ -90,9 +91,9 @@ def records(connection: Connection, asked: ExportQuery) -> ExportPage[ExportedRe
 
 
 def responses_in(connection: Connection, asked: ExportQuery) -> ExportPage[Raw]:
-    """Gives the stored runs' responses in a period, oldest first.
+    """Returns the stored runs' responses in a period, oldest first.
 
-    Each is billed to the `run` of a record, and those of a copy to its original's.
+    Each is billed to the `run` of a record, and those of a copied run to the original.
     """
     time, id = responses.c.time, responses.c.id
     where = [time >= asked.since, sa.exists().where(runs.c.id == responses.c.run)]
@@ -110,7 +111,7 @@ def responses_in(connection: Connection, asked: ExportQuery) -> ExportPage[Raw]:
 
 
 def ledgers(connection: Connection, asked: ExportQuery) -> ExportPage[WitnessedLedger]:
-    """Those that are not all pruned, and any that was tampered with."""
+    """Returns the ledgers that still have entries here, and any that was tampered with."""
     is_held = sa.exists().where(entries.c.sidecar == sidecars.c.id)
     query = sa.select(sidecars).where(
         sidecars.c.id > asked.after, is_held | sidecars.c.ledger_fault.is_not(None)
@@ -129,7 +130,7 @@ def ledgers(connection: Connection, asked: ExportQuery) -> ExportPage[WitnessedL
 
 
 def ledger_entries(connection: Connection, asked: ExportQuery) -> ExportPage[str]:
-    """As text, since hashes cover the bytes."""
+    """Returns a ledger's entries as text, since their hashes cover the exact bytes."""
     after = msgspec.convert(asked.after or 0, Number, strict=False)
     query = sa.select(entries.c.seq.label("id"), entries.c.sealed, entries.c.line).where(
         entries.c.sidecar == asked.sidecar, entries.c.seq > after
@@ -150,15 +151,14 @@ def _page(items: list[T], rows: Rows, full: int) -> ExportPage[T]:
     return ExportPage(version=1, items=items, next=after)
 
 
-def _of(table: sa.Table, rows: Rows) -> ColumnElement[bool]:
+def _belongs_to(table: sa.Table, rows: Rows) -> ColumnElement[bool]:
     each = (sa.and_(table.c.sidecar == row.sidecar, table.c.run == row.local_id) for row in rows)
     return sa.or_(sa.false(), *each)
 
 
 def _readings(connection: Connection, rows: Rows) -> dict[tuple[str, str], list[Reading]]:
     found = defaultdict(list)
-    query = sa.select(looks).where(_of(looks, rows)).order_by(looks.c.number)
-    for look in connection.execute(query):
-        with suppress(ValueError, RecursionError):  # it is stored as it came
-            found[look.sidecar, look.run].append(msgspec.json.decode(look.reading, type=Reading))
+    query = sa.select(looks).where(_belongs_to(looks, rows)).order_by(looks.c.number)
+    for look, reading in decoded_looks(connection.execute(query)):
+        found[look.sidecar, look.run].append(reading)
     return found

@@ -9,17 +9,13 @@ from sqlalchemy import Connection
 from turnwatch.core.account.summaries import summaries
 from turnwatch.core.fleet import Sync, Synced
 from turnwatch.fleet import counts
-from turnwatch.fleet.account import (
-    account_for,
-    hourly_dollars,
-    others_daily_dollars,
-    readable_responses,
-)
+from turnwatch.fleet.account import account_for, readable_responses
+from turnwatch.fleet.daily_spending import hourly_dollars, others_daily_dollars
 from turnwatch.fleet.database import Values, add, insert_new, now, rows_with, upsert
 from turnwatch.fleet.orders import exchange_orders
 from turnwatch.fleet.outcomes import note_entries
 from turnwatch.fleet.policies import Disarmed, note_policies
-from turnwatch.fleet.runs import readable, store_runs
+from turnwatch.fleet.runs import readable_runs, store_runs
 from turnwatch.fleet.schema import clean, entries, looks, sidecars, totals
 from turnwatch.fleet.witness import Head, TakenEntry, witness
 
@@ -34,27 +30,30 @@ _LOCK = (
 
 
 def ingest(connection: Connection, syncs: Mapping[str, Sync]) -> dict[str, Synced]:
-    """Both are by sidecar. Every replica writes the tables in this order, and rows by their key."""
+    """Stores each sidecar's sync, and returns the answer for each sidecar.
+
+    Every replica writes the tables in this order, and rows in the order of their keys, so that no
+    two deadlock.
+    """
     time = now(connection)
-    standing = {sidecar: _standing(sync, time) for sidecar, sync in syncs.items()}
-    heads, taken = _witness_all(connection, syncs, standing, time)
-    news = [each.entry for chain in taken.values() for each in chain if each.entry]
-    changes = [counts.changes(None, None, news)]
+    status = {sidecar: _status_row(sync, time) for sidecar, sync in syncs.items()}
+    heads, taken = _witness_all(connection, syncs, status, time)
+    chained = [(name, each.entry) for name in taken for each in taken[name] if each.entry]
+    changes = [counts.of_entries(entry for _, entry in chained)]
     reported = [
         run
         for sidecar, sync in syncs.items()
-        for run in readable(sidecar, standing[sidecar]["identity"], sync.runs)
+        for run in readable_runs(sidecar, status[sidecar]["identity"], sync.runs)
     ]
     stored = store_runs(connection, reported, time)
-    changes += [counts.changes(each.before, each.after, ()) for each in stored]
+    changes += [counts.of_run(each.before, each.after) for each in stored]
     _store_looks(connection, syncs, time)
-    chained = ((name, each.entry) for name in taken for each in taken[name] if each.entry)
     note_entries(connection, chained, time)
     orders = exchange_orders(connection, {name: s.answers for name, s in syncs.items()}, time)
     disarmed = Disarmed(connection)
     note_policies(connection, (policy for s in syncs.values() for policy in s.policies), time)
     responses = {
-        sidecar: readable_responses(standing[sidecar]["identity"].get("pod"), sync.responses)
+        sidecar: readable_responses(status[sidecar]["identity"].get("pod"), sync.responses)
         for sidecar, sync in syncs.items()
     }
     for each in stored:
@@ -81,7 +80,7 @@ def ingest(connection: Connection, syncs: Mapping[str, Sync]) -> dict[str, Synce
     }
 
 
-def _standing(sync: Sync, time: float) -> Values:
+def _status_row(sync: Sync, time: float) -> Values:
     return {
         "identity": {clean(name): clean(value) for name, value in sync.identity.items()},
         "seen": time,
@@ -92,19 +91,22 @@ def _standing(sync: Sync, time: float) -> Values:
 
 
 def _witness_all(
-    connection: Connection, syncs: Mapping[str, Sync], standing: Mapping[str, Values], time: float
+    connection: Connection, syncs: Mapping[str, Sync], status: Mapping[str, Values], time: float
 ) -> tuple[dict[str, Head], dict[str, list[TakenEntry]]]:
-    """Also locks the sidecars' rows, which keeps two replicas from storing the same news."""
+    """Checks and stores the sidecars' new entries.
+
+    It also locks the sidecars' rows, which keeps two replicas from storing the same sync.
+    """
     new = syncs.keys() - {
         id for (id,) in rows_with(connection, sidecars.c.id, syncs, sidecars.c.id)
     }
-    insert_new(connection, sidecars, [{"id": n} | standing[n] | Head()._asdict() for n in new])
+    insert_new(connection, sidecars, [{"id": n} | status[n] | Head()._asdict() for n in new])
     heads, taken, updates = {}, {}, []
     for name, fault_time, *held in connection.execute(_LOCK, {"ids": list(syncs)}).all():
         hashes = partial(_held_hashes, connection, name)
         heads[name], taken[name] = witness(Head(*held), syncs[name], hashes)
         since = {"fault_time": fault_time or (time if heads[name].ledger_fault else None)}
-        updates.append({"id": name} | standing[name] | heads[name]._asdict() | since)
+        updates.append({"id": name} | status[name] | heads[name]._asdict() | since)
     upsert(connection, sidecars, updates)
     upsert(connection, entries, [_entry_row(n, each, time) for n in taken for each in taken[n]])
     return heads, taken

@@ -1,7 +1,6 @@
-"""Lists of the fleet's runs, worst first. No query here reads more rows as more runs are stored."""
+"""Lists the fleet's runs, worst first. No query here reads more rows as more runs are stored."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import sqlalchemy as sa
 from msgspec.structs import replace
@@ -19,23 +18,20 @@ from turnwatch.fleet.schema import clean, outcomes, runs, sidecars, totals
 from turnwatch.store.runs import UnknownRunError
 from turnwatch.views.status import span
 
-SILENT_SECONDS = 60  # after which a sidecar is taken to be gone
+SILENT_SECONDS = 60  # a sidecar that is silent for this long counts as gone
 DEFAULT_LIMIT, MAX_LIMIT = 300, 5000
-SEARCHED = 10_000  # of the newest runs; a whole id, task id or pod is found among all
+SEARCHED = 10_000  # a search reads this many runs, but finds a whole id, task or pod among all
 
 Condition = ColumnElement[bool]
 
 
-def _outcome(kind: str, name: ColumnElement[str], *more: Condition) -> sa.ScalarSelect[Any]:
-    where = (outcomes.c.kind == kind, outcomes.c.name == name, *more)
-    return sa.select(outcomes.c.solved).where(*where).correlate(runs).scalar_subquery()
-
-
+_OUTCOME = sa.select(outcomes.c.solved).correlate(runs)
+_OF_RUN = _OUTCOME.where(outcomes.c.kind == "run", outcomes.c.name == runs.c.id)
 # A task's outcome says nothing of its subagents.
-SOLVED = sa.func.coalesce(
-    _outcome("run", runs.c.id),
-    _outcome("task", runs.c.attempt, ~runs.c.subagent),
+_OF_TASK = _OUTCOME.where(
+    outcomes.c.kind == "task", outcomes.c.name == runs.c.attempt, ~runs.c.subagent
 )
+SOLVED = sa.func.coalesce(_OF_RUN.scalar_subquery(), _OF_TASK.scalar_subquery())
 _SHOWN = sa.select(
     *runs.c["id", "sidecar", "local_id", "identity", "state", "is_copy"],
     *sidecars.c["seen", "has_left"],
@@ -43,56 +39,6 @@ _SHOWN = sa.select(
 ).join_from(runs, sidecars, runs.c.sidecar == sidecars.c.id)
 _URGENCY = sa.case({"condemned": 0, "escalated": 1}, value=runs.c.phase, else_=2)
 _NEWEST = (runs.c.updated.desc(), runs.c.id.desc())
-
-
-def is_present(time: float) -> Condition:
-    """Of a sidecar."""
-    return sa.and_(sidecars.c.seen > time - SILENT_SECONDS, ~sidecars.c.has_left)
-
-
-def is_active(time: float) -> Condition:
-    """Of a run."""
-    # No join: with statistics from a quiet hour, PostgreSQL would pair each run with each sidecar.
-    its_own = sa.select(is_present(time)).where(sidecars.c.id == runs.c.sidecar)
-    present = its_own.correlate(runs).scalar_subquery()
-    return sa.and_(runs.c.active_until.is_not(None), runs.c.active_until > time, present)
-
-
-def listed(connection: Connection, rows: Sequence[Row], time: float) -> list[Listed]:
-    """Gives each run with the bill of its own responses, and not of all that it repeats."""
-    bills = bills_of(connection, [row.id for row in rows])
-
-    def billed(state: State) -> State:
-        nothing = Bill(dict.fromkeys(state.run.bill.usage, Tokens()))
-        return replace(state, run=state.run.billed(bills.get(state.run.id, nothing)))
-
-    return [Listed(billed(state_of(r)), r.solved, r.identity, absence(r, time)) for r in rows]
-
-
-def absence(row: Row, time: float) -> str | None:
-    """Says why a run's sidecar can tell no more of it."""
-    if row.has_left:
-        return "its sidecar has shut down"
-    if time - row.seen >= SILENT_SECONDS:
-        return f"its sidecar has not been heard from for {span(time - row.seen)}"
-    return None
-
-
-def named(connection: Connection, prefix: str) -> Row:
-    """A whole id is never ambiguous, whatever ids begin with it."""
-    query = sa.select(runs.c.id).where(_starts_with(prefix)).order_by(runs.c.id).limit(2)
-    ids = connection.scalars(query).all() if IS_ID(prefix) else []
-    if len(ids) > 1 and ids[0] != prefix:
-        raise UnknownRunError(f"several runs start with {prefix!r}: give more of the id")
-    if not (ids and (row := connection.execute(_SHOWN.where(runs.c.id == ids[0])).first())):
-        raise UnknownRunError(f"no run {prefix!r} is known here")
-    return row
-
-
-def page_totals(connection: Connection) -> Totals:
-    counting = sa.select(sa.func.count(), sa.func.count().filter(_URGENCY < 2)).select_from(runs)
-    active, urgent = connection.execute(counting.where(is_active(now(connection)))).one()
-    return counts.page_totals(_page_sums(connection), active, urgent)
 
 
 def page(connection: Connection, query: Query) -> Page:
@@ -122,6 +68,56 @@ def page(connection: Connection, query: Query) -> Page:
         ids += connection.scalars(others)
     rows = {row.id: row for row in connection.execute(_SHOWN.where(runs.c.id.in_(ids)))}
     return Page(listed(connection, [rows[id] for id in ids if id in rows], time), total, searched)
+
+
+def page_totals(connection: Connection) -> Totals:
+    counting = sa.select(sa.func.count(), sa.func.count().filter(_URGENCY < 2)).select_from(runs)
+    active, urgent = connection.execute(counting.where(is_active(now(connection)))).one()
+    return counts.page_totals(_page_sums(connection), active, urgent)
+
+
+def is_present(time: float) -> Condition:
+    """Returns the condition that a sidecar still reports."""
+    return sa.and_(sidecars.c.seen > time - SILENT_SECONDS, ~sidecars.c.has_left)
+
+
+def is_active(time: float) -> Condition:
+    """Returns the condition that a run is active and its sidecar still reports."""
+    # No join: with statistics from a quiet hour, PostgreSQL would pair each run with each sidecar.
+    its_own = sa.select(is_present(time)).where(sidecars.c.id == runs.c.sidecar)
+    present = its_own.correlate(runs).scalar_subquery()
+    return sa.and_(runs.c.active_until.is_not(None), runs.c.active_until > time, present)
+
+
+def listed(connection: Connection, rows: Sequence[Row], time: float) -> list[Listed]:
+    """Returns each run with the bill of its own responses, without those that it only repeats."""
+    bills = bills_of(connection, [row.id for row in rows])
+
+    def billed(state: State) -> State:
+        nothing = Bill(dict.fromkeys(state.run.bill.usage, Tokens()))
+        return replace(state, run=state.run.billed(bills.get(state.run.id, nothing)))
+
+    return [Listed(billed(state_of(r)), r.solved, r.identity, absence(r, time)) for r in rows]
+
+
+def absence(row: Row, time: float) -> str | None:
+    """Says why a run's sidecar no longer reports, or returns None if it does."""
+    if row.has_left:
+        return "its sidecar has shut down"
+    if time - row.seen >= SILENT_SECONDS:
+        return f"its sidecar has not been heard from for {span(time - row.seen)}"
+    return None
+
+
+def named(connection: Connection, prefix: str) -> Row:
+    """Finds the one run whose id starts so. A whole id wins over longer ids that begin with it."""
+    query = sa.select(runs.c.id).where(_starts_with(prefix)).order_by(runs.c.id).limit(2)
+    ids = connection.scalars(query).all() if IS_ID(prefix) else []
+    if len(ids) > 1 and ids[0] != prefix:
+        raise UnknownRunError(f"several runs start with {prefix!r}: give more of the id")
+    if not (ids and (row := connection.execute(_SHOWN.where(runs.c.id == ids[0])).first())):
+        raise UnknownRunError(f"no run {prefix!r} is known here")
+    return row
 
 
 def _search(connection: Connection, search: str, marked: Sequence[Condition]) -> list[str]:

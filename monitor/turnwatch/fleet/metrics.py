@@ -1,4 +1,4 @@
-"""The fleet's series. They are read from the database, so every replica gives the same."""
+"""Serves the fleet's metrics. They are read from the database, so all replicas agree."""
 
 import time
 from collections import defaultdict
@@ -22,7 +22,7 @@ from turnwatch.fleet.schema import disarms, grants, policies, runs, sidecars, to
 from turnwatch.fleet.source import standing
 from turnwatch.store.runs import decode_state
 
-REST = 50  # times as long as a tally took, for which it is given again
+REUSE_FACTOR = 50  # a tally is reused for this many times as long as it took
 
 _POLICY_GAUGES = {
     "tier3_armed": "Whether a policy may stop runs.",
@@ -76,19 +76,19 @@ class FleetMetrics:
             yield _family(name, help, "policy", values[name])
 
     def _tally(self, connection: Connection, rows: list[sa.Row[Any]]) -> dict[str, tuple[int, int]]:
-        """The one part that takes longer as more runs are stored."""
+        """Counts the exempt runs. The result is cached, since this slows as runs accumulate."""
         began = time.monotonic()
         held = self._tallies  # another scrape's thread may replace it
         if began > self._tallied_until or any(row.guarantee not in held for row in rows):
             self._tallies = held = {
                 r.guarantee: tally(connection, r.guarantee, r.basis) for r in rows
             }
-            self._tallied_until = began + REST * (time.monotonic() - began)
+            self._tallied_until = began + REUSE_FACTOR * (time.monotonic() - began)
         return held
 
 
 def _calibration(connection: Connection, name: str) -> sa.Row[Any] | None:
-    """During a roll-out a name has several. This is the one that was last heard of."""
+    """Returns the policy's most recently seen calibration. During a roll-out it has several."""
     is_over = sa.exists().where(
         disarms.c.policy == name, disarms.c.guarantee == policies.c.guarantee
     )

@@ -1,4 +1,4 @@
-"""People's orders. Pods take no connection, so each waits in a table for its sidecar's sync."""
+"""Holds people's orders in a table until their sidecar syncs, since pods accept no connections."""
 
 import secrets
 from collections import defaultdict
@@ -15,7 +15,7 @@ from turnwatch.fleet.database import FleetDatabase, Row, now
 from turnwatch.fleet.schema import clean, orders
 
 POLL_SECONDS = 0.1
-ANSWER_SECONDS = 25  # the commands wait for 30
+ANSWER_SECONDS = 25  # shorter than the 30 s for which the commands wait
 
 _CURRENT = sa.select(orders).where(orders.c.time > sa.bindparam("since")).order_by(orders.c.time)
 
@@ -23,7 +23,7 @@ _CURRENT = sa.select(orders).where(orders.c.time > sa.bindparam("since")).order_
 def exchange_orders(
     connection: Connection, answers: Mapping[str, Sequence[OrderAnswer]], time: float
 ) -> dict[str, list[FleetOrder]]:
-    """Take these sidecars' answers, and give the orders for each."""
+    """Records these sidecars' answers, and returns the current orders for each."""
     handed: dict[str, list[FleetOrder]] = defaultdict(list)
     for row in connection.execute(_CURRENT, {"since": time - ORDER_SECONDS}).all():
         if row.sidecar not in answers:
@@ -39,7 +39,7 @@ def exchange_orders(
 
 
 async def deliver(database: FleetDatabase, order: Ordered, sidecar: str, run: str) -> None:
-    """Returns once the sidecar has obeyed. `run` is the id that it knows. Raises RefusedError."""
+    """Waits until the sidecar has obeyed, or raises RefusedError. `run` is its local id."""
     id = secrets.token_hex(12)
     row = {"id": id, "sidecar": sidecar, "run": run, "name": order.order, "by": clean(order.by)}
     placing = orders.insert().values(**row, turns=order.turns, answered=False)

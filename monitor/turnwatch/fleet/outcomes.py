@@ -1,22 +1,24 @@
-"""Outcomes: of a run, or of the latest attempt at a task. Those that come early wait."""
+"""Records whether a run, or the latest attempt at a task, solved it.
 
-from collections.abc import Iterable, Iterator, Sequence
+An outcome that arrives before its run waits in the table until the run does.
+"""
+
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from turnwatch.core.fleet import ReportedOutcome, TakenOutcomes
-from turnwatch.core.text import digest
 from turnwatch.enforce.orders import RefusedError
-from turnwatch.fleet.database import Values, insert, lock, now, upsert
+from turnwatch.fleet.database import Values, insert, lock, now, rows_with, upsert
+from turnwatch.fleet.runs import second_id
 from turnwatch.fleet.schema import clean, outcomes, runs
 from turnwatch.ledger.entries import Entry
 
 SHORTEST_EARLY_ID = 8  # a shorter one would soon fit some other run
-CHUNK = 500
 
-# The kinds of row that `settle` turns into a "run" or a "task", once the run is here.
+# `settle` turns rows of these kinds into a "run" or a "task", once the run has arrived.
 EARLY_RUN, EARLY_TASK, FROM_SIDECAR = "early run", "early task", "sidecar's run"
 
 _HAS_RUN = {
@@ -35,11 +37,12 @@ _DELETE = outcomes.delete().where(
 
 
 def record(connection: Connection, reported: Sequence[ReportedOutcome], by: str) -> TakenOutcomes:
-    """Raises RefusedError, which undoes all of it."""
+    """Records all the outcomes, or raises RefusedError and records none."""
     lock(connection, "outcomes")
     said = {"by": clean(by), "time": now(connection)}
     attempts = _attempts(connection, [clean(each.task) for each in reported if each.task])
-    whole = _whole_ids(connection, [each.run for each in reported if each.run])
+    ids = [each.run for each in reported if each.run]
+    whole = {id for (id,) in rows_with(connection, runs.c.id, ids, runs.c.id)}
     rows, covered, waiting = {}, set(), []
     for each in reported:
         if each.run:
@@ -60,7 +63,7 @@ def record(connection: Connection, reported: Sequence[ReportedOutcome], by: str)
 
 
 def note_entries(connection: Connection, news: Iterable[tuple[str, Entry]], time: float) -> None:
-    """The outcomes among what these sidecars chained."""
+    """Records the outcomes among the entries that these sidecars chained."""
     rows = {}
     for sidecar, entry in news:
         if entry["kind"] == "outcome":
@@ -71,7 +74,7 @@ def note_entries(connection: Connection, news: Iterable[tuple[str, Entry]], time
 
 
 def due(connection: Connection) -> list[tuple[sa.Row[Any], Values]]:
-    """The waiting outcomes whose runs have come, each with its true kind and name."""
+    """Returns the waiting outcomes whose runs have arrived, each with its final kind and name."""
     found: list[tuple[sa.Row[Any], Values]] = []
     for row in _waiting(connection, EARLY_RUN):
         if len(ids := _starting(connection, row.name)) == 1:
@@ -85,13 +88,14 @@ def due(connection: Connection) -> list[tuple[sa.Row[Any], Values]]:
     ]
     for row in _waiting(connection, FROM_SIDECAR):
         sidecar, _, local = row.name.partition(" ")
-        own = runs.c.id.in_([local, digest(sidecar, local)]), runs.c.sidecar == sidecar
+        own = runs.c.id.in_([local, second_id(sidecar, local)]), runs.c.sidecar == sidecar
         if id := connection.scalar(sa.select(runs.c.id).where(*own)):
             found.append((row, {"kind": "run", "name": id}))
     return found
 
 
 def settle(connection: Connection) -> None:
+    """Attaches the waiting outcomes to their runs, unless a later outcome is already there."""
     lock(connection, "outcomes")
     statement = insert(connection, outcomes)
     new = statement.excluded
@@ -115,23 +119,12 @@ def _starting(connection: Connection, prefix: str) -> list[str]:
     return [prefix] if prefix in ids else ids
 
 
-def _whole_ids(connection: Connection, names: Sequence[str]) -> set[str]:
-    queries = (sa.select(runs.c.id).where(runs.c.id.in_(some)) for some in _chunks(names))
-    return {id for query in queries for id in connection.scalars(query)}
-
-
 def _attempts(connection: Connection, tasks: Sequence[str]) -> dict[str, tuple[str, list[str]]]:
-    """For each task: the name of its latest attempt, and that attempt's root runs."""
+    """Returns, for each task, the name of its latest attempt and that attempt's root runs."""
     latest, ids = {}, dict[str, list[str]]()
-    for some in _chunks(list(set(tasks))):
-        query = sa.select(*runs.c["id", "attempt", "task"]).where(
-            runs.c.task.in_(some), ~runs.c.subagent
-        )
-        for row in connection.execute(query.order_by(runs.c.updated, runs.c.id)):
+    shown = runs.c["updated", "id", "attempt", "task", "subagent"]
+    for row in sorted(rows_with(connection, runs.c.task, tasks, *shown)):
+        if not row.subagent:
             latest[row.task] = row.attempt
-            ids.setdefault(latest[row.task], []).append(row.id)
+            ids.setdefault(row.attempt, []).append(row.id)
     return {task: (attempt, ids[attempt]) for task, attempt in latest.items()}
-
-
-def _chunks(names: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (names[start : start + CHUNK] for start in range(0, len(names), CHUNK))

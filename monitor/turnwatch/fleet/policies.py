@@ -1,22 +1,31 @@
-"""The stops of the last hour, counted across the fleet. Which policies the sidecars use, and which of them are disarmed."""
+"""Records which policies the sidecars use, and which of them are disarmed across the fleet.
+
+A sidecar learns that its policy is disarmed from the answer to its next sync.
+"""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from turnwatch.core.fleet import Grant, GrantRequest, PolicyInUse, is_granted
-from turnwatch.core.quantities import HOUR
-from turnwatch.fleet.database import Values, insert, lock, now, upsert
-from turnwatch.fleet.schema import clean, disarms, grants, policies, sidecars
+from turnwatch.core.fleet import PolicyInUse, Switched
+from turnwatch.core.text import one_line
+from turnwatch.enforce.orders import RefusedError
+from turnwatch.fleet.database import Values, insert, now
+from turnwatch.fleet.listing import SILENT_SECONDS
+from turnwatch.fleet.schema import clean, disarms, policies
 
-REFRESH_SECONDS = 5  # so old may `seen` be, which spares each sync a write that all would wait for
+BY_HAND = ""  # stands in for the guarantee, since an operator's disarming covers them all
+REFRESH_SECONDS = 5  # `seen` may be this old, so that most syncs need not write it
 
 _DISARMS = sa.select(disarms).order_by(disarms.c.time.desc())
 _FRESH = sa.select(policies).where(policies.c.seen > sa.bindparam("since"))
 
 
 class Disarmed:
+    """Says why a policy is disarmed, whether by an operator or for passing its budget."""
+
     def __init__(self, connection: Connection) -> None:
         rows = connection.execute(_DISARMS).all()
         self._by_hand: dict[str, str] = {r.policy: r.reason for r in rows if not r.guarantee}
@@ -59,28 +68,36 @@ def note_policies(connection: Connection, used: Iterable[PolicyInUse], now: floa
         connection.execute(statement, [rows[key] for key in sorted(rows)])
 
 
-_FAULT = sa.select(sidecars.c.ledger_fault).where(sidecars.c.id == sa.bindparam("sidecar"))
-_IS_ITS_OWN = sa.and_(
-    *(grants.c[key] == sa.bindparam(key) for key in ("sidecar", "run", "episode"))
-)
-# This reads one range of an index, which is as long as the fleet's stops of an hour.
-_GIVEN = sa.select(sa.func.count()).where(
-    grants.c.pool == sa.bindparam("pool"), grants.c.time > sa.bindparam("since")
-)
-_OTHERS = sa.select(_GIVEN.scalar_subquery() - _GIVEN.where(_IS_ITS_OWN).scalar_subquery())
+def put_disarm(connection: Connection, policy: str, guarantee: str, reason: str) -> bool:
+    """Returns whether it is new. The first reason stays, since sidecars alert on each new one."""
+    row = {"policy": policy, "guarantee": guarantee, "reason": reason, "time": now(connection)}
+    statement = insert(connection, disarms).on_conflict_do_nothing().returning(disarms.c.policy)
+    return connection.execute(statement, row).first() is not None
 
 
-def grant(connection: Connection, sidecar: str, asked: GrantRequest) -> Grant:
-    if fault := connection.scalar(_FAULT, {"sidecar": sidecar}):
-        return Grant(f"the collector grants this sidecar no stop, since its ledger's {fault}")
-    policy, cap = clean(asked.policy.name), asked.kills_per_hour
-    if (why := Disarmed(connection).why(policy, asked.policy.guarantee)) is not None:
-        return Grant(f"the policy is disarmed across the fleet: {why}")
-    lock(connection, "grants", asked.pool)
-    time = now(connection)
-    row = {"pool": asked.pool, "sidecar": sidecar, "run": asked.run, "episode": asked.episode}
-    if not is_granted(connection.execute(_OTHERS, row | {"since": time - HOUR}).scalar_one(), cap):
-        return Grant(f"the fleet has used up its stops of the hour (kills_per_hour = {cap})")
-    # Whoever asks again has yet to stop its run, so the hour counts from now.
-    upsert(connection, grants, [row | {"time": time}])
-    return Grant(None)
+def disarm(connection: Connection, policy: str, by: str, reason: str) -> Switched:
+    name = _known(connection, policy)
+    when = datetime.fromtimestamp(now(connection), UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    why = f" ({one_line(reason, 500)})" if reason.strip() else ""
+    changed = put_disarm(connection, name, BY_HAND, clean(f"{by} disarmed it at {when}{why}", 1000))
+    return Switched(name, changed, Disarmed(connection).why(name, BY_HAND))
+
+
+def arm(connection: Connection, policy: str) -> Switched:
+    name = _known(connection, policy)
+    by_hand = disarms.delete().where(disarms.c.policy == name, disarms.c.guarantee == BY_HAND)
+    changed = connection.execute(by_hand).rowcount > 0
+    used = connection.execute(sa.select(policies).where(policies.c.name == name)).all()
+    # A calibration that another has replaced no longer matters.
+    since = max(row.seen for row in used) - SILENT_SECONDS
+    disarmed = Disarmed(connection)
+    reasons = (disarmed.why(name, row.guarantee) for row in used if row.seen > since)
+    return Switched(name, changed, next(filter(None, reasons), None))
+
+
+def _known(connection: Connection, policy: str) -> str:
+    names = sorted(connection.scalars(sa.select(policies.c.name).distinct()))
+    if clean(policy) not in names:
+        known = f"the known ones are {', '.join(names)}" if names else "none has joined yet"
+        raise RefusedError(f"no sidecar has used a policy {policy!r}; {known}")
+    return clean(policy)

@@ -1,4 +1,4 @@
-"""Forgetting what is old. The ledgers' heads stay, and so do all sums but the page's.
+"""Deletes what is old from the collector's database, but keeps the counters and ledgers' heads.
 
 A run's responses leave the page's totals with it. Those of the last day stay stored, so that the
 daily cap does not count them twice if another sidecar reports them.
@@ -14,24 +14,17 @@ from sqlalchemy import Connection
 from turnwatch.core.quantities import HOUR
 from turnwatch.core.text import digest
 from turnwatch.fleet import counts, schema
-from turnwatch.fleet.account import bills_of, first_hour, forget_responses, lock_account
+from turnwatch.fleet.account import bills_of, forget_responses, lock_account
+from turnwatch.fleet.daily_spending import first_hour
 from turnwatch.fleet.database import FleetDatabase, Row, add, now, upsert
 from turnwatch.fleet.runs import second_id
 from turnwatch.fleet.schema import entries, looks, outcomes, responses, runs, totals
 from turnwatch.store.runs import decode_state
 
-ROWS = 200  # in one transaction, so that nothing waits long for it
+ROWS = 200  # a transaction deletes this many, so that nothing waits long for it
 PAUSE_SECONDS = 0.02
 _ALSO_READ = {runs: (runs.c.state, runs.c.updated), entries: (entries.c.run,)}
-_UNTIL = "pruned_until"  # in `totals`
-
-
-def pruned_until(connection: Connection) -> float | None:
-    """Runs from before this time may be missing."""
-    until: float | None = connection.scalar(
-        sa.select(totals.c.value).where(totals.c.name == _UNTIL)
-    )
-    return until
+_UNTIL = "pruned_until"  # the name of its row in `totals`
 
 
 async def prune(database: FleetDatabase, keep: float) -> None:
@@ -56,6 +49,14 @@ async def prune(database: FleetDatabase, keep: float) -> None:
     await _until_done(database, partial(_forget_some, before=min(oldest, hour * HOUR)))
 
 
+def pruned_until(connection: Connection) -> float | None:
+    """Returns the time before which runs may be missing, if any were pruned."""
+    until: float | None = connection.scalar(
+        sa.select(totals.c.value).where(totals.c.name == _UNTIL)
+    )
+    return until
+
+
 async def _until_done(database: FleetDatabase, step: Callable[[Connection], int]) -> None:
     done = ROWS
     while done == ROWS:
@@ -64,7 +65,7 @@ async def _until_done(database: FleetDatabase, step: Callable[[Connection], int]
 
 
 def _forget_some(connection: Connection, before: float) -> int:
-    """Deletes old responses, but those of a run that is kept wait for as long as it does."""
+    """Deletes some old responses, except those of runs that are still kept."""
     lock_account(connection)
     its_run = sa.select(runs.c.received).where(runs.c.id == responses.c.run).scalar_subquery()
     query = sa.select(responses.c.id, its_run.label("of_run")).where(responses.c.received < before)
@@ -79,7 +80,7 @@ def _forget_some(connection: Connection, before: float) -> int:
 
 
 def _delete_some(connection: Connection, table: sa.Table, where: sa.ColumnElement[bool]) -> int:
-    """A row that a sync or another replica is writing is passed over."""
+    """Deletes some matching rows, and skips any that a sync or another replica is writing."""
     keys = list(table.primary_key)
     query = sa.select(*keys, *_ALSO_READ.get(table, ())).where(where).limit(ROWS)
     if table is entries:
@@ -88,7 +89,7 @@ def _delete_some(connection: Connection, table: sa.Table, where: sa.ColumnElemen
     if not rows:
         return 0
     if table is runs:
-        _take_back(connection, rows)
+        _subtract_from_page(connection, rows)
     elif table is looks or table is entries:
         _postpone(connection, table, rows)
     this = table.delete().where(where, *(key == sa.bindparam(key.name) for key in keys))
@@ -97,7 +98,10 @@ def _delete_some(connection: Connection, table: sa.Table, where: sa.ColumnElemen
 
 
 def _postpone(connection: Connection, table: sa.Table, rows: Sequence[Row]) -> None:
-    """A run that is kept keeps its looks and entries, and so a chain keeps all that follows."""
+    """Makes the looks and entries of a kept run as new as the run, so that they stay too.
+
+    Later entries of the same ledger stay as well, since a chain can have no gap.
+    """
     firsts = {(row.sidecar, row.run): row for row in reversed(rows) if row.run}
     ids = [id for sidecar, run in firsts for id in (run, second_id(sidecar, run))]
     kept = sa.select(*runs.c["sidecar", "local_id", "received"]).where(runs.c.id.in_(ids))
@@ -108,7 +112,7 @@ def _postpone(connection: Connection, table: sa.Table, rows: Sequence[Row]) -> N
             connection.execute(table.update().where(*older).values(received=run.received))
 
 
-def _take_back(connection: Connection, rows: Sequence[Row]) -> None:
+def _subtract_from_page(connection: Connection, rows: Sequence[Row]) -> None:
     lock_account(connection)
     states = {row.id: decode_state(row.state) for row in rows}
     parts = list(map(counts.page_sums, states.values()))

@@ -1,4 +1,4 @@
-"""Storing the runs that sidecars report, each under an id that is its own in the fleet."""
+"""Stores the runs that sidecars report, each under an id that is unique in the fleet."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ IS_ID = re.compile("[0-9a-f]{1,64}").fullmatch
 _HELD = (
     sa.select(*runs.c["id", "sidecar", "local_id", "revision", "identity", "state"])
     .where(runs.c.id.in_(sa.bindparam("ids")), runs.c.sidecar.in_(sa.bindparam("sidecars")))
-    .with_for_update()  # against pruning
+    .with_for_update()  # so that pruning leaves these rows alone
 )
 
 
@@ -40,58 +40,8 @@ class ReportedRun(NamedTuple):
 
     @property
     def ids(self) -> tuple[str, str]:
-        """Ids come from transcripts, which can be alike in two pods. The second's is derived."""
+        """Returns its local id, and the id that it gets if another sidecar's run has that."""
         return self.state.run.id, second_id(self.sidecar, self.state.run.id)
-
-
-def second_id(sidecar: str, local_id: str) -> str:
-    """Gives a run's id in the fleet for when another sidecar's run has taken its own."""
-    return digest(sidecar, local_id)
-
-
-def billed_id(row: Row) -> str:
-    """Gives the id of the run to which a row's responses are billed: for a copy, its original."""
-    return str(row.local_id if row.is_copy else row.id)
-
-
-def state_of(row: Row) -> State:
-    """From a row's `id` and `state`, under its id in the fleet."""
-    state = decode_state(row.state)
-    return replace(state, run=replace(state.run, id=row.id))
-
-
-def readable(sidecar: str, identity: dict[str, str], news: Sequence[RunNews]) -> list[ReportedRun]:
-    """The latest of each run. A bad one is left out: refused, it would be sent again for ever."""
-    latest: dict[str, ReportedRun] = {}
-    for each in sorted(news, key=lambda each: each.revision):
-        stored = bytes(each.state)
-        try:
-            state = _checked(stored)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            log.warning("a run is left out", pod=identity.get("pod"), cause=repr(error))
-        else:
-            own = _with_own_task(identity, state)
-            latest[state.run.id] = ReportedRun(sidecar, own, each.revision, stored, state)
-    return list(latest.values())
-
-
-def _with_own_task(identity: dict[str, str], state: State) -> dict[str, str]:
-    """Another sidecar of its state folder may be the one that reports a run."""
-    if (task := state.terms.task) is None:
-        return identity
-    others = {name: value for name, value in identity.items() if name != "task"}
-    return others | ({"task": clean(task)} if task else {})
-
-
-def _checked(stored: bytes) -> State:
-    if len(stored) > MAX_STATE:
-        raise ValueError(f"its state has {len(stored)} bytes")
-    state = decode_state(stored)
-    if not IS_ID(state.run.id):
-        raise ValueError("its id is not hexadecimal")
-    if not 0 <= state.run.bill.known < MAX_COST:
-        raise ValueError("its cost is no amount")
-    return state
 
 
 class Change(NamedTuple):
@@ -113,7 +63,7 @@ class Change(NamedTuple):
 
 
 def store_runs(connection: Connection, reported: Sequence[ReportedRun], now: float) -> list[Change]:
-    """The sidecars' rows must be locked."""
+    """Writes the runs that are new or have changed. The sidecars' rows must be locked."""
     if not reported:
         return []
     asked = {
@@ -129,28 +79,51 @@ def store_runs(connection: Connection, reported: Sequence[ReportedRun], now: flo
             same = each._replace(identity=row.identity)
             later.append(Change(row.id, decode_state(row.state), same))
     wanted = {each.ids[0]: each for each in reversed(new)}
-    rows = [row_of(each, id, now) for id, each in wanted.items()]
+    rows = [_row_of(each, id, now) for id, each in wanted.items()]
     added = {wanted[id].ids: wanted[id] for id in insert_new(connection, runs, rows)}
     seconds = [Change(each.ids[1], None, each) for each in new if each.ids not in added]
     derived = [each.after.run.id for each in (*seconds, *later) if each.id == each.second_id]
-    rows_of_namesakes = rows_with(connection, runs.c.id, derived, runs.c.id, runs.c.state)
-    namesakes = {row.id: decode_state(row.state) for row in rows_of_namesakes}
-    others = [_compared(each, namesakes) for each in (*seconds, *later)]
-    upsert(connection, runs, [row_of(each.reported, each.id, now) for each in others])
+    same_id_rows = rows_with(connection, runs.c.id, derived, runs.c.id, runs.c.state)
+    with_same_id = {row.id: decode_state(row.state) for row in same_id_rows}
+    others = [_marked_if_copy(each, with_same_id) for each in (*seconds, *later)]
+    upsert(connection, runs, [_row_of(each.reported, each.id, now) for each in others])
     return [Change(ids[0], None, each) for ids, each in added.items()] + others
 
 
-def _compared(change: Change, namesakes: Mapping[str, State]) -> Change:
-    """Marks a run as a copy if another sidecar's run has its id, its session and its start."""
-    run, first = change.after.run, namesakes.get(change.after.run.id)
-    is_dated = run.session and run.started and not change.after.is_posted
-    if not (first and is_dated and change.id != run.id):
-        return change
-    is_copy = (first.run.session, first.run.started) == (run.session, run.started)
-    return change._replace(reported=change.reported._replace(is_copy=is_copy))
+def readable_runs(
+    sidecar: str, identity: dict[str, str], news: Sequence[RunNews]
+) -> list[ReportedRun]:
+    """Decodes each run's latest state. It skips bad ones, since a refused sync is sent again."""
+    latest: dict[str, ReportedRun] = {}
+    for each in sorted(news, key=lambda each: each.revision):
+        stored = bytes(each.state)
+        try:
+            state = _checked(stored)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            log.warning("a run is left out", pod=identity.get("pod"), cause=repr(error))
+        else:
+            own = _with_own_task(identity, state)
+            latest[state.run.id] = ReportedRun(sidecar, own, each.revision, stored, state)
+    return list(latest.values())
 
 
-def row_of(reported: ReportedRun, id: str, now: float) -> Values:
+def second_id(sidecar: str, local_id: str) -> str:
+    """Returns the id that a run gets when another sidecar's run has taken its local id."""
+    return digest(sidecar, local_id)
+
+
+def billed_id(row: Row) -> str:
+    """Returns the run that a row's responses are billed to, which for a copy is its original."""
+    return str(row.local_id if row.is_copy else row.id)
+
+
+def state_of(row: Row) -> State:
+    """Decodes a row's `state`, and gives the run its id in the fleet."""
+    state = decode_state(row.state)
+    return replace(state, run=replace(state.run, id=row.id))
+
+
+def _row_of(reported: ReportedRun, id: str, now: float) -> Values:
     state, identity = reported.state, reported.identity
     run, marks, task = state.run, marks_of(state), identity.get("task")
     named = (id, run.id, *identity.values(), run.task, run.model, run.format, run.session)
@@ -181,3 +154,32 @@ def row_of(reported: ReportedRun, id: str, now: float) -> Values:
         "words": clean(words.casefold(), 2000),
         "state": reported.stored,
     }
+
+
+def _marked_if_copy(change: Change, with_same_id: Mapping[str, State]) -> Change:
+    """Marks a run as a copy if another sidecar's run has its id, its session and its start."""
+    run, first = change.after.run, with_same_id.get(change.after.run.id)
+    is_dated = run.session and run.started and not change.after.is_posted
+    if not (first and is_dated and change.id != run.id):
+        return change
+    is_copy = (first.run.session, first.run.started) == (run.session, run.started)
+    return change._replace(reported=change.reported._replace(is_copy=is_copy))
+
+
+def _with_own_task(identity: dict[str, str], state: State) -> dict[str, str]:
+    """Takes the task from the run, since another sidecar of its state folder may report it."""
+    if (task := state.terms.task) is None:
+        return identity
+    others = {name: value for name, value in identity.items() if name != "task"}
+    return others | ({"task": clean(task)} if task else {})
+
+
+def _checked(stored: bytes) -> State:
+    if len(stored) > MAX_STATE:
+        raise ValueError(f"its state has {len(stored)} bytes")
+    state = decode_state(stored)
+    if not IS_ID(state.run.id):
+        raise ValueError("its id is not hexadecimal")
+    if not 0 <= state.run.bill.known < MAX_COST:
+        raise ValueError("its cost is no amount")
+    return state

@@ -1,6 +1,7 @@
-"""The tables, the same in SQLite and PostgreSQL. A change needs a file in migrations/versions.
+"""Defines the collector's tables, which are the same in SQLite and PostgreSQL.
 
-Times are Unix seconds by the database's clock. Text from outside goes through `clean` first.
+A change needs a file in migrations/versions. Times are Unix seconds by the database's clock. Text
+from outside goes through `clean` first.
 """
 
 from typing import Any
@@ -26,7 +27,7 @@ metadata = MetaData()
 
 
 def clean(text: str, limit: int = 500) -> str:
-    """PostgreSQL takes no NUL, and indexes no more than 2,700 bytes."""
+    """Makes text fit for PostgreSQL, which takes no NUL and indexes at most 2,700 bytes."""
     return storable(text[:limit]).replace("\0", "\ufffd")[:limit]
 
 
@@ -38,7 +39,7 @@ def _column(name: str, kind: Any = Text, *, index: bool = False) -> Column[Any]:
     return Column(name, kind, nullable=False, index=index)
 
 
-# One for each state folder. It is never pruned, since it has the head of the ledger.
+# Each state folder has one row, which is never pruned, since it holds the head of the ledger.
 sidecars = Table(
     "sidecars",
     metadata,
@@ -67,7 +68,7 @@ runs = Table(
     _column("revision", BigInteger),
     _column("received", Double, index=True),
     _column("updated", Double),
-    Column("active_until", Double, index=True),  # if its sidecar is there; null once it is over
+    Column("active_until", Double, index=True),  # `State.active_until`
     _column("phase"),
     Column("score", Double),
     _column("notable", Boolean),  # it has a mark, or a tier acted
@@ -119,7 +120,7 @@ entries = Table(
     Index("ix_entries_of_run", "sidecar", "run", "seq"),
 )
 
-# Running sums, which counts.py names, and how far retention.py has pruned.
+# This holds the running sums that counts.py names, and how far retention.py has pruned.
 totals = Table("totals", metadata, _key("name"), _column("value", Double))
 
 responses = Table(
@@ -129,7 +130,7 @@ responses = Table(
     _column("run", index=True),  # in the fleet
     _column("time", Double),
     _column("received", Double, index=True),
-    _column("dollars", Double),  # at which it entered the running sums
+    _column("dollars", Double),  # the price at which it entered the running sums
     _column("unpriced", LargeBinary),  # the JSON of what had no price then
     _column("data", LargeBinary),  # the JSON of a Response
     Index("ix_responses_in_order", "time", "id"),
@@ -145,7 +146,7 @@ sums = Table(
     _column("data", LargeBinary),
 )
 
-# The dollars of the responses of each Unix hour of the last day, without the posted ones.
+# This holds the dollars spent in each Unix hour of the last day, without posted runs.
 fleet_spending = Table(
     "fleet_spending", metadata, _key("hour", BigInteger), _column("dollars", Double)
 )
@@ -195,7 +196,7 @@ policies = Table(
     Column("confidence", Double),
     _column("basis"),
     _column("seen", Double),
-    Column("unarmed", Text),  # why, as the latest sidecar said
+    Column("unarmed", Text),  # why it may stop nothing, as a sidecar last reported
     Column("seen_armed", Double),  # when any sidecar last had it armed
 )
 

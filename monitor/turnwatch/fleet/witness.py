@@ -15,12 +15,12 @@ from turnwatch.ledger.anchors import allowed_by
 from turnwatch.ledger.chain import TamperedError, Walk
 from turnwatch.ledger.entries import Entry
 
-# The kinds whose members the collector computes with.
+# The collector computes with the members of these kinds, so it checks their types.
 _SHAPES: dict[str, type] = {shape.kind: shape for shape in (Decision, Stop, Outcome)}
 
 
 class Head(NamedTuple):
-    """Named as in the table of sidecars."""
+    """Says how far a sidecar's chain is verified. Its fields are columns of `sidecars`."""
 
     ledger_seq: int = 0
     ledger_head: str = entries.NO_HASH
@@ -40,7 +40,10 @@ class TakenEntry(NamedTuple):
 def witness(
     head: Head, sync: Sync, held: Callable[[int, int], dict[int, str]]
 ) -> tuple[Head, list[TakenEntry]]:
-    """`held` gives the hashes of the entries from one number to another, unless they are pruned."""
+    """Verifies a sync's entries, and returns the new head with the entries to store.
+
+    `held` returns the hashes of the stored entries from one number to another.
+    """
     if not head.ledger_fault and sync.after > head.ledger_seq:
         head = _past_pruned(head, sync)
     if head.ledger_fault or sync.after > head.ledger_seq:
@@ -61,7 +64,7 @@ def witness(
 
 
 def _past_pruned(head: Head, sync: Sync) -> Head:
-    """A collector that is new, or was restored, cannot be sent what its sidecar has pruned."""
+    """Moves the head past what the sidecar has pruned, which a new collector never saw."""
     with suppress(StoreError):  # an anchor of a later format
         allowed = allowed_by(sync.anchor.encode(), head.public_key) if sync.anchor else 0
         if sync.after_hash and sync.after <= allowed:
@@ -70,7 +73,7 @@ def _past_pruned(head: Head, sync: Sync) -> Head:
 
 
 def _compare(head: Head, sync: Sync, held: Callable[[int, int], dict[int, str]]) -> None:
-    """What the sidecar says of entries that are held already."""
+    """Raises TamperedError if the sync contradicts entries that are already stored."""
     if sync.after and sync.after_hash is None:
         raise TamperedError(sync.after, "is missing or damaged: the ledger was cut or replaced")
     stated = dict(_stated_hashes(sync, head.ledger_seq))
