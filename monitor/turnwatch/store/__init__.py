@@ -1,1 +1,1 @@
-"""One SQLite file: the ledger, the outbox, and what the sidecar remembers across a restart."""
+"""One SQLite file holds the ledger, the outbox, and what a sidecar remembers across restarts."""

@@ -1,4 +1,4 @@
-"""The state folder's responses, each once, with sums of them that keep totals quick."""
+"""Stores each of a state folder's responses once, with sums of them that keep totals quick."""
 
 import math
 import sqlite3
@@ -57,7 +57,7 @@ class StoredAccount:
         self._db = db
 
     def add(self, news: Collection[Response]) -> None:
-        """Takes responses in, however often they have come before. Call it in a transaction."""
+        """Stores responses, however often they have come before. Call it in a transaction."""
         news = [_response(_encode(each)) for each in news]  # as they will be read back: 1 is 1.0
         holders = {each.holder for each in news}
         stored = self._holders_beside(holders)
@@ -73,7 +73,7 @@ class StoredAccount:
         )
 
     def declare(self, session: str, prices: Prices) -> None:
-        """Notes a policy's prices on what a session has spent so far, for those who lack them."""
+        """Stores a policy's prices with a session's responses, for readers without the policy."""
         runs = {each.holder.run for each in self.sums_of_session(session)}
         self.add([_declared(each, prices) for each in self.of_runs(runs)])
 
@@ -82,14 +82,14 @@ class StoredAccount:
         self._exchange(self._responses(where, run, before, up_to_revision), [])
 
     def ever_spent(self) -> dict[str, float]:
-        """The turns, tokens and dollars of all that was ever added, which pruning leaves alone."""
+        """Returns the turns, tokens and dollars ever added. Pruning does not lower them."""
         return _amounts(Bill()) | dict(self._db.execute("SELECT name, amount FROM ever_spent"))
 
     def of_runs(self, runs: Iterable[str]) -> list[Response]:
         return self._responses(f"run IN {_EACH}", _listed(runs))
 
     def runs_between(self, since: float, until: float) -> set[str]:
-        """The runs that may have a response in this period."""
+        """Returns the runs that may have a response in this period."""
         query = "SELECT DISTINCT run FROM sums WHERE slot > ? AND slot < ?"
         return {run for (run,) in self._db.execute(query, (since - SLOT_SECONDS, until))}
 
@@ -97,7 +97,7 @@ class StoredAccount:
         return list(self._sums("run = ?", run))
 
     def sums_of_session(self, session: str) -> list[Response]:
-        """With its subagents, and theirs."""
+        """Returns the sums of a session and of its subagents, at any depth."""
         family = (
             "WITH RECURSIVE family(id) AS"
             " (SELECT ? UNION SELECT session FROM sums JOIN family ON parent = id)"
@@ -137,6 +137,7 @@ class StoredAccount:
         return int(count)
 
     def _holders_beside(self, holders: set[Holder]) -> set[Holder]:
+        """Returns the stored holders that share a session or a run with one of these."""
         rows = self._db.execute(
             f"SELECT DISTINCT holder FROM sums WHERE session IN {_EACH} OR run IN {_EACH}",
             (_listed({h.session for h in holders}), _listed({h.run for h in holders} - {""})),

@@ -1,4 +1,8 @@
-"""Where the reading of each long transcript stood. A cache: without it, all is read again. Which state of each transcript has been read, so that a restart passes over the unchanged."""
+"""Remembers how far each transcript has been read, so that a restart need not read it again.
+
+A cursor lets an unchanged transcript be skipped. A snapshot lets a long one be resumed in the
+middle; it is only a cache, and without it the transcript is read from its start.
+"""
 
 import os
 import sqlite3
@@ -9,9 +13,12 @@ from msgspec import Struct
 
 from turnwatch.core.quantities import DAY
 
+KEPT_SECONDS = 14 * DAY
+KEPT_BYTES = 128 * 2**20
+
 
 class Cursor(Struct, frozen=True):
-    stamp: str = ""  # of the file, once all of it was read
+    stamp: str = ""  # the file's stamp when all of it had been read
     opening: str = ""  # a digest of its first record
     generation: int = 0  # how often another transcript has taken this path
     lines: int = 0  # read so far
@@ -51,7 +58,7 @@ class Cursors:
         )
 
     def mark_gone(self, path: Path) -> None:
-        """A file that comes back is another transcript."""
+        """Notes that a file is gone, so that a later one at its path counts as another."""
         self._db.execute("UPDATE cursors SET opening = 'gone' WHERE path = ?", (os.fsencode(path),))
 
     def paths(self) -> list[Path]:
@@ -62,26 +69,22 @@ class Cursors:
             self._db.execute(f"DELETE FROM {table} WHERE path = ?", (os.fsencode(path),))
 
     def mark_fatal(self, path: Path, opening: str, line: int) -> None:
-        """Record that this line, of the transcript with this opening, ended the sidecar."""
+        """Records that this line, of the transcript with this opening, crashed the sidecar."""
         self._db.execute(
             "INSERT OR IGNORE INTO fatal_records VALUES (?, ?, ?)",
             (os.fsencode(path), opening, line),
         )
 
     def fatal_records(self, path: Path) -> frozenset[tuple[str, int]]:
-        """Return the opening and the line of each record at this path that ended the sidecar."""
+        """Returns the opening and line of each record at this path that crashed the sidecar."""
         rows = self._db.execute(
             "SELECT opening, line FROM fatal_records WHERE path = ?", (os.fsencode(path),)
         )
         return frozenset((opening, line) for opening, line in rows)
 
 
-KEPT_SECONDS = 14 * DAY
-KEPT_BYTES = 128 * 2**20
-
-
 class SealedSnapshot(Struct, frozen=True):
-    position: int  # in the transcript, whose content up to there is part of the key
+    position: int  # the transcript's content up to this offset is part of the sealing key
     data: bytes
 
 
@@ -104,7 +107,7 @@ class StoredSnapshots:
         self._db = db
 
     def get(self, path: Path, owner: str) -> tuple[SealedSnapshot, int] | None:
-        """With the number of the transcript's last entry in the ledger at that time."""
+        """Returns a snapshot, and the number of the transcript's last ledger entry at the time."""
         row = self._db.execute(
             "SELECT position, data, last_entry FROM snapshots WHERE path = ? AND owner = ?",
             (os.fsencode(path), owner),
@@ -122,7 +125,7 @@ class StoredSnapshots:
         self.drop(now - KEPT_SECONDS, KEPT_BYTES)
 
     def drop(self, before: float, room: float) -> None:
-        """The old ones, and then the oldest until the rest fit."""
+        """Deletes the snapshots from before a time, and then the oldest until the rest fit."""
         self._db.execute(
             """DELETE FROM snapshots WHERE rowid IN (
                 SELECT rowid FROM (

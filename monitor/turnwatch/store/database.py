@@ -1,4 +1,4 @@
-"""Work on the store that can wait, in steps that leave the core and the lock to live work. The store as an event loop may use it: all work is in threads, and no read waits for a write."""
+"""Lets an event loop use the store: all work runs in threads, and no read waits for a write."""
 
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -11,6 +11,9 @@ import anyio
 from turnwatch.store.store import Store
 
 T = TypeVar("T")
+Step = Callable[[Store], T]
+
+SHARE = 0.2  # the share of a core that paced work may take
 
 
 class Database:
@@ -28,7 +31,7 @@ class Database:
             store.close()
 
     async def write(self, action: Callable[[Store], T]) -> T:
-        """One transaction. Raises StoreError."""
+        """Runs the action in one transaction, or raises StoreError."""
 
         def transact() -> T:
             with self._writer.transaction():
@@ -45,7 +48,7 @@ class Database:
 
     @contextmanager
     def reader(self) -> Iterator[Store]:
-        """For code that is in a thread already."""
+        """Lends a connection for reading to code that already runs in a thread."""
         try:
             store = self._idle_readers.pop()
         except IndexError:
@@ -60,13 +63,12 @@ class Database:
         self._writer.check_in_place()
 
 
-SHARE = 0.2  # of a core
-
-Step = Callable[[Store], T]
-
-
 async def paced(run: Callable[[Step[T]], Awaitable[T]], step: Step[T]) -> T:
-    """`run` is a database's `read` or `write`. It rests afterwards, by the CPU that it took."""
+    """Runs a step that can wait, then sleeps in proportion to the CPU time that it took.
+
+    This leaves the processor and the write lock to live work. `run` is a database's `read` or
+    `write`.
+    """
     spent = 0.0
 
     def timed(store: Store) -> T:
@@ -82,6 +84,6 @@ async def paced(run: Callable[[Step[T]], Awaitable[T]], step: Step[T]) -> T:
 
 
 async def to_the_end(run: Callable[[Step[bool]], Awaitable[bool]], step: Step[bool]) -> None:
-    """For a step that says whether there is more to do."""
+    """Repeats a paced step for as long as it returns True."""
     while await paced(run, step):
         pass

@@ -1,4 +1,4 @@
-"""Recorded, then done: writes wait here until one transaction has made them all safe."""
+"""Queues writes and commits them together, so that nothing is acted on before it is recorded."""
 
 import sqlite3
 import time
@@ -19,10 +19,10 @@ log = structlog.get_logger()
 
 # While the store fails, reading goes on until this many writes wait.
 MAX_WAITING = 50_000
-SHORT_COMMIT = 500
+BUSY_WRITES = 500
 RETRY_SECONDS = 1.0
 CATCH_UP_SECONDS = 0.5
-GATHER_SECONDS = 0.01  # between two commits, so that each has more to do
+GATHER_SECONDS = 0.01  # the pause between commits, which lets writes gather
 
 T = TypeVar("T")
 Write = tuple[Callable[[Store], Any] | None, Callable[[Any], object] | None]
@@ -46,13 +46,13 @@ class Journal:
 
     @property
     def busy(self) -> bool:
-        """More of a backlog would hold up what is live."""
-        return len(self._writes) >= SHORT_COMMIT and self.failure is None
+        """Whether so many writes wait that reading more history would delay live runs."""
+        return len(self._writes) >= BUSY_WRITES and self.failure is None
 
     def write(
         self, action: Callable[[Store], T], then: Callable[[T], object] | None = None
     ) -> None:
-        """`action` runs in the transaction's thread, and `then` here, once that is committed."""
+        """Queues `action` for the next commit, after which `then` gets its result in the loop."""
         self._writes.append((action, then))
         self._work.set()
 
@@ -75,7 +75,7 @@ class Journal:
             await anyio.sleep(GATHER_SECONDS if await self.try_commit() else RETRY_SECONDS)
 
     async def catch_up(self) -> None:
-        """Wait a moment for what was given so far, but never for a store that is slow."""
+        """Waits briefly for the queued writes to be committed, but never for a slow store."""
         if self.failure is None and (self._writes or self._states or self._lock.locked()):
             self.after_commit((safe := anyio.Event()).set)
             with anyio.move_on_after(CATCH_UP_SECONDS):
@@ -89,7 +89,7 @@ class Journal:
         return True
 
     async def commit(self) -> None:
-        """Make all that was given so far safe. After a StoreError, it waits for the next call."""
+        """Commits all that is queued. After a StoreError, it stays queued for the next call."""
         async with self._lock:
             with anyio.CancelScope(shield=True):
                 writes, self._writes = self._writes, []

@@ -1,4 +1,4 @@
-"""The ledger's table. It holds only the exported lines, so all of it is under the hashes."""
+"""Stores the ledger. Its table holds only the exported lines, so the hashes cover all of it."""
 
 import json
 import sqlite3
@@ -8,14 +8,14 @@ from typing import Literal
 from turnwatch.core.errors import StoreError
 from turnwatch.store.pruned import Pruned
 
+_PAGE = 1000  # a longer read would keep the write-ahead log from being emptied
+_SELECT = "SELECT seq, CAST(line AS BLOB) FROM ledger"
+
 
 def _member(name: str) -> str:
+    """Returns the SQL for a member of an entry."""
     # The guard keeps a damaged line from making the whole table unreadable.
     return f"(CASE WHEN json_valid(line) THEN json_extract(line, '$.{name}') END)"
-
-
-_PAGE = 1000  # rows a read: a long one would keep the write-ahead log from being emptied
-_SELECT = "SELECT seq, CAST(line AS BLOB) FROM ledger"
 
 
 class Ledger:
@@ -30,7 +30,7 @@ class Ledger:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._pruned = Pruned(db)
-        # What this connection knows at first hand, whatever the file says later.
+        # This connection remembers what it wrote, in case the file is altered later.
         self.last_written: tuple[int, bytes] | None = None
         self.began_here = False
         self.rewritten: int | None = None  # the first of its entries that was found changed
@@ -48,11 +48,11 @@ class Ledger:
             self.rewritten = self.rewritten or seq
 
     def first(self) -> int:
-        """The number of the first entry that is still here; 1 in an empty ledger."""
+        """Returns the number of the first entry that is still here, or 1 in an empty ledger."""
         return self._db.execute("SELECT min(seq) FROM ledger WHERE seq > 0").fetchone()[0] or 1
 
     def head(self) -> tuple[int, bytes]:
-        """The last entry's number and line; 0 in an empty ledger."""
+        """Returns the last entry's number and line. The number is 0 in an empty ledger."""
         row = self._db.execute(f"{_SELECT} ORDER BY seq DESC LIMIT 1").fetchone()
         return (row[0], row[1]) if row else (0, b"")
 
@@ -61,10 +61,10 @@ class Ledger:
         return row[1] if row else None
 
     def lines(self, after: int = -(2**63), until: int | None = None) -> Iterator[bytes]:
-        """The lines in order, up to the head as it was when reading began."""
+        """Yields the lines in order, up to the head as it was when reading began."""
         query = f"{_SELECT} WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT {_PAGE}"
         rows = self._db.execute(query, (after, 2**63 - 1 if until is None else until)).fetchall()
-        # Only now, so that the anchor of what has just been pruned is among them.
+        # The head is read after the first page, so that a concurrent pruning's anchor is included.
         until = self.head()[0] if until is None else until
         while rows:
             yield from (row[1] for row in rows)
@@ -74,7 +74,7 @@ class Ledger:
                 raise StoreError("the ledger was pruned while it was being read: try again")
 
     def has(self, key: str) -> bool:
-        """Whether it was ever chained, though it may have been pruned since."""
+        """Whether an entry with this key was ever chained, even if it has been pruned since."""
         return self.holds("key", key) or self._pruned.has_key(key)
 
     def holds(self, name: Literal["key", "run", "path"], value: str) -> bool:
@@ -82,7 +82,7 @@ class Ledger:
         return self._where(name, value).fetchone() is not None
 
     def last_with_key(self, prefix: str) -> bytes | None:
-        """Of the entries whose key starts so, the one with the highest."""
+        """Returns the entry with the highest key that starts with this prefix."""
         key = _member("key")
         query = f"{_SELECT} WHERE {key} BETWEEN ?1 AND ?1 || '~' ORDER BY {key} DESC LIMIT 1"
         row = self._db.execute(query, (prefix,)).fetchone()
@@ -92,16 +92,17 @@ class Ledger:
         self._db.execute("DELETE FROM ledger WHERE seq BETWEEN 1 AND ?", (seq,))
 
     def key_of(self, same_as: str) -> str | None:
-        """The entry that this very thing was chained as, from wherever it was found first."""
+        """Returns the key of the entry that first recorded this event, from any transcript."""
         row = self._db.execute("SELECT key FROM chained WHERE same_as = ?", (same_as,)).fetchone()
         return row[0] if row else None
 
     def is_first(self, same_as: str, key: str) -> bool:
+        """Notes that the entry `key` records this event, and returns whether it is the first."""
         insert = "INSERT OR IGNORE INTO chained VALUES (?, ?)"
         return bool(self._db.execute(insert, (same_as, key)).rowcount)
 
     def about(self, run: str, but: str | None = None) -> list[bytes]:
-        """`but` is a kind of entry to leave out."""
+        """Returns a run's entries, without those of the kind `but`."""
         return [row[1] for row in self._where("run", run, but)]
 
     def for_transcript(self, path: str) -> list[bytes]:

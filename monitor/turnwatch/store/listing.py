@@ -1,6 +1,6 @@
-"""A narrow row for each run, so that all of them can be searched, ordered and added up.
+"""Keeps a narrow row for each run, so that runs can be searched, ordered and added up.
 
-It is derived from the table of runs, and can always be made again from that.
+The rows are derived from the table of runs, and can always be made again from it.
 """
 
 import sqlite3
@@ -81,7 +81,7 @@ class Listing:
         )
 
     def page(self, query: Query, owner: str | None, now: float) -> tuple[list[Any], int]:
-        """The id and owner of each run on the page, and how many runs match."""
+        """Returns the id and owner of each run on the page, and how many runs match."""
         words = {f"w{n}": word for n, word in enumerate(storable(query.search).casefold().split())}
         conditions = [_SHOWN, *(f"instr(words, :{name})" for name in words)]
         if query.only:
@@ -112,7 +112,10 @@ class Listing:
         return Totals(**members)
 
     def is_at_work(self, run: str, now: float) -> bool:
-        """A stop that never came about, or a time far ahead, does not count for ever."""
+        """Whether a run is active, and was last updated within a day of now.
+
+        The bound keeps a stop that never happened, or a time far ahead, from counting for ever.
+        """
         query = (
             f"SELECT 1 FROM listed WHERE id = :run AND {_ACTIVE} AND abs(:now - updated) < {DAY}"
         )

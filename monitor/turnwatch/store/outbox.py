@@ -1,4 +1,4 @@
-"""Alerts on their way to receivers: one row for each alert and receiver.
+"""Queues alerts for delivery, with one row for each alert and receiver.
 
 A row is `pending` until its receiver accepts it, then `done`, and is kept a while so that the same
 alert is not queued twice. A row that `repeats` is `firing` in between, and is sent again until it
@@ -11,12 +11,16 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from turnwatch.core.quantities import DAY
+
 LEASE_SECONDS = 3.0
 LONGEST_DELAY_SECONDS = 600.0
-REMEMBER_SECONDS = 30 * 86400.0
+REMEMBER_SECONDS = 30 * DAY
 
 
 class Letter(NamedTuple):
+    """Holds one queued alert for one receiver."""
+
     seq: int
     body: bytes
     created: float
@@ -66,7 +70,7 @@ class Outbox:
         )
 
     def resolve(self, id: str, subject: str, now: float) -> None:
-        """Queue a last sending of all that repeats about `subject`, whoever queued it."""
+        """Queues a last sending of each repeating alert about `subject`, whoever queued it."""
         # The resolution is remembered, so that a repeat of it cannot end a later alert.
         is_new = self._db.execute(
             "INSERT OR IGNORE INTO outbox (receiver, id, subject, body, created, state)"
@@ -81,7 +85,7 @@ class Outbox:
             )
 
     def due(self, receiver: str, now: float, limit: int) -> list[Letter]:
-        """The oldest letters that should be sent now; those refused before go last."""
+        """Returns the oldest letters that should be sent now. Those refused before go last."""
         # A time too far ahead means that the clock was set back.
         rows = self._db.execute(
             "SELECT seq, body, created, delivered, refusals, resolved FROM outbox"
@@ -109,13 +113,13 @@ class Outbox:
         )
 
     def hurry(self, receiver: str) -> None:
-        """Make everything due now."""
+        """Makes all of a receiver's letters due now."""
         self._db.execute(
             "UPDATE outbox SET due = 0 WHERE receiver = ? AND state != 'done'", (receiver,)
         )
 
     def pending(self) -> dict[str, tuple[int, float]]:
-        """For each receiver with a backlog: its size, and when the oldest was queued."""
+        """Returns the size of each receiver's backlog, and when its oldest letter was queued."""
         rows = self._db.execute(
             "SELECT receiver, count(*), min(created) FROM outbox INDEXED BY outbox_open"
             " WHERE state != 'done' AND state != 'firing' GROUP BY receiver"
@@ -123,14 +127,14 @@ class Outbox:
         return {receiver: (count, oldest) for receiver, count, oldest in rows}
 
     def prune(self, now: float) -> None:
-        """Forget what was delivered long ago. What is pending is never pruned."""
+        """Forgets what was delivered long ago. What is pending is never pruned."""
         self._db.execute(
             "DELETE FROM outbox WHERE state != 'pending' AND created < ?",
             (now - REMEMBER_SECONDS,),
         )
 
     def lease(self, receiver: str, holder: str, now: float) -> bool:
-        """Take or renew the sole right to send to `receiver`."""
+        """Takes or renews the sole right to send to `receiver`."""
         return bool(
             self._db.execute(
                 "INSERT INTO outbox_leases (receiver, holder, until) VALUES (?, ?, ?)"
@@ -142,14 +146,14 @@ class Outbox:
         )
 
     def release(self, receiver: str, holder: str, until: float) -> None:
-        """Give the lease up; nobody may take it before `until`."""
+        """Gives the lease up, and lets nobody take it before `until`."""
         self._db.execute(
             "UPDATE outbox_leases SET holder = '', until = ? WHERE receiver = ? AND holder = ?",
             (until, receiver, holder),
         )
 
     def rested(self, receiver: str) -> float:
-        """When the receiver's allowance of messages will be whole again."""
+        """Returns when the receiver's allowance of messages will be full again."""
         rows = self._db.execute("SELECT rested FROM outbox_leases WHERE receiver = ?", (receiver,))
         return float(next((row[0] for row in rows.fetchall()), 0))
 

@@ -1,6 +1,6 @@
-"""The little that stays of what was pruned, so that a transcript can be read again without harm.
+"""Remembers a little of what was pruned, so that reading a transcript again repeats nothing.
 
-Of an entry stays a digest of its key, and of a run its state. Neither is shown anywhere.
+It keeps a digest of each entry's key, and each run's state. Neither is shown anywhere.
 """
 
 import hashlib
@@ -11,7 +11,7 @@ from typing import Literal
 Numbered = Literal["runs", "looks"]  # a collector follows these tables by their rowids
 
 _TABLES = (
-    # One row, once anything is pruned. `runs` and `looks` are the highest rowids so far.
+    # It has one row once anything is pruned. `runs` and `looks` are the highest rowids so far.
     "pruned (id INTEGER PRIMARY KEY, until REAL NOT NULL, runs INTEGER, looks INTEGER)",
     # `watch` and `run` hold the state that each of those owners had.
     """pruned_runs (
@@ -34,17 +34,6 @@ _TABLES = (
 )
 
 
-def key_digest(key: str) -> int:
-    digest = hashlib.blake2b(key.encode(errors="replace"), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
-
-
-def next_rowid(table: Numbered) -> str:
-    """In SQL. By itself, SQLite would give out the numbers of deleted rows again."""
-    highest = f"(SELECT max(rowid) FROM {table})", f"(SELECT {table} FROM pruned)"
-    return f"1 + max(coalesce({highest[0]}, 0), coalesce({highest[1]}, 0))"
-
-
 class Pruned:
     SCHEMA = "".join(f"CREATE TABLE IF NOT EXISTS {table};" for table in _TABLES)
 
@@ -52,30 +41,30 @@ class Pruned:
         self._db = db
 
     def add_empty_stand_ins(self) -> None:
-        """For a file from before these tables, which is not to be written."""
-        if not self._one("SELECT 1 FROM sqlite_master WHERE name = 'pruned'"):
+        """Makes empty temporary tables, so that an older store can be read without writing."""
+        if not self._exists("SELECT 1 FROM sqlite_master WHERE name = 'pruned'"):
             self._db.execute("PRAGMA temp_store = MEMORY")
             for table in _TABLES:
                 self._db.execute(f"CREATE TEMP TABLE {table}")
 
     def until(self) -> float | None:
-        """Records from before this time may be missing. None if nothing was ever pruned."""
+        """Returns the time before which records may be missing, if any were pruned."""
         return next((until for (until,) in self._db.execute("SELECT until FROM pruned")), None)
 
     def reaches(self, since: float) -> bool:
         """Whether anything was pruned from that time on, or of a run that was at work since."""
-        return self._one(
+        return self._exists(
             "SELECT 1 FROM pruned WHERE until >= ?1"
             " OR EXISTS (SELECT 1 FROM runs JOIN pruned_runs USING (id) WHERE updated >= ?1)",
             since,
         )
 
     def has_key(self, key: str) -> bool:
-        return self._one("SELECT 1 FROM pruned_keys WHERE digest = ?", key_digest(key))
+        return self._exists("SELECT 1 FROM pruned_keys WHERE digest = ?", key_digest(key))
 
     def has_run(self, run: str) -> bool:
-        """Whether any of it was pruned."""
-        return self._one("SELECT 1 FROM pruned_runs WHERE id = ?", run)
+        """Whether any part of this run was pruned."""
+        return self._exists("SELECT 1 FROM pruned_runs WHERE id = ?", run)
 
     def state(self, run: str, owner: str) -> bytes | None:
         query = "SELECT iif(? = 'run', run, watch) FROM pruned_runs WHERE id = ?"
@@ -83,7 +72,7 @@ class Pruned:
         return zlib.decompress(row[0]) if row and row[0] else None
 
     def note(self, until: float) -> None:
-        """Call it before rows are deleted."""
+        """Records how far pruning reaches, and the highest rowids. Call it before deleting rows."""
         self._db.execute(
             "REPLACE INTO pruned VALUES (1, max(?, coalesce((SELECT until FROM pruned), 0)),"
             f" {next_rowid('runs')} - 1, {next_rowid('looks')} - 1)",
@@ -116,5 +105,16 @@ class Pruned:
             (calibration, run, crossed, finished),
         )
 
-    def _one(self, query: str, *values: object) -> bool:
+    def _exists(self, query: str, *values: object) -> bool:
         return self._db.execute(query, values).fetchone() is not None
+
+
+def key_digest(key: str) -> int:
+    digest = hashlib.blake2b(key.encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def next_rowid(table: Numbered) -> str:
+    """Returns the SQL for an unused rowid, since SQLite would reuse those of deleted rows."""
+    highest = f"(SELECT max(rowid) FROM {table})", f"(SELECT {table} FROM pruned)"
+    return f"1 + max(coalesce({highest[0]}, 0), coalesce({highest[1]}, 0))"

@@ -1,4 +1,8 @@
-"""Pruning runs, and forgetting in the end what stayed of them. Each function is one short step. How much room the state folder takes, and giving some of it back."""
+"""Frees room in the state folder, in steps that are short enough not to hold up live work.
+
+A run is first pruned, which leaves a little of it (see pruned.py), and is later forgotten
+altogether. The pages that this frees are then given back to the file system.
+"""
 
 import math
 import os
@@ -15,59 +19,13 @@ from turnwatch.store.runs import decode_state, encode_state
 from turnwatch.store.store import FILE_NAME, LOCK_WAIT_SECONDS, Store
 from turnwatch.store.unreported import Marks
 
-PAGES = 200  # given back in a step
-_INCREMENTAL = 2
+ROWS = 500  # a step handles about this many
+_ROWS_A_RUN = 20  # pruning a run's state takes as long as deleting this many rows
+_BYTES_AN_ENTRY = 100  # about this much stays of a pruned entry, in `pruned_keys` and `chained`
+PAGES = 200  # a step gives back this many
+_INCREMENTAL = 2  # a value of SQLite's `auto_vacuum`
 # The database is counted by its pages, and a collector prunes its own.
-_APART = (FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", "collector")
-
-
-def database_bytes(store: Store) -> int:
-    """Without the free pages, which are used again before the file grows."""
-    return (_pragma(store, "page_count") - _pragma(store, "freelist_count")) * _pragma(
-        store, "page_size"
-    )
-
-
-def folder_bytes(store: Store) -> int:
-    others = [path for path in store.folder.iterdir() if path.name not in _APART]
-    return database_bytes(store) + sum(map(_bytes_on_disk, others))
-
-
-def give_back(store: Store) -> bool:
-    """Shorten the file a little, if it was made to allow that. Whether there is more to give."""
-    if _pragma(store, "auto_vacuum") != _INCREMENTAL:
-        return False
-    for _ in range(min(PAGES, _pragma(store, "freelist_count"))):
-        store.db.execute("PRAGMA incremental_vacuum(1)").fetchall()
-    return _pragma(store, "freelist_count") > 0
-
-
-def empty_log(store: Store) -> None:
-    """Only then does the file shrink. It waits for nobody, and so may come to nothing."""
-    store.db.execute("PRAGMA busy_timeout = 0")
-    try:
-        for mode in ("PASSIVE", "TRUNCATE"):  # the first does the copying, and holds no lock
-            store.db.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
-    finally:
-        store.db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000:.0f}")
-
-
-def _pragma(store: Store, name: str) -> int:
-    return int(store.db.execute(f"PRAGMA {name}").fetchone()[0])
-
-
-def _bytes_on_disk(path: Path | os.DirEntry[str]) -> int:
-    with suppress(OSError):  # it has gone meanwhile
-        if path.is_symlink() or not path.is_dir():
-            return os.lstat(path).st_blocks * 512
-        with os.scandir(path) as inside:
-            return sum(map(_bytes_on_disk, inside))
-    return 0
-
-
-ROWS = 500  # in a step
-_ROWS_A_RUN = 20  # what its state costs to prune, beside its looks
-_BYTES_AN_ENTRY = 100  # that stay of it, here and in the table `chained`
+_NOT_COUNTED = (FILE_NAME, f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", "collector")
 
 Place = tuple[float, int]  # a run's time and rowid
 START: Place = (-math.inf, 0)
@@ -81,13 +39,13 @@ _ORPHANS = {
 class Remembered(NamedTuple):
     number: int
     path: str | None
-    size: int  # about, in bytes
+    size: int  # an estimate, in bytes
 
 
 def prune_runs(
     store: Store, after: Place, *, before: float, confirmed: Marks, now: float
 ) -> Place | None:
-    """Gives where to go on, if anywhere. A run stays as long as any of its entries does."""
+    """Prunes some old runs with no entries left, and returns where to continue, if anywhere."""
     rows = store.db.execute(
         "SELECT updated, rowid, id, owner, summary FROM runs"
         " WHERE (updated, rowid) > (?, ?) AND updated < ? ORDER BY updated, rowid LIMIT ?",
@@ -117,7 +75,7 @@ def prune_runs(
 def _prune_run(store: Store, owner: str, state: State) -> None:
     run, pruned = state.run, store.pruned
     pruned.note(state.updated)
-    # A prompt's words go. They are read again if the run goes on.
+    # The prompt's text is dropped. It is read again if the run goes on.
     wordless = replace(state, run=replace(run, task=""), advice=None)
     pruned.add_state(run.id, owner, run.path, encode_state(wordless))
     if state.exempt and state.calibration:
@@ -128,13 +86,13 @@ def _prune_run(store: Store, owner: str, state: State) -> None:
 
 
 def _forget_spending(store: Store, run: str, confirmed: Marks, now: float) -> None:
-    """The daily cap needs the last day, and another owner of the run needs it all."""
+    """Deletes a run's responses, except the last day's, unless another owner still has the run."""
     if not store.db.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
         store.account.forget(run, before=start_of_day(now), up_to_revision=confirmed.response)
 
 
 def times_of_runs(store: Store, parts: int) -> list[float]:
-    """The times that divide the runs into so many parts."""
+    """Returns the times that divide the runs into so many equal parts."""
     rows = store.db.execute(
         "SELECT max(updated) FROM (SELECT updated, ntile(?) OVER (ORDER BY updated) part FROM runs)"
         " GROUP BY part",
@@ -144,7 +102,7 @@ def times_of_runs(store: Store, parts: int) -> list[float]:
 
 
 def remembered(store: Store, below: float) -> list[Remembered]:
-    """Some of the runs that are pruned whole, the latest first."""
+    """Returns some of the runs that are wholly pruned, the latest first."""
     rows = store.db.execute(
         "SELECT number, path, entries * ? + coalesce(length(watch), 0) + coalesce(length(run), 0)"
         " FROM pruned_runs WHERE number < ? AND id NOT IN (SELECT id FROM runs)"
@@ -155,7 +113,10 @@ def remembered(store: Store, below: float) -> list[Remembered]:
 
 
 def forget_runs(store: Store, *, numbers: Iterable[int], confirmed: Marks, now: float) -> int:
-    """Not those that are back, nor what the budget or a daily cap still counts. Gives how many."""
+    """Forgets pruned runs, and returns how many.
+
+    It keeps a run that has come back, and whatever the budget or a daily cap still counts.
+    """
     db, count = store.db, 0
     for number in numbers:
         for (run,) in db.execute(
@@ -178,7 +139,7 @@ def forget_runs(store: Store, *, numbers: Iterable[int], confirmed: Marks, now: 
 def forget_keys(
     store: Store, after: object, *, table: Literal["pruned_keys", "chained"]
 ) -> object | None:
-    """Those of forgotten runs. Begin after -inf; it gives where to go on, if anywhere."""
+    """Deletes some keys of forgotten runs, and returns the next `after`. The first is -inf."""
     db, (key, is_orphan) = store.db, _ORPHANS[table]
     db.create_function("was_chained", 1, store.ledger.has)
     page = f"SELECT {key} FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {ROWS}"
@@ -192,3 +153,47 @@ def paths_of_runs(store: Store, *, with_pruned: bool) -> set[str]:
     query += " WHERE json_valid(CAST(summary AS TEXT))"
     query += " UNION SELECT path FROM pruned_runs" * with_pruned
     return {path for (path,) in store.db.execute(query)}
+
+
+def database_bytes(store: Store) -> int:
+    """Returns the database's size without its free pages, which are reused before it grows."""
+    return (_pragma(store, "page_count") - _pragma(store, "freelist_count")) * _pragma(
+        store, "page_size"
+    )
+
+
+def folder_bytes(store: Store) -> int:
+    others = [path for path in store.folder.iterdir() if path.name not in _NOT_COUNTED]
+    return database_bytes(store) + sum(map(_bytes_on_disk, others))
+
+
+def give_back(store: Store) -> bool:
+    """Shortens the file a little if its settings allow, and returns whether more can be freed."""
+    if _pragma(store, "auto_vacuum") != _INCREMENTAL:
+        return False
+    for _ in range(min(PAGES, _pragma(store, "freelist_count"))):
+        store.db.execute("PRAGMA incremental_vacuum(1)").fetchall()
+    return _pragma(store, "freelist_count") > 0
+
+
+def empty_log(store: Store) -> None:
+    """Empties the write-ahead log so that the file shrinks, unless that would mean waiting."""
+    store.db.execute("PRAGMA busy_timeout = 0")
+    try:
+        for mode in ("PASSIVE", "TRUNCATE"):  # the first does the copying, and holds no lock
+            store.db.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+    finally:
+        store.db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000:.0f}")
+
+
+def _pragma(store: Store, name: str) -> int:
+    return int(store.db.execute(f"PRAGMA {name}").fetchone()[0])
+
+
+def _bytes_on_disk(path: Path | os.DirEntry[str]) -> int:
+    with suppress(OSError):  # it has gone meanwhile
+        if path.is_symlink() or not path.is_dir():
+            return os.lstat(path).st_blocks * 512
+        with os.scandir(path) as inside:
+            return sum(map(_bytes_on_disk, inside))
+    return 0

@@ -1,4 +1,4 @@
-"""What the sidecar remembers of each run: its state, its signals, and its outcome."""
+"""Stores what the sidecar remembers of each run: its state, its signals, and its outcome."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ _decode_reading = msgspec.json.Decoder(Reading).decode
 # A row has the run's fields and these at its top, and the rest of the state under "ladder".
 _AT_THE_TOP = ("updated", "calibration", "crossed")
 _FREE_TEXT = ("reason", "advice", "withheld", "order", "stopped_by")
-# An exempt run's calibration, else null. The guard keeps a damaged row from failing every write.
+# This SQL gives an exempt run's calibration. Its guard keeps a damaged row from failing all writes.
 _EXEMPT_UNDER = """(CASE WHEN NOT json_valid(CAST(summary AS TEXT)) THEN NULL
     WHEN json_extract(CAST(summary AS TEXT), '$.ladder.exempt')
     THEN json_extract(CAST(summary AS TEXT), '$.calibration') END)"""
@@ -37,12 +37,12 @@ class UnknownRunError(TurnwatchError):
     pass
 
 
-def find_run(starting_so: Sequence[State], prefix: str) -> State:
-    if not (prefix and starting_so):
+def find_run(matches: Sequence[State], prefix: str) -> State:
+    if not (prefix and matches):
         raise UnknownRunError(f"no run {prefix!r} is known here")
-    if len(starting_so) > 1:
-        raise UnknownRunError(f"{len(starting_so)} runs start with {prefix!r}: give more of the id")
-    return starting_so[0]
+    if len(matches) > 1:
+        raise UnknownRunError(f"{len(matches)} runs start with {prefix!r}: give more of the id")
+    return matches[0]
 
 
 def encode_state(state: State) -> bytes:
@@ -157,7 +157,7 @@ class Runs:
                     self._account.add(summaries(state))
 
     def billed(self, state: State) -> State:
-        """Gives it with what it has spent itself, and not with all that its transcript repeats."""
+        """Returns the state with the run's own spending, without what its transcript repeats."""
         sums = self._account.sums_of_run(state.run.id)
         return replace(state, run=state.run.billed(bill_of(sums, {}))) if sums else state
 
@@ -172,7 +172,7 @@ class Runs:
         return Listed(self.billed(state), bool(outcome[0]) if outcome else None)
 
     def get(self, run: str, owner: str) -> State | None:
-        """A run that was pruned is found too, since it may go on from where it stood."""
+        """Returns a run's state, even if it was pruned, since the run may continue."""
         row = self._db.execute(
             "SELECT summary FROM runs WHERE id = ? AND owner = ?", (run, owner)
         ).fetchone()
@@ -180,21 +180,20 @@ class Runs:
         return decode_state(summary) if summary else None
 
     def named(self, prefix: str, owner: str | None = None) -> list[State]:
-        """The runs whose id starts so: one if the prefix is long enough."""
+        """Returns the runs whose id starts with this prefix."""
         where = "id >= ?1 AND id < ?1 || 'g' AND owner = coalesce(?2, owner)"
         return [state for _, state in self._each_once(where, prefix, owner)]
 
-    def since(self, time: float, owner: str, limit: int = -1) -> list[State]:
-        """Newest first."""
+    def since(self, time: float, owner: str) -> list[State]:
+        """Returns the runs that were updated since this time, newest first."""
         rows = self._db.execute(
-            "SELECT summary FROM runs WHERE updated >= ? AND owner = ?"
-            " ORDER BY updated DESC LIMIT ?",
-            (time, owner, limit),
+            "SELECT summary FROM runs WHERE updated >= ? AND owner = ? ORDER BY updated DESC",
+            (time, owner),
         )
         return [decode_state(summary) for (summary,) in rows]
 
     def paths_to_stop(self, since: float, owner: str) -> set[str]:
-        """The transcripts with a run that a deadline or an order waits for."""
+        """Returns the transcripts that have a run with a pending deadline or order to stop."""
         rows = self._db.execute(
             "SELECT json_extract(s, '$.path') FROM"
             " (SELECT CAST(summary AS TEXT) s FROM runs WHERE updated >= ? AND owner = ?) WHERE"
@@ -228,20 +227,20 @@ class Runs:
         self._db.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?)", (run, solved))
 
     def outcomes(self) -> dict[str, bool]:
-        """Whether each run that has an outcome solved its task."""
+        """Returns, for each run that has an outcome, whether it solved its task."""
         rows = self._db.execute("SELECT run, solved FROM outcomes")
         return {run: bool(solved) for run, solved in rows}
 
     def times(self) -> dict[str, float]:
-        """When each run last wrote."""
+        """Returns when each run last wrote a record."""
         return dict(self._db.execute("SELECT id, max(updated) FROM runs GROUP BY id"))
 
     def good_exempt(self, calibration: str) -> tuple[int, int]:
-        """Of the good exempt runs under one guarantee: how many crossed Tier 3, and of how many."""
+        """Returns how many of a calibration's good exempt runs crossed Tier 3, and their total."""
         return self._exempt(calibration, "id IN (SELECT run FROM outcomes WHERE solved)")
 
     def finished_exempt(self, calibration: str) -> tuple[int, int]:
-        """As `good_exempt`, of the runs that ended by themselves, whatever their outcome."""
+        """Counts like `good_exempt`, but the runs that ended by themselves, solved or not."""
         return self._exempt(calibration, "finished")
 
     def _exempt(self, calibration: str, where: str) -> tuple[int, int]:
@@ -257,7 +256,7 @@ class Runs:
         return crossed, runs
 
     def _each_once(self, where: str, *values: object) -> Iterator[tuple[str, State]]:
-        """Oldest first; as `run` saw it where `watch` saw it too."""
+        """Yields each run once, oldest first, and prefers the state of `run` to that of `watch`."""
         rows = self._db.execute(
             "SELECT owner, summary FROM ("
             "  SELECT *, row_number() OVER (PARTITION BY id ORDER BY owner = 'run' DESC) AS rank"

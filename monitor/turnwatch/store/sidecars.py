@@ -1,4 +1,4 @@
-"""How the commands find a running sidecar, and how two of `watch` keep out of one folder."""
+"""Lets commands find the running sidecars, and keeps a second `watch` out of a state folder."""
 
 import fcntl
 import os
@@ -40,7 +40,7 @@ def sole_watcher(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def announced(folder: Path, address: Address) -> Iterator[None]:
-    """The file is locked for as long as its sidecar lives, which tells it from a leftover."""
+    """Publishes a sidecar's address in a file, whose lock shows that the sidecar is alive."""
     (folder / "sidecars").mkdir(mode=0o700, exist_ok=True)
     path = folder / "sidecars" / f"{address.pid}.json"
     draft = path.with_suffix(".new")
@@ -57,7 +57,7 @@ def announced(folder: Path, address: Address) -> Iterator[None]:
 
 
 def running(folder: Path) -> list[Address]:
-    """The sidecars that use this state folder now. Leftovers of dead ones are removed."""
+    """Returns the sidecars that use this state folder now, and removes the files of dead ones."""
     found = []
     for path in sorted(folder.glob("sidecars/*.json")):
         with suppress(OSError, ValueError), path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""The stops that policies were granted in the last hour, by all the sidecars of a state folder. Processes that a sidecar is about to freeze, so that the next one can thaw them if it dies."""
+"""Stores what all sidecars of a state folder must know about stops: freezes and grants."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -10,6 +10,8 @@ Identity = tuple[int, str]  # a pid, and when that process started
 
 
 class Freezes:
+    """Lists the processes that a sidecar freezes, so that the next can thaw them if it dies."""
+
     SCHEMA = """
         CREATE TABLE IF NOT EXISTS freezes (
             run TEXT NOT NULL,
@@ -34,7 +36,7 @@ class Freezes:
         )
 
     def pending(self) -> dict[tuple[str, Identity], list[Identity]]:
-        """The frozen processes, by run and sidecar."""
+        """Returns the frozen processes, by run and sidecar."""
         frozen: dict[tuple[str, Identity], list[Identity]] = {}
         for run, owner, since, pid, started in self._db.execute("SELECT * FROM freezes"):
             frozen.setdefault((run, (owner, since)), []).append((pid, started))
@@ -42,6 +44,8 @@ class Freezes:
 
 
 class Grants:
+    """Counts the stops that policies were granted in the last hour."""
+
     # A folder from before this table has its recent stops only among its runs.
     SCHEMA = f"""
         CREATE TABLE IF NOT EXISTS grants (
@@ -63,7 +67,7 @@ class Grants:
         self._db = db
 
     def take(self, run: str, episode: int, pool: Pool, cap: int, now: float) -> bool:
-        """Asking again for one episode uses up no other grant. Call it inside a transaction."""
+        """Takes one of the hour's stops, at most once an episode. Call it in a transaction."""
         # A time far ahead is from before the clock was set back.
         self._db.execute("DELETE FROM grants WHERE abs(time - ?) > ?", (now, HOUR))
         (others,) = self._db.execute(

@@ -1,4 +1,4 @@
-"""The state folder and its one SQLite file."""
+"""Opens the state folder's SQLite file, upgrades its format, and runs its transactions."""
 
 import os
 import sqlite3
@@ -43,20 +43,12 @@ _CAUSES = {
 }
 
 
-def default_folder() -> Path:
-    return user_state_path("turnwatch")
-
-
-def state_folder(given: Path | None) -> Path:
-    return (given or default_folder()).expanduser().absolute()
-
-
 class NoStoreError(StoreError):
     """Nothing was ever recorded in this folder."""
 
 
 class Store:
-    """With `create=False` it must exist already, and opening it writes nothing."""
+    """Connects to a store. With `create=False` it must exist, and opening it writes nothing."""
 
     def __init__(self, folder: Path | None, *, create: bool = True) -> None:
         self.folder = state_folder(folder)
@@ -102,7 +94,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, with the write lock held throughout. An inner one can fail alone."""
+        """Commits all or nothing, under the write lock. A nested transaction can fail alone."""
         inner, callbacks = self._depth > 0, len(self._after_commit)
         with self.clear_errors():
             if inner:
@@ -131,7 +123,7 @@ class Store:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """All reads inside see one state of the store. It locks nobody out."""
+        """Lets all reads inside see one state of the store, without locking anyone out."""
         with self.clear_errors():
             self.db.execute("SAVEPOINT reading")
             try:
@@ -150,19 +142,19 @@ class Store:
                 self.runs.derive_from_states()
 
     def check_in_place(self) -> None:
-        """SQLite would go on writing to a file that was deleted, and nobody could read it."""
+        """Raises StoreError if the file was deleted or replaced, which SQLite would not notice."""
         with clear_file_errors(self.folder), suppress(FileNotFoundError):
             if _identity(self.file) == self._identity:
                 return
         raise StoreError(f"the store {self.file} was deleted or replaced; start turnwatch again")
 
     def after_commit(self, callback: Callable[[], None]) -> None:
-        """Call this once the open transaction is on disk, and never if it is rolled back."""
+        """Calls this once the open transaction is on disk, and never if it is rolled back."""
         self._after_commit.append(callback)
 
     @contextmanager
     def clear_errors(self) -> Iterator[None]:
-        """Turn what SQLite raises into a StoreError that names the cause."""
+        """Turns what SQLite raises into a StoreError that names the cause."""
         try:
             yield
         except sqlite3.Error as error:
@@ -240,9 +232,12 @@ class Store:
                 time.sleep(0.01)
 
 
-def _identity(file: Path) -> tuple[int, int]:
-    status = file.stat()
-    return status.st_dev, status.st_ino
+def default_folder() -> Path:
+    return user_state_path("turnwatch")
+
+
+def state_folder(given: Path | None) -> Path:
+    return (given or default_folder()).expanduser().absolute()
 
 
 @contextmanager
@@ -254,3 +249,8 @@ def clear_file_errors(folder: Path) -> Iterator[None]:
         raise StoreError(
             f"the state folder {folder} cannot be used: {reason or error.strerror}"
         ) from error
+
+
+def _identity(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_dev, status.st_ino

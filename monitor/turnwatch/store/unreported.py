@@ -1,5 +1,8 @@
-"""What a collector has yet to hear. The tables are their own outbox: rows are taken in the order
-of their writing, and a mark says how far each collector has confirmed them."""
+"""Finds what a collector has not yet been sent.
+
+There is no separate queue. Rows are sent in the order in which they were written, and marks say how
+far each collector has confirmed them.
+"""
 
 import sqlite3
 from typing import Any, NamedTuple
@@ -13,6 +16,8 @@ _SHOWN = "(owner = 'run' OR NOT EXISTS (SELECT 1 FROM runs r WHERE r.id = {} AND
 
 
 class Marks(NamedTuple):
+    """Holds the number of the last row of each kind that a collector has confirmed."""
+
     entry: int = 0
     run: int = 0
     look: int = 0
@@ -45,7 +50,7 @@ class Unreported:
         return Marks(*self._db.execute(query, (collector,)).fetchone() or ())
 
     def by_all(self, collector: str | None) -> Marks:
-        """What every collector of this folder has confirmed, and this one, which may be new."""
+        """Returns what every collector has confirmed, including this one, which may be new."""
         marks = self._db.execute("SELECT entry, run, look, response FROM reported").fetchall()
         marks.append(self.marks(collector) if collector else Marks(*[2**63 - 1] * 4))
         return Marks(*map(min, zip(*marks, strict=True)))
@@ -62,7 +67,7 @@ class Unreported:
         self._db.execute("REPLACE INTO reported VALUES (?, ?, ?, ?, ?)", (collector, *marks))
 
     def runs(self, after: int, limit: int) -> list[tuple[int, bytes, float]]:
-        """A row gets a new and higher rowid each time that it is written."""
+        """Returns the runs that changed after a mark. Each write gives a row a higher rowid."""
         return self._rows("summary, updated", "runs", "runs.id", after, limit)
 
     def looks(self, after: int, limit: int) -> list[tuple[int, str, int, float | None, bytes]]:
@@ -73,7 +78,7 @@ class Unreported:
         return self._db.execute(query, (after, limit)).fetchall()
 
     def note_spending(self, collector: str, spending: FleetSpending) -> None:
-        """Keeps the collector's last word, which stands during an outage."""
+        """Keeps the fleet's spending as last heard, for use while the collector is down."""
         row = collector, spending.asked_at, msgspec.json.encode(spending.hourly_dollars)
         self._db.execute("REPLACE INTO fleet_spending VALUES (?, ?, ?)", row)
 

@@ -1,4 +1,4 @@
-"""Taking SQLite's one write lock, even from a turnwatch that was suspended while it held it."""
+"""Takes SQLite's one write lock, even from a turnwatch that was suspended while it held it."""
 
 import fcntl
 import functools
@@ -37,7 +37,7 @@ def take_write_lock(db: sqlite3.Connection, file: Path, seconds: float) -> None:
 
 @contextmanager
 def _awake(pid: int) -> Iterator[None]:
-    """Let a suspended turnwatch finish its commit. It is suspended again once we have the lock."""
+    """Lets a suspended turnwatch finish its commit, and suspends it again afterwards."""
     from turnwatch.processes import signs, system
 
     with ExitStack() as afterwards:
@@ -50,7 +50,7 @@ def _awake(pid: int) -> Iterator[None]:
 
 
 def _holder(file: Path) -> int | None:
-    """The pid that has the write lock."""
+    """Returns the pid of the process that holds the write lock."""
     if sys.platform == "linux":
         layout, fields, pid_at = "hhqqi", (fcntl.F_WRLCK, 0, _WRITE_LOCK_BYTE, 1, 0), 4
     else:
