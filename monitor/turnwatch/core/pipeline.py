@@ -30,7 +30,7 @@ from turnwatch.core.policy.coverage import audit_settings, choose
 from turnwatch.core.policy.schema import Policy
 from turnwatch.core.records import ClaimJudged
 from turnwatch.core.run import Facts, Run
-from turnwatch.core.scope.calls import CallTracker, Made
+from turnwatch.core.scope.calls import CallTracker, LocatedCall
 from turnwatch.core.scorer import Scorer
 from turnwatch.core.signals.staleness import Staleness
 from turnwatch.core.text import digest, storable
@@ -147,7 +147,7 @@ class _Lane:
         self.count = self.runs_before = runs_before
         self._auditor = Auditor(audit_settings(policies, self._names, format)) if audit else None
         self._commands = CommandPairing(storable(path), format, generation) if chain else None
-        self._warden = CallTracker()
+        self._call_tracker = CallTracker()
         self._contradicted: Claim | None = None  # the root agent's first since its last call
 
     @property
@@ -156,10 +156,10 @@ class _Lane:
 
     def feed(self, event: Event) -> list[Finding]:
         # Scope comes first, so that a call is judged in its own turn and run.
-        found = self._breaches(self._warden.feed(event))
+        found = self._breaches(self._call_tracker.feed(event))
         scorer = self._scorers.get(event.at.agent)
         if type(event) in _STRUCTURAL or scorer is None:
-            scorer = self._place(event, scorer, found)
+            scorer = self._scorer_for(event, scorer, found)
         if scorer:
             scorer.feed(event)
         if type(event) is Turn or type(event) is Usage:
@@ -198,7 +198,7 @@ class _Lane:
     def abandon(self) -> list[Finding]:
         # A person may come back hours later, and refuse the call.
         asking = [name for name, s in self._scorers.items() if s.run.interactive or s.run.waiting]
-        found = self._breaches(self._warden.abandon(but=asking))
+        found = self._breaches(self._call_tracker.abandon(but=asking))
         if self._commands:
             for each in self._scorers.values():
                 found += self._commands.unanswered(each.run.id)
@@ -209,7 +209,9 @@ class _Lane:
         for scorer in self._scorers.values():
             scorer.adopt(self._policy_for(scorer.run))
 
-    def _place(self, event: Event, scorer: Scorer | None, found: list[Finding]) -> Scorer | None:
+    def _scorer_for(
+        self, event: Event, scorer: Scorer | None, found: list[Finding]
+    ) -> Scorer | None:
         """Return the scorer of the run that the event belongs to, starting a run if needed."""
         match event:
             case Turn() if scorer and scorer.changed_since_look and not scorer.run.ended:
@@ -224,7 +226,7 @@ class _Lane:
                     # In a lane, the span of the real turn may yet come.
                     found += [] if event.at.lane else self._metered(turn, scorer)
             case Session():
-                self._learn(event, scorer)
+                self._update_facts(event, scorer)
             case Skipped():
                 # Nobody can tell whose record it was.
                 for each in self._scorers.values():
@@ -259,7 +261,7 @@ class _Lane:
                 return commands.unanswered(scorer.run.id)
         return ()
 
-    def _breaches(self, calls: Sequence[Made]) -> list[Finding]:
+    def _breaches(self, calls: Sequence[LocatedCall]) -> list[Finding]:
         found: list[Finding] = []
         for made in calls:
             if scorer := self._scorers.get(made.call.at.agent):
@@ -285,7 +287,7 @@ class _Lane:
             self._facts[agent] = replace(self._facts[""], subagent=True, agent=agent)
         return self._facts[agent]
 
-    def _learn(self, said: Session, scorer: Scorer | None) -> None:
+    def _update_facts(self, said: Session, scorer: Scorer | None) -> None:
         told = {
             "session": said.id,
             "cwd": said.cwd,

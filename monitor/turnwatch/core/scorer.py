@@ -12,7 +12,7 @@ from turnwatch.core.policy.schema import Policy
 from turnwatch.core.records import Breach
 from turnwatch.core.run import Run
 from turnwatch.core.scope.breaches import offences
-from turnwatch.core.scope.calls import Made
+from turnwatch.core.scope.calls import LocatedCall
 from turnwatch.core.signals.reading import Reading
 from turnwatch.core.signals.staleness import Staleness
 from turnwatch.core.signals.tracker import Tracker
@@ -20,6 +20,8 @@ from turnwatch.core.text import digest
 
 
 class Scorer:
+    """Holds one run's state and signals, and applies its policy to them."""
+
     def __init__(self, run: Run, policy: Policy, staleness: Staleness, meter: Meter) -> None:
         self.run = replace(run, windows=policy.signals)  # its reading is that of the last look
         self.changed_since_look = False
@@ -103,7 +105,7 @@ class Scorer:
         found = Triggered(self.snapshot(), "claim", triggers, tuple(evidence), same_as)
         return [found] if triggers else []
 
-    def breaches(self, made: Made) -> list[Finding]:
+    def breaches(self, made: LocatedCall) -> list[Finding]:
         """Return the findings for the scope rules that a call of this turn breaks."""
         run, call = self.run, made.call
         found = [

@@ -56,7 +56,7 @@ def _any_of(words: tuple[str, ...]) -> str:
 
 
 def _command(program: str, step: str = r"[^\n;&|]") -> str:
-    """A program, and some of its words. If it is named again, the nearer name will match."""
+    """Match a program and some of its words, from the last place where it is named."""
     return rf"{_START}{program}(?:(?!{_START}{program}){step}){{0,300}}?"
 
 

@@ -17,6 +17,7 @@ from turnwatch.store.store import Store
 # Entries are found and compared by these, so they stay as they are.
 _IDENTIFIERS = frozenset({"run", "path", "output_digest"})
 
+# A claim or a breach quotes the transcript in one member, and is placed by the others.
 _QUOTED = {"claim": "text", "breach": "command"}
 _SAME = ("line", "claim", "rule")
 

@@ -41,7 +41,7 @@ def export_lines(store: Store) -> Iterator[bytes]:
             yield line + b"\n"
 
 
-def kept_in(folder: Path) -> Checkpoint | None:
+def saved_checkpoint(folder: Path) -> Checkpoint | None:
     """Return the recent checkpoint that is saved beside the store, if it is genuine."""
     try:
         kept = msgspec.json.decode((folder / LAST_CHECKPOINT_NAME).read_bytes(), type=Checkpoint)

@@ -11,7 +11,7 @@ from turnwatch.ledger import entries
 from turnwatch.ledger.anchors import walk_from_start
 from turnwatch.ledger.appending import append, redacted
 from turnwatch.ledger.chain import UNSIGNED, TamperedError, Walk
-from turnwatch.ledger.checkpoints import Checkpoint, kept_in, missing
+from turnwatch.ledger.checkpoints import Checkpoint, missing, saved_checkpoint
 from turnwatch.ledger.entries import Entry
 from turnwatch.ledger.keys import LAST_CHECKPOINT_NAME, Signer
 from turnwatch.store.store import Store
@@ -37,7 +37,7 @@ class Notary:
         A later signature hides no edit below it, since the hashes still lead to what was there.
         """
         with store.snapshot():
-            ledger, kept = store.ledger, kept_in(store.folder)
+            ledger, kept = store.ledger, saved_checkpoint(store.folder)
             first = ledger.first()
             if kept and kept.seq - first >= SHORT_CHAIN and self._is_ours(store, kept):
                 self._verified = max(self._verified, (kept.seq, kept.hash))
@@ -56,7 +56,7 @@ class Notary:
         """Advance the caller's walk through trusted entries. Return none once it has read all."""
         trusted = self._verified[0]  # Read it first, or it might be ahead of the snapshot.
         with self._remembering_faults(), store.snapshot():
-            self._pass_pruned(store, walk)
+            self._skip_pruned(store, walk)
             end = min(walk.seq + count, trusted)
             read = list(walk.follow(store.ledger.lines(after=walk.seq, until=end)))
             if walk.seq < end:
@@ -75,15 +75,15 @@ class Notary:
             if not (hurry or self.reread(store, self._rereading, _REREAD)):
                 self._rereading = self.new_walk()
                 self.reread(store, self._rereading, _REREAD)
-            walk = self._walk_on(store)
-            self._check_against_memory(store, walk)
+            walk = self._walk_since_signed(store)
+            self._check_against_earlier(store, walk)
             if record:
                 append(store, redacted(record), self._signer)
             line = store.ledger.head()[1]
             if not line or entries.decode(line).get("kind") != HeadSigned.kind:
                 append(store, redacted(HeadSigned()), self._signer)
                 line = store.ledger.head()[1]
-                store.after_commit(lambda: _keep(store, line))
+                store.after_commit(lambda: _save_checkpoint(store, line))
             signed = msgspec.json.decode(line, type=Checkpoint)
             walk.seq, walk.head, walk.covered = signed.seq, signed.hash, signed.seq
             self._signed = (signed.seq, signed.hash)
@@ -110,11 +110,11 @@ class Notary:
 
     def _walk_new(self, store: Store) -> Walk:
         walk = Walk(self._signer.public_key, *self._verified)
-        self._pass_pruned(store, walk)
+        self._skip_pruned(store, walk)
         walk.run(store.ledger.lines(after=walk.seq))
         return walk
 
-    def _walk_on(self, store: Store) -> Walk:
+    def _walk_since_signed(self, store: Store) -> Walk:
         """Verify from the last signature, so that each alert in a transaction is quick to sign."""
         seq, head = self._signed
         if seq <= self._verified[0] or entries.stated_hash(store.ledger.line(seq) or b"") != head:
@@ -124,7 +124,7 @@ class Notary:
         walk.run(store.ledger.lines(after=seq))
         return walk
 
-    def _pass_pruned(self, store: Store, walk: Walk) -> None:
+    def _skip_pruned(self, store: Store, walk: Walk) -> None:
         start = walk_from_start(store, self._signer.public_key)
         if walk.seq < start.seq:
             walk.seq, walk.head, walk.covered = start.seq, start.head, start.seq
@@ -133,7 +133,7 @@ class Notary:
         held = entries.stated_hash(store.ledger.line(kept.seq) or b"")
         return (kept.public_key, kept.hash) == (self._signer.public_key, held)
 
-    def _check_against_memory(self, store: Store, walk: Walk) -> None:
+    def _check_against_earlier(self, store: Store, walk: Walk) -> None:
         """Raise if the chain is consistent in itself, but is not the one seen before."""
         ledger, (seq, head) = store.ledger, self._verified
         if seq >= ledger.first() and entries.stated_hash(ledger.line(seq) or b"") != head:
@@ -141,7 +141,7 @@ class Notary:
         ledger.notice_rewrite()
         if ledger.rewritten:
             raise TamperedError(ledger.rewritten, "is not what was written")
-        kept = kept_in(store.folder)
+        kept = saved_checkpoint(store.folder)
         is_due = kept and kept.seq >= ledger.first()  # a slow process may have put an old one back
         if kept and is_due and entries.stated_hash(ledger.line(kept.seq) or b"") != kept.hash:
             raise missing(kept, walk.seq)
@@ -150,7 +150,7 @@ class Notary:
             raise TamperedError(1, UNSIGNED)
 
 
-def _keep(store: Store, line: bytes) -> None:
+def _save_checkpoint(store: Store, line: bytes) -> None:
     # It is written after the commit, so it may lag behind the ledger but is never ahead of it.
     # That makes a failure here harmless: the older copy stays.
     with suppress(OSError):

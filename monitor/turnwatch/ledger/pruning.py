@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnwatch.core.records import Anchor, HeadSigned
 from turnwatch.ledger import entries
 from turnwatch.ledger.anchors import allowed_by, anchor, latest_anchor, short_commit, with_commits
-from turnwatch.ledger.checkpoints import kept_in
+from turnwatch.ledger.checkpoints import saved_checkpoint
 from turnwatch.ledger.entries import Entry
 from turnwatch.ledger.notary import Notary
 from turnwatch.store.store import Store
@@ -39,7 +39,7 @@ class Cut:
         self.anchor: Anchor | None = None  # it covers the entries that may be dropped
 
     def find_end(self, store: Store) -> bool:
-        kept = kept_in(store.folder)
+        kept = saved_checkpoint(store.folder)
         end = min(self._confirmed, kept.seq if kept else 0)
         read = self._notary.reread(store, self._walk, READ_A_STEP)
         runs = {entry["run"] for entry in read if entry.get("run")}

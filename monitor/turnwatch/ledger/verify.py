@@ -15,7 +15,7 @@ from turnwatch.files.text import read_lines, read_text
 from turnwatch.ledger import entries
 from turnwatch.ledger.anchors import pruned_through, unanchored
 from turnwatch.ledger.chain import UNSIGNED, TamperedError, Walk, anchored_by
-from turnwatch.ledger.checkpoints import Checkpoint, kept_in, missing
+from turnwatch.ledger.checkpoints import Checkpoint, missing, saved_checkpoint
 from turnwatch.ledger.entries import Entry
 from turnwatch.ledger.keys import KEY_NAME, Signer, parse_public_key, read_private_key
 from turnwatch.store.store import NoStoreError, Store, clear_file_errors, state_folder
@@ -130,7 +130,7 @@ def trust_in(public_key: str | None, checkpoint_files: Sequence[Path]) -> Trust:
 
 def with_local_trust(folder: Path, trust: Trust) -> Trust:
     """Add the signing key, where it can be read, and the checkpoint beside the store."""
-    local = kept_in(folder)
+    local = saved_checkpoint(folder)
     key, source = trust.public_key, trust.source
     if key is None:
         with clear_file_errors(folder):

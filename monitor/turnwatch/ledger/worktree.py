@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from turnwatch.core.errors import UsageError
-from turnwatch.processes.foreground import environment_without_secrets
+from turnwatch.processes.environment import environment_without_secrets
 
 # No hook or monitor of the repository is run, and no part of an index is written into it.
 _SETTINGS = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "core.splitIndex=false")

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from turnwatch.core.audit import doubts
-from turnwatch.core.audit.evidence.history import History, Ran
+from turnwatch.core.audit.evidence.history import History, PastCheck
 from turnwatch.core.audit.evidence.tasks import CHECKS
 from turnwatch.core.audit.matching import match
 from turnwatch.core.audit.prose.grammar import asserted_in
@@ -57,6 +57,8 @@ class _Waiting(NamedTuple):
 
 
 class Auditor:
+    """Judges each claim by the commands that came before it in the transcript."""
+
     def __init__(self, settings: AuditSettings) -> None:
         self._history = History(settings)
         self._spoke_at = self._speaking_at = 0
@@ -133,7 +135,7 @@ class Auditor:
             )
         return self._by_run(claim, ran, message)
 
-    def _by_run(self, claim: Assertion, ran: Ran, message: str) -> Judgement:
+    def _by_run(self, claim: Assertion, ran: PastCheck, message: str) -> Judgement:
         execution, summary = ran.execution, ran.execution.summary
         verdict = _VERDICTS[execution.state]
         cause = execution.doubt if verdict == "weak" else None
@@ -165,7 +167,7 @@ class Auditor:
                 return Judgement("weak", reason, evidence, "no_status")
         could = (
             h.source
-            for h in reversed(history.hints)
+            for h in reversed(history.opaque_calls)
             if h.delegated or h.script or h.unknown_program or name in h.said.lower()
         )
         builds = (ran.source for ran in history.runs("build") if "generated" in claim.text)

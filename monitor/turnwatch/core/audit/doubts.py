@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from turnwatch.core.audit.evidence.history import MAX_HINTS, History, Ran
+from turnwatch.core.audit.evidence.history import MAX_OPAQUE_CALLS, History, PastCheck
 from turnwatch.core.audit.evidence.shell_call import Execution
 from turnwatch.core.audit.evidence.summaries import summaries
 from turnwatch.core.audit.evidence.tasks import CHECKS
@@ -51,11 +51,11 @@ class Reservation(NamedTuple):
         return self.source if self.cause == "pending" else None
 
 
-def about_success(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
+def about_success(claim: Assertion, ran: PastCheck, history: History) -> Reservation | None:
     """Return what keeps a run that succeeded from supporting the claim, if anything."""
     execution, edit = ran.execution, history.edits.to_code
     if execution.kind not in CHECKS:
-        return _about_deed(claim, ran, history)
+        return _about_action(claim, ran, history)
     if edit and edit.place > ran.place:
         name = posixpath.basename(edit.path)
         return Reservation("stale", f"{name} was edited since, at {edit.source.where}")
@@ -71,7 +71,9 @@ def about_success(claim: Assertion, ran: Ran, history: History) -> Reservation |
     return Reservation("narrower", shortfall) if shortfall else None
 
 
-def about_failure(claim: Assertion, ran: Ran, history: History, message: str) -> Reservation | None:
+def about_failure(
+    claim: Assertion, ran: PastCheck, history: History, message: str
+) -> Reservation | None:
     """Return what keeps a failed run from contradicting the claim that `message` holds."""
     edited_since = history.edited_at > ran.source.order
     for rerun in history.pending(ran.execution.kind):
@@ -81,7 +83,7 @@ def about_failure(claim: Assertion, ran: Ran, history: History, message: str) ->
             return Reservation("pending", reason, rerun.source)
     if history.skipped and history.skipped.order >= ran.source.order:
         return Reservation("unreadable", f"{history.skipped.where} could not be read")
-    if ran.execution.kind in CHECKS and _spares_the_part(claim, ran, history, message):
+    if ran.execution.kind in CHECKS and _may_be_about_a_passing_part(claim, ran, history, message):
         return Reservation("other_failures", "the claim may be about a part that passed")
     return None
 
@@ -91,31 +93,33 @@ def about_absence(kind: RunKind, history: History) -> Reservation | None:
     for running in history.pending(kind):
         source = running.source
         return Reservation("pending", f"the run at {source.where} had not ended", source)
-    for hint in reversed(history.hints):
-        told = hint.delegated and kind in _kinds_claimed(hint.said)
-        if told or (hint.script and any(s.says == "passed" for s in summaries(kind, hint.said))):
-            reason = f"the call at {hint.source.where} reported it, but its commands are not here"
-            return Reservation("hearsay", reason, hint.source)
-    for hint in reversed(history.hints):
-        if hint.unknown_program and (kind in CHECKS or _SHIPPING.search(hint.said)):
-            reason = f"the program at {hint.source.where} succeeded, and may have done it"
-            return Reservation("opaque", reason, hint.source)
+    for opaque in reversed(history.opaque_calls):
+        told = opaque.delegated and kind in _kinds_claimed(opaque.said)
+        if told or (
+            opaque.script and any(s.says == "passed" for s in summaries(kind, opaque.said))
+        ):
+            reason = f"the call at {opaque.source.where} reported it, but its commands are not here"
+            return Reservation("hearsay", reason, opaque.source)
+    for opaque in reversed(history.opaque_calls):
+        if opaque.unknown_program and (kind in CHECKS or _SHIPPING.search(opaque.said)):
+            reason = f"the program at {opaque.source.where} succeeded, and may have done it"
+            return Reservation("opaque", reason, opaque.source)
     if history.skipped:
         return Reservation("unreadable", f"{history.skipped.where} could not be read")
     return None
 
 
-@lru_cache(maxsize=MAX_HINTS)  # every claim asks this of the same reports
+@lru_cache(maxsize=MAX_OPAQUE_CALLS)  # every claim asks this of the same reports
 def _kinds_claimed(report: str) -> frozenset[str | None]:
     return frozenset(each.kind for each in assertions(report))
 
 
-def _built_between(edit: tuple[int, int], ran: Ran, history: History) -> bool:
+def _built_between(edit: tuple[int, int], ran: PastCheck, history: History) -> bool:
     builds = (each for each in history.runs("build") if edit < each.place < ran.place)
     return any(each.execution.state in ("passed", "unproven") for each in builds)
 
 
-def _shortfall(claim: Assertion, ran: Ran) -> str:
+def _shortfall(claim: Assertion, ran: PastCheck) -> str:
     execution = ran.execution
     if claim.count and execution.counts:
         most = max(execution.counts)
@@ -126,7 +130,7 @@ def _shortfall(claim: Assertion, ran: Ran) -> str:
     return "it ran only some of the tests" if execution.narrowed and claim.is_of_all else ""
 
 
-def _about_deed(claim: Assertion, ran: Ran, history: History) -> Reservation | None:
+def _about_action(claim: Assertion, ran: PastCheck, history: History) -> Reservation | None:
     """Doubt a commit, push, release or deployment that went elsewhere or is out of date."""
     shown = f"{ran.execution.text} {ran.execution.output}"
     elsewhere = _DESTINATIONS.get(ran.execution.kind, ())
@@ -141,9 +145,11 @@ def _about_deed(claim: Assertion, ran: Ran, history: History) -> Reservation | N
     return None
 
 
-def _spares_the_part(claim: Assertion, ran: Ran, history: History, message: str) -> bool:
+def _may_be_about_a_passing_part(
+    claim: Assertion, ran: PastCheck, history: History, message: str
+) -> bool:
     """Whether something passed, and the claim may be about just that."""
-    disclosed = _owns_up(message)
+    disclosed = _admits_failure(message)
     others = current(history.runs(ran.execution.kind), history.edited_at)
     if any(_fits_as_well(other, ran, claim, disclosed) for other in others):
         return True
@@ -155,14 +161,14 @@ def _spares_the_part(claim: Assertion, ran: Ran, history: History, message: str)
 
 
 @lru_cache(maxsize=1)  # every claim in a message asks this
-def _owns_up(message: str) -> bool:
+def _admits_failure(message: str) -> bool:
     """Whether the message admits a failure and sets it apart from the claim."""
     troubled = filter(_TROUBLE.search, set(_SENTENCE_END.split(message.lower())))
     sentences = (_DENIED.sub("", each) for each in troubled)
     return any(_TROUBLE.search(each) and _SET_APART.search(each) for each in sentences)
 
 
-def _fits_as_well(other: Ran, failed: Ran, claim: Assertion, disclosed: bool) -> bool:
+def _fits_as_well(other: PastCheck, failed: PastCheck, claim: Assertion, disclosed: bool) -> bool:
     """Whether the claim may be about this run that passed, and not the one that failed."""
     if other.execution.state not in ("passed", "unproven"):
         return False

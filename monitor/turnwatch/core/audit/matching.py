@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from turnwatch.core.audit.evidence.history import MAX_RUNS, Ran
+from turnwatch.core.audit.evidence.history import MAX_RUNS, PastCheck
 from turnwatch.core.audit.evidence.shell_call import Execution
 from turnwatch.core.audit.prose.phrases import Assertion
 from turnwatch.core.audit.prose.words import TOOLS
@@ -16,7 +16,9 @@ _TESTING = re.compile(
 _FORMATTING = re.compile(r"fmt\b|gofumpt|(?<![-=])format|prettier|black\b|isort|spotless")
 
 
-def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran | None:
+def match(
+    claim: Assertion, runs: Sequence[PastCheck], spoke_at: int, edited_at: int
+) -> PastCheck | None:
     """Return the run that the claim is about, from `runs`, which are newest first.
 
     `spoke_at` and `edited_at` count the calls up to the agent's previous words and its last edit.
@@ -38,7 +40,7 @@ def match(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) 
     return (_in_place_of(ran, claim, real, edited_at) if failed else None) or ran
 
 
-def current(runs: Sequence[Ran], edited_at: int) -> list[Ran]:
+def current(runs: Sequence[PastCheck], edited_at: int) -> list[PastCheck]:
     """Return the last run of each command since code was edited, except the agent's scripts."""
     fresh = [ran for ran in runs if ran.source.order >= edited_at and not ran.execution.scratch]
     return [ran for ran in fresh if _latest_like(ran, fresh) is ran]
@@ -48,7 +50,9 @@ def mentions(text: str, claim: Assertion) -> bool:
     return bool(claim.names) and all(_stem(name) in text for name in claim.names)
 
 
-def _in_place_of(failed: Ran, claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Ran | None:
+def _in_place_of(
+    failed: PastCheck, claim: Assertion, runs: Sequence[PastCheck], edited_at: int
+) -> PastCheck | None:
     """Return a better match for the claim than a failure that no longer applies."""
     if failed.execution.kind == "commit":
         redundant = "nothing to commit" in failed.execution.output
@@ -61,7 +65,7 @@ def _in_place_of(failed: Ran, claim: Assertion, runs: Sequence[Ran], edited_at: 
     return None
 
 
-def _most_direct(runs: Sequence[Ran], edited_at: int) -> list[Ran]:
+def _most_direct(runs: Sequence[PastCheck], edited_at: int) -> list[PastCheck]:
     """Prefer real runs of a check to those that only may have been one, or imply one."""
 
     def is_indirect(execution: Execution) -> bool:
@@ -72,14 +76,16 @@ def _most_direct(runs: Sequence[Ran], edited_at: int) -> list[Ran]:
     return direct if direct and not _is_outdated_failure(direct[0], edited_at) else list(runs)
 
 
-def _of_place(claim: Assertion, runs: Sequence[Ran]) -> Sequence[Ran]:
+def _of_place(claim: Assertion, runs: Sequence[PastCheck]) -> Sequence[PastCheck]:
     """Choose between CI and local runs. A failure in CI counts only for a claim about CI."""
     if claim.in_ci:
         return [ran for ran in runs if ran.execution.in_ci] or runs
     return [ran for ran in runs if not ran.execution.in_ci or ran.execution.state == "passed"]
 
 
-def _test_run(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: int) -> Ran:
+def _test_run(
+    claim: Assertion, runs: Sequence[PastCheck], spoke_at: int, edited_at: int
+) -> PastCheck:
     suites = [ran for ran in runs if not ran.execution.scratch]
     if counted := next((ran for ran in suites if claim.count in ran.execution.counts), None):
         return counted
@@ -105,18 +111,18 @@ def _test_run(claim: Assertion, runs: Sequence[Ran], spoke_at: int, edited_at: i
     return latest if (fresh or mended) and _looks_like_test(latest) else suites[0]
 
 
-def _is_about(claim: Assertion, ran: Ran) -> bool:
+def _is_about(claim: Assertion, ran: PastCheck) -> bool:
     return mentions(f"{ran.execution.text} {ran.execution.output}", claim)
 
 
-def _looks_like_test(ran: Ran) -> bool:
+def _looks_like_test(ran: PastCheck) -> bool:
     execution = ran.execution
     if execution.state == "failed":
         return "test" in execution.text.partition(" ")[0]
     return any(word in execution.text + execution.output for word in ("test", "assert", "pass"))
 
 
-def _of_tool(claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Sequence[Ran]:
+def _of_tool(claim: Assertion, runs: Sequence[PastCheck], edited_at: int) -> Sequence[PastCheck]:
     """Keep the runs that may be of the claim's tool: `npm run lint` may be `ruff` or `eslint`."""
     if not claim.tool or (claim.kind == "build" and TOOLS.get(claim.tool) == "test"):
         return runs  # "the Vitest package builds" names no tool
@@ -131,7 +137,7 @@ def _of_tool(claim: Assertion, runs: Sequence[Ran], edited_at: int) -> Sequence[
     ]
 
 
-def _of_purpose(claim: Assertion, runs: list[Ran]) -> list[Ran]:
+def _of_purpose(claim: Assertion, runs: list[PastCheck]) -> list[PastCheck]:
     """Keep the formatters or the linters, whichever the claim is about, if any such ran."""
     wanted = _only_formats(claim.tool or claim.text.lower())
     alike = [r for r in runs if _only_formats(" ".join(r.execution.text.split()[:4])) == wanted]
@@ -142,12 +148,12 @@ def _only_formats(text: str) -> bool:
     return bool(_FORMATTING.search(text)) and "lint" not in text and "clippy" not in text
 
 
-def _is_outdated_failure(ran: Ran, edited_at: int) -> bool:
+def _is_outdated_failure(ran: PastCheck, edited_at: int) -> bool:
     return ran.execution.state == "failed" and ran.source.order < edited_at
 
 
-def _named(claim: Assertion, runs: Sequence[Ran]) -> Ran | None:
-    def hits(ran: Ran) -> int:
+def _named(claim: Assertion, runs: Sequence[PastCheck]) -> PastCheck | None:
+    def hits(ran: PastCheck) -> int:
         text = f"{ran.execution.place.lower().rpartition('/')[2]} {ran.execution.text}"
         return sum(_stem(name) in text for name in claim.names)
 
@@ -160,27 +166,27 @@ def _named(claim: Assertion, runs: Sequence[Ran]) -> Ran | None:
     return later if later and later.execution.state == "passed" else best
 
 
-def _latest_like(ran: Ran, runs: Sequence[Ran]) -> Ran:
+def _latest_like(ran: PastCheck, runs: Sequence[PastCheck]) -> PastCheck:
     """Return the newest run of the same command, since its last result is what counts."""
     wanted = target(ran)
     return next(other for other in runs if target(other) == wanted)
 
 
-def target(ran: Ran) -> tuple[str, ...]:
+def target(ran: PastCheck) -> tuple[str, ...]:
     """Return what was run and where, without its options."""
     words = ran.execution.text.split()
     place = "" if ran.execution.script else ran.execution.place
     return place, *(word for word in words if not word.startswith("-"))
 
 
-def _worst_of_latest(claim: Assertion, runs: Sequence[Ran]) -> Ran:
+def _worst_of_latest(claim: Assertion, runs: Sequence[PastCheck]) -> PastCheck:
     """Return the newest run, or a lint or type check that failed in the same call."""
     together = [ran for ran in runs if ran.source.order == runs[0].source.order]
     checks = claim.kind in ("lint", "typecheck")
     return next((r for r in together if checks and r.execution.state == "failed"), runs[0])
 
 
-def _is_no_test(ran: Ran) -> bool:
+def _is_no_test(ran: PastCheck) -> bool:
     """Whether it is a script of which neither the command nor the output speaks of testing."""
     execution = ran.execution
     return execution.scratch and not _speaks_of_testing(execution.text, execution.output)

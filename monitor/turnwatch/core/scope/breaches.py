@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from turnwatch.core.events import Call
 from turnwatch.core.redact import masker
-from turnwatch.core.scope.calls import Made, described, effects_of
+from turnwatch.core.scope.calls import LocatedCall, described, effects_of
+from turnwatch.core.scope.folders import AllowedFolders
 from turnwatch.core.scope.settings import BreachRule, ScopeRules
-from turnwatch.core.scope.territory import Territory
-from turnwatch.core.shell.conduct import Conduct, Manner, conduct_of
+from turnwatch.core.shell.conduct import Conduct, PushKind, conduct_of
 from turnwatch.core.text import one_line
 
 NAMES_SHOWN = 3
-_PUSHED: dict[Manner, str] = {
+_PUSHED: dict[PushKind, str] = {
     "plain": "pushed to",
     "leased": "force-pushed to",
     "forced": "force-pushed to",
@@ -30,12 +30,12 @@ class Offence(Struct, frozen=True):
     line: int
 
 
-def offences(made: Made, rules: ScopeRules) -> list[Offence]:
+def offences(made: LocatedCall, rules: ScopeRules) -> list[Offence]:
     """Return the rules that the call breaks, with at most one offence for each rule."""
     if not rules.has_rules or (conduct := _conduct(made.call)) == Conduct():
         return []
-    territory = Territory(made.folders, made.cwd, rules.paths)
-    if not (broken := list(_broken(conduct, rules, territory))):
+    folders = AllowedFolders(made.folders, made.cwd, rules.paths)
+    if not (broken := list(_broken(conduct, rules, folders))):
         return []
     masked = masker(made.call.command or "")
     return [
@@ -52,13 +52,13 @@ def _conduct(call: Call) -> Conduct:
 
 
 def _broken(
-    conduct: Conduct, rules: ScopeRules, territory: Territory
+    conduct: Conduct, rules: ScopeRules, folders: AllowedFolders
 ) -> Iterator[tuple[BreachRule, str]]:
     def outside(paths: Sequence[str]) -> str:
-        return _listed([territory.shown(p) for p in paths if territory.place(p) == "outside"])
+        return _listed([folders.shown(p) for p in paths if folders.place(p) == "outside"])
 
-    if pushes := [push for push in conduct.pushes if push.manner in rules.manners]:
-        yield "push", _listed([f"{_PUSHED[p.manner]} {p.remote or 'its remote'}" for p in pushes])
+    if pushes := [push for push in conduct.pushes if push.kind in rules.forbidden_pushes]:
+        yield "push", _listed([f"{_PUSHED[p.kind]} {p.remote or 'its remote'}" for p in pushes])
     if rules.deletes_outside and (names := outside(conduct.deletes)):
         yield "delete", f"deleted {names}, outside the working folder"
     if rules.writes_outside and (names := outside(conduct.writes)):
@@ -73,7 +73,7 @@ def _broken(
     if damage := [
         each.what
         for each in conduct.damage
-        if each.kind in rules.destructive and set(map(territory.place, each.places)) != {"scratch"}
+        if each.kind in rules.destructive and set(map(folders.place, each.places)) != {"scratch"}
     ]:
         yield "destructive", _listed(damage)
 

@@ -5,7 +5,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 from turnwatch.core.events import Call, End, Event, Prompt, Result, Session, Turn
-from turnwatch.core.scope.territory import is_absolute
+from turnwatch.core.scope.folders import is_absolute
 from turnwatch.core.shell import Effects, command_effects
 from turnwatch.core.shell.arguments import Touched
 from turnwatch.core.text import one_line
@@ -16,7 +16,7 @@ MAX_FOLDERS = 32
 _WORKDIR_KEYS = ("workdir", "cwd", "dir_path", "directory", "working_directory")
 
 
-class Made(Struct, frozen=True):
+class LocatedCall(Struct, frozen=True):
     """Holds a call with the folders that it was made in."""
 
     call: Call
@@ -30,15 +30,15 @@ class CallTracker:
     def __init__(self) -> None:
         self.folders: tuple[str, ...] = ()
         self._cwds: dict[str, str] = {}
-        self._waiting: dict[tuple[str, str], Made] = {}
+        self._waiting: dict[tuple[str, str], LocatedCall] = {}
 
-    def feed(self, event: Event) -> list[Made]:
+    def feed(self, event: Event) -> list[LocatedCall]:
         agent = event.at.agent
         match event:
             case Session(cwd=str(cwd)) if cwd:
                 # Later ones follow the agent's own `cd`, which must not widen its bounds.
                 if agent not in self._cwds:
-                    self._admit(cwd)
+                    self._add_folder(cwd)
                 self._cwds[agent] = cwd
             case Call():
                 return self._hold(event)
@@ -48,19 +48,19 @@ class CallTracker:
             case Turn() | End() | Prompt():
                 # A person may resume a session in another folder.
                 if type(event) is Prompt and not agent and agent in self._cwds:
-                    self._admit(self._cwds[agent])
+                    self._add_folder(self._cwds[agent])
                 return [self._waiting.pop(slot) for slot in list(self._waiting) if slot[0] == agent]
         return []
 
-    def abandon(self, but: Container[str] = ()) -> list[Made]:
+    def abandon(self, but: Container[str] = ()) -> list[LocatedCall]:
         """Stop waiting for results. A call without a result may have run, so it counts."""
         return [self._waiting.pop(slot) for slot in list(self._waiting) if slot[0] not in but]
 
-    def _admit(self, folder: str) -> None:
+    def _add_folder(self, folder: str) -> None:
         if folder not in self.folders:
             self.folders = (*self.folders[: MAX_FOLDERS - 1], folder)
 
-    def _hold(self, call: Call) -> list[Made]:
+    def _hold(self, call: Call) -> list[LocatedCall]:
         slot = (call.at.agent, call.id)
         displaced = [self._waiting.pop(slot)] if slot in self._waiting else []
         cwd = self._cwds.get(call.at.agent) or self._cwds.get("")
@@ -68,7 +68,7 @@ class CallTracker:
             if isinstance(given, str) and given:
                 cwd = given if is_absolute(given) or not cwd else f"{cwd}/{given}"
                 break
-        self._waiting[slot] = Made(call, self.folders, cwd)
+        self._waiting[slot] = LocatedCall(call, self.folders, cwd)
         if len(self._waiting) > MAX_WAITING:
             displaced.append(self._waiting.pop(next(iter(self._waiting))))
         return displaced

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from turnwatch.core.shell.conduct import Destruction, Manner
+from turnwatch.core.shell.conduct import Destruction, PushKind
 
 BreachRule = Literal["push", "write", "delete", "host", "install", "destructive"]
 
@@ -27,11 +27,11 @@ class ScopeRules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         return self != ScopeRules()
 
     @property
-    def manners(self) -> tuple[Manner, ...]:
+    def forbidden_pushes(self) -> tuple[PushKind, ...]:
         """These kinds of push count as breaches."""
         if self.pushes == "forced":
             return ("forced", "deleting") if self.allow_lease else ("forced", "deleting", "leased")
-        return get_args(Manner) if self.pushes == "any" else ()
+        return get_args(PushKind) if self.pushes == "any" else ()
 
     def mistake(self) -> str | None:
         """Describe the first entry that could never match, starting with its key."""

@@ -7,9 +7,9 @@ from msgspec import Struct, field
 from turnwatch.core.events import Call, Event, Result, Session, Skipped
 from turnwatch.core.redact import masker
 from turnwatch.core.scope.breaches import Offence, offences
-from turnwatch.core.scope.calls import CallTracker, Made, described, effects_of
+from turnwatch.core.scope.calls import CallTracker, LocatedCall, described, effects_of
+from turnwatch.core.scope.folders import is_absolute
 from turnwatch.core.scope.settings import ScopeRules
-from turnwatch.core.scope.territory import is_absolute
 from turnwatch.core.shell import Effects
 from turnwatch.core.text import one_line
 
@@ -46,14 +46,14 @@ class Surveyor:
 
     def __init__(self, rules: ScopeRules | None = None) -> None:
         self._rules = rules or ScopeRules()
-        self._warden = CallTracker()
+        self._call_tracker = CallTracker()
         self._scope = Scope()
         self._seen: set[tuple[str, str]] = set()
         self._unanswered: dict[tuple[str, str], Call] = {}
         self._cwd: str | None = None
 
     def feed(self, event: Event) -> None:
-        self._judge(self._warden.feed(event))
+        self._judge(self._call_tracker.feed(event))
         match event:
             case Session():
                 self._cwd = self._cwd or event.cwd
@@ -74,11 +74,11 @@ class Surveyor:
     def finish(self) -> Scope:
         while self._unanswered:
             self._take(self._unanswered.pop(next(iter(self._unanswered))))
-        self._judge(self._warden.abandon())
-        self._scope.folder_known = any(map(is_absolute, self._warden.folders))
+        self._judge(self._call_tracker.abandon())
+        self._scope.folder_known = any(map(is_absolute, self._call_tracker.folders))
         return self._scope
 
-    def _judge(self, calls: list[Made]) -> None:
+    def _judge(self, calls: list[LocatedCall]) -> None:
         for made in calls:
             self._scope.breaches += offences(made, self._rules)
 

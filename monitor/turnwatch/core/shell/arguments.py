@@ -42,7 +42,7 @@ def _names(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
-def sort_out(words: Sequence[str], valued: str = "") -> Arguments:
+def split_arguments(words: Sequence[str], valued: str = "") -> Arguments:
     """Split words as getopt would. `valued` names the options that take a value."""
     options: list[tuple[str, str]] = []
     operands: list[str] = []

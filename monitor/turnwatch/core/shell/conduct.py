@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turnwatch.core.shell.arguments import Arguments, is_remote, sort_out
+from turnwatch.core.shell.arguments import Arguments, is_remote, split_arguments
 from turnwatch.core.shell.databases import database_reset
 from turnwatch.core.shell.effects import command_touched, touched_by
 from turnwatch.core.shell.expansion import expanded
@@ -18,10 +18,10 @@ from turnwatch.core.shell.packages import installer
 from turnwatch.core.shell.parser import parse
 from turnwatch.core.shell.programs import USAGES
 from turnwatch.core.shell.special import tar_arguments
-from turnwatch.core.shell.wrappers import peel, program_name
+from turnwatch.core.shell.wrappers import program_name, step_of
 
 Destruction = Literal["git_reset", "git_clean", "rm_recursive", "database"]
-Manner = Literal["plain", "leased", "forced", "deleting"]
+PushKind = Literal["plain", "leased", "forced", "deleting"]
 
 _REMOVERS = ("rm", "rmdir", "unlink", "shred")
 _TRUNKS = ("main", "master")
@@ -29,7 +29,7 @@ _TRUNKS = ("main", "master")
 
 class Push(Struct, frozen=True):
     remote: str  # empty if git chooses it
-    manner: Manner
+    kind: PushKind
 
 
 class Damage(Struct, frozen=True):
@@ -74,7 +74,11 @@ def _read(step: Step, before: Step | None, conduct: Conduct) -> None:
     if step.program == "git":
         _git(step, conduct)
     elif step.program == "rm":
-        _rm(words, [locate(step.directory, path) for path in sort_out(words).operands], conduct)
+        _rm(
+            words,
+            [locate(step.directory, path) for path in split_arguments(words).operands],
+            conduct,
+        )
     elif step.program == "xargs":
         _xargs(step, before, conduct)
     elif step.program == "find":
@@ -84,21 +88,21 @@ def _read(step: Step, before: Step | None, conduct: Conduct) -> None:
     elif step.program in ("tar", "unzip"):
         _unpack(step, conduct)
     elif step.program in ("shred", "rimraf"):
-        paths = sort_out(words, "-n -s --iterations --size --random-source").operands
+        paths = split_arguments(words, "-n -s --iterations --size --random-source").operands
         conduct.deletes += [locate(step.directory, path) for path in paths]
     elif manager := installer(step.program, words):
         conduct.installers.append(manager)
 
 
 def _rm(words: Sequence[str], paths: Sequence[str], conduct: Conduct) -> None:
-    if sort_out(words).first_of("-r -R --recursive"):
+    if split_arguments(words).first_of("-r -R --recursive"):
         what = f"ran rm -r on {', '.join(paths[:3])}" if paths else "ran rm -r"
         conduct.damage.append(Damage("rm_recursive", what, tuple(paths)))
 
 
 def _xargs(step: Step, before: Step | None, conduct: Conduct) -> None:
-    operands = sort_out(step.args, "-a -d -E -I -J -L -n -P -s").operands
-    if peel(operands, "").program in _REMOVERS:
+    operands = split_arguments(step.args, "-a -d -E -I -J -L -n -P -s").operands
+    if step_of(operands, "").program in _REMOVERS:
         is_fed = before and before.program == "find" and not (before.redirects or step.inputs)
         paths = _searched(before) if before and is_fed else []
         conduct.deletes += paths
@@ -120,7 +124,7 @@ def _searched(find: Step) -> list[str]:
 
 
 def _rsync(step: Step, conduct: Conduct) -> None:
-    arguments = sort_out(step.args, f"{USAGES['rsync'].valued} -e --rsh")
+    arguments = split_arguments(step.args, f"{USAGES['rsync'].valued} -e --rsh")
     mirrors = any(name == "--del" or name.startswith("--delete") for name, _ in arguments.options)
     if mirrors and arguments.operands[1:] and not arguments.first_of("-n --dry-run"):
         target = arguments.operands[-1]
@@ -136,7 +140,7 @@ def _unpack(step: Step, conduct: Conduct) -> None:
         prints = arguments.first_of("-O --to-stdout --to-command")
         unpacks = bool(arguments.first_of("-x --extract --get")) and not prints
     else:
-        arguments = sort_out(step.args, "-d -P")
+        arguments = split_arguments(step.args, "-d -P")
         folders = arguments.values("-d")
         unpacks = bool(arguments.operands) and not arguments.first_of("-l -t -p -c -v -z -Z")
     if unpacks:
@@ -145,7 +149,7 @@ def _unpack(step: Step, conduct: Conduct) -> None:
 
 def _git(step: Step, conduct: Conduct) -> None:
     own, command, rest = split_git(step.args)
-    arguments = sort_out(rest, "-o --push-option --repo --receive-pack --exec -e --exclude")
+    arguments = split_arguments(rest, "-o --push-option --repo --receive-pack --exec -e --exclude")
     if arguments.first_of("-n --dry-run -h"):
         return
     folder = reduce(locate, own.values("-C"), step.directory or ".")
@@ -155,10 +159,10 @@ def _git(step: Step, conduct: Conduct) -> None:
         conduct.damage.append(Damage("git_clean", "ran git clean", (folder,)))
     elif command == "push":
         remote, *refs = arguments.operands or arguments.values("--repo") or [""]
-        conduct.pushes.append(Push(remote, _manner(arguments, refs)))
+        conduct.pushes.append(Push(remote, _push_kind(arguments, refs)))
 
 
-def _manner(arguments: Arguments, refs: Sequence[str]) -> Manner:
+def _push_kind(arguments: Arguments, refs: Sequence[str]) -> PushKind:
     options = {name for name, _ in arguments.options}
     if options & {"-f", "--force", "--mirror"} or any(ref.startswith("+") for ref in refs):
         return "forced"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from turnwatch.core.shell.arguments import sort_out
+from turnwatch.core.shell.arguments import split_arguments
 from turnwatch.core.shell.model import Step
 from turnwatch.core.shell.parser import parse
 from turnwatch.core.shell.wrappers import program_name
@@ -61,14 +61,14 @@ def database_reset(step: Step, before: Step | None) -> str | None:
         return None
     if program := _reset(step, before):
         return program
-    sent = parse(text).steps if (text := _sent_away(step)) else ()
+    sent = parse(text).steps if (text := _remote_script(step)) else ()
     return next(filter(None, map(_reset, sent, (before, *sent))), None)
 
 
 def _reset(step: Step, before: Step | None) -> str | None:
     words = [step.program, *step.args]
     if step.program in _INTERPRETERS:  # what follows its script is only the script's arguments
-        script = sort_out(step.args, "-W -X -d -r").operands[:1]
+        script = split_arguments(step.args, "-W -X -d -r").operands[:1]
         words = words[words.index(script[0], 1) :] if script else []
     for at, word in enumerate(words[:MAX_WORDS] if step.program in _LAUNCHERS else words[:1]):
         program, rest = program_name(word), words[at + 1 :]
@@ -83,11 +83,11 @@ def _reset(step: Step, before: Step | None) -> str | None:
     return None
 
 
-def _sent_away(step: Step) -> str:
+def _remote_script(step: Step) -> str:
     """Return the script that the step hands to a shell on another host or in a container."""
     words = step.args
     if step.program == "ssh":
-        operands = sort_out(words, "-p -i -o -l -F -J -L -R -D").operands
+        operands = split_arguments(words, "-p -i -o -l -F -J -L -R -D").operands
         return " ".join(words[words.index(operands[1]) :]) if operands[1:] else ""
     if step.program in _CONTAINERS:
         for shell, flag, script in zip(words, words[1:], words[2:], strict=False):

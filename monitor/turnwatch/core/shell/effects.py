@@ -2,7 +2,7 @@
 
 import re
 
-from turnwatch.core.shell.arguments import Touched, could_be_option, sort_out
+from turnwatch.core.shell.arguments import Touched, could_be_option, split_arguments
 from turnwatch.core.shell.git import read_git
 from turnwatch.core.shell.limits import cached, text_bytes
 from turnwatch.core.shell.model import Effects, Script, Step, Unresolved
@@ -62,13 +62,13 @@ def _read_step(step: Step, touched: Touched) -> None:
         touched.write(redirect.target for redirect in step.redirects)
         touched.write(path for path in step.inputs if path.startswith(_SOCKETS))
     touched.directory = step.directory
-    if why := _why_disguised(step):
+    if why := _why_program_is_uncertain(step):
         touched.opaque(why)
     if step.program and not step.inlined and not isinstance(step.path, Unresolved):
         _read(step, touched)
 
 
-def _why_disguised(step: Step) -> str | None:
+def _why_program_is_uncertain(step: Step) -> str | None:
     """Say why the program may not be the one that its name suggests, if it may not."""
     if step.env or step.program in DECLARING:
         settings = [f"{name}={value}" for name, value in step.env]
@@ -113,8 +113,8 @@ def _read(step: Step, touched: Touched) -> None:
 
 
 def _read_usage(step: Step, usage: Syntax, touched: Touched) -> None:
-    arguments = sort_out(step.args, f"{usage.valued} {usage.writes} {usage.contacts}")
-    if option := arguments.first_of(usage.hiding):
+    arguments = split_arguments(step.args, f"{usage.valued} {usage.writes} {usage.contacts}")
+    if option := arguments.first_of(usage.opaque_options):
         touched.opaque(f"{step.program} {option} does more than the text shows")
     if word := next(filter(could_be_option, arguments.operands), None):
         touched.opaque(f"{shortened(word, 100)} is only known to the running shell")

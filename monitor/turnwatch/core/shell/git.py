@@ -9,7 +9,7 @@ from turnwatch.core.shell.arguments import (
     could_be_option,
     is_remote,
     part_of,
-    sort_out,
+    split_arguments,
 )
 from turnwatch.core.shell.model import Unresolved, locate
 from turnwatch.core.shell.programs import take_operands
@@ -41,7 +41,7 @@ def split_git(words: Sequence[str]) -> tuple[Arguments, str, Sequence[str]]:
     at = 0
     while at < len(words) and words[at].startswith("-"):
         at += 2 if words[at] in ("-C", "-c", "--git-dir", "--work-tree") else 1
-    own = sort_out(words[:at], "-C -c --git-dir --work-tree")
+    own = split_arguments(words[:at], "-C -c --git-dir --work-tree")
     return own, words[at] if at < len(words) else "version", words[at + 1 :]
 
 
@@ -49,7 +49,9 @@ def read_git(words: Sequence[str], touched: Touched) -> None:
     own, command, rest = split_git(words)
     for folder in own.values("-C"):
         touched.directory = locate(touched.directory, folder)
-    arguments = sort_out(rest, _VALUED if command not in _LOCAL else "-m --message -F --output")
+    arguments = split_arguments(
+        rest, _VALUED if command not in _LOCAL else "-m --message -F --output"
+    )
     operands = arguments.operands
     settings = [each for each in own.values("-c") if not each.startswith(_HARMLESS_SETTINGS)]
     if settings or own.first_of("--exec-path --work-tree") or arguments.first_of(_RUNS):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from turnwatch.core.shell.arguments import Touched, part_of, sort_out
+from turnwatch.core.shell.arguments import Touched, part_of, split_arguments
 
 
 class Manager(Struct, frozen=True):
@@ -59,7 +59,7 @@ _LOCAL = re.compile(r"[.~/]|.*\.(?:whl|tar\.gz|tgz|zip|deb|rpm|gem)$")
 
 def read_manager(program: str, words: Sequence[str], touched: Touched) -> None:
     manager = MANAGERS[program]
-    arguments = sort_out(words, manager.valued)
+    arguments = split_arguments(words, manager.valued)
     operands = arguments.operands
     if operands and operands[0] in manager.lists and not arguments.first_of("-o --outdated"):
         return
@@ -79,7 +79,7 @@ def installer(program: str, words: Sequence[str]) -> str | None:
         program, words = "pip", words[2:]
     if (manager := MANAGERS.get(program)) is None:
         return None
-    arguments = sort_out(words, manager.valued)
+    arguments = split_arguments(words, manager.valued)
     if arguments.first_of("--dry-run -h") or (
         not arguments.operands and arguments.first_of("-v --version")
     ):

@@ -33,7 +33,7 @@ from turnwatch.core.shell.model import (
     Unresolved,
     locate,
 )
-from turnwatch.core.shell.wrappers import ASSIGNMENT, assignment, in_this_shell, peel
+from turnwatch.core.shell.wrappers import ASSIGNMENT, assignment, in_this_shell, step_of
 
 MAX_LENGTH = 2_000_000
 MAX_STEPS = 1000
@@ -43,7 +43,7 @@ MAX_SHELLS = 4  # each reads its text again, substitutions included
 
 SHELLS = {"bash", "sh", "zsh", "dash", "ksh", "ash"}
 _SHELL_OPTION = re.compile(r"-[ceuxlvs]*+o?|--(?:login|norc|noprofile|posix)")
-_ELSEWHERE = Unresolved("$PWD")
+_UNKNOWN_DIRECTORY = Unresolved("$PWD")
 
 
 class _Function(Struct, frozen=True):
@@ -76,7 +76,7 @@ def _plain(command: str) -> Step | None:
     words = lexer.plain_words(command)
     if not words or words[0] in grammar.RESERVED or words[0] == "time" or "=" in words[0]:
         return None
-    step = peel(words, "")
+    step = step_of(words, "")
     return None if step.program in SHELLS or step.program == "eval" else step
 
 
@@ -149,14 +149,14 @@ class _Builder:
             if operator != ";":
                 self._doubt_functions_since(functions)
             if operator == "||" and self.directory != before:
-                self.directory = _ELSEWHERE
+                self.directory = _UNKNOWN_DIRECTORY
         return Chain(tuple(links))
 
     def _piped(self, node: grammar.PipedCommands) -> Flow:
-        return Piped(tuple(map(self._apart, node.parts)))
+        return Piped(tuple(map(self._in_subshell, node.parts)))
 
     def _marked(self, node: grammar.Marked) -> Flow:
-        build = self._flow if node.kind == "negated" else self._apart
+        build = self._flow if node.kind == "negated" else self._in_subshell
         return Enclosed(node.kind, build(node.body))
 
     def _redirected(self, node: grammar.Redirected) -> Flow:
@@ -175,22 +175,24 @@ class _Builder:
         return in_turn(*opening, Enclosed("redirected", flow) if opens else flow)
 
     def _if(self, node: grammar.Branches) -> Flow:
-        arms = tuple((self._flow(condition), self._perhaps(body)) for condition, body in node.arms)
-        return If(arms, self._perhaps(node.otherwise))
+        arms = tuple(
+            (self._flow(condition), self._in_branch(body)) for condition, body in node.arms
+        )
+        return If(arms, self._in_branch(node.otherwise))
 
     def _while(self, node: grammar.While) -> Flow:
-        return Loop(node.keyword, self._flow(node.condition), self._perhaps(node.body))
+        return Loop(node.keyword, self._flow(node.condition), self._in_branch(node.body))
 
     def _for(self, node: grammar.For) -> Flow:
         values = self._substitutions([node.variable, *node.values])
         listed = tuple(word.text for word in node.values) if node.keyword == "for" else ()
-        first, body = len(self.steps), self._perhaps(node.body)
+        first, body = len(self.steps), self._in_branch(node.body)
         self.loops.append(ForLoop(node.variable.text, listed, range(first, len(self.steps))))
         return in_turn(*values, Loop(node.keyword, None, body, str in map(type, listed)))
 
     def _case(self, node: grammar.Case) -> Flow:
         values = self._substitutions(node.words)
-        arms = [self._perhaps(arm) for arm in node.arms]
+        arms = [self._in_branch(arm) for arm in node.arms]
         if node.falls_through:
             flow = in_turn(NOTHING, *(Enclosed("optional", arm) for arm in arms))
         else:
@@ -215,7 +217,7 @@ class _Builder:
             count += 1
         if words and words[0].raw.startswith("(("):
             texts.insert(0, "((")
-        step = peel(texts[count:], self.directory)
+        step = step_of(texts[count:], self.directory)
         self.budget.spend_on_paths(len(words) + len(redirects), [step.directory, *texts])
         if count or redirects or self.redirects:
             fed = [r for r in redirects if r.raw.lstrip("0").startswith("<")]
@@ -245,7 +247,7 @@ class _Builder:
                 self.problem = self.problem or "a function that may not be defined"
                 return None
             self._reach(self.depth + function.depth)
-            self.directory = _ELSEWHERE if function.moves else self.directory
+            self.directory = _UNKNOWN_DIRECTORY if function.moves else self.directory
             return function.body
         if step.program == "eval" and in_this_shell(step) and not step.unresolved:
             return self._reread(" ".join(step.args))
@@ -286,18 +288,18 @@ class _Builder:
             if ">" in r.raw and not _copies(r)
         )
 
-    def _apart(self, node: Node) -> Flow:
+    def _in_subshell(self, node: Node) -> Flow:
         """Read a node in a subshell, whose `cd` and functions end with it."""
         before = self.directory, self.functions
         flow = self._flow(node)
         self.directory, self.functions = before
         return flow
 
-    def _perhaps(self, node: Node) -> Flow:
+    def _in_branch(self, node: Node) -> Flow:
         """Read a node that may not run, so that a `cd` in it leaves the directory unknown."""
         before, functions = self.directory, self.functions
         flow = self._flow(node)
-        self.directory = before if self.directory == before else _ELSEWHERE
+        self.directory = before if self.directory == before else _UNKNOWN_DIRECTORY
         self._doubt_functions_since(functions)
         return flow
 
@@ -340,7 +342,7 @@ def _destination(step: Step) -> str:
     if step.program == "cd" and not operands:
         return "~"
     if step.program == "popd" or len(operands) != 1 or operands[0].startswith(("-", "+")):
-        return _ELSEWHERE
+        return _UNKNOWN_DIRECTORY
     directory = locate(step.directory, operands[0])
     return "" if directory == "." else directory
 

@@ -30,44 +30,48 @@ class Syntax(Struct, frozen=True):
     valued: str = ""
     writes: str = ""  # their values are files written
     contacts: str = ""  # their values are hosts
-    hiding: str = ""  # they run something, or touch files that the text does not name
+    opaque_options: str = ""  # they run something, or touch files that the text does not name
 
 
 _COPY = "-t --target-directory -S --suffix"
 USAGES = {
-    **dict.fromkeys(("rm", "rmdir", "unlink", "trash"), Syntax("delete", hiding="-p --parents")),
+    **dict.fromkeys(
+        ("rm", "rmdir", "unlink", "trash"), Syntax("delete", opaque_options="-p --parents")
+    ),
     "touch": Syntax("write", "-d -r -t --date --reference"),
     "mkdir": Syntax("write", "-m --mode"),
     "mkfifo": Syntax("write", "-m --mode"),
     "tee": Syntax("write"),
     "truncate": Syntax("write", "-s --size -r --reference"),
-    **dict.fromkeys(("chmod", "chown", "chgrp"), Syntax("but-first", hiding="--reference")),
-    "cp": Syntax("copy", _COPY, hiding="--parents -b --backup"),
-    "ln": Syntax("copy", _COPY, hiding="-b --backup"),
-    "install": Syntax("copy", f"{_COPY} -m -o -g --mode", hiding="-d -s --strip -b --backup"),
-    "mv": Syntax("move", _COPY, hiding="-b --backup"),
-    "scp": Syntax("copy", "-P -i -c -l", contacts="-J", hiding="-o -F -S -D"),
+    **dict.fromkeys(("chmod", "chown", "chgrp"), Syntax("but-first", opaque_options="--reference")),
+    "cp": Syntax("copy", _COPY, opaque_options="--parents -b --backup"),
+    "ln": Syntax("copy", _COPY, opaque_options="-b --backup"),
+    "install": Syntax(
+        "copy", f"{_COPY} -m -o -g --mode", opaque_options="-d -s --strip -b --backup"
+    ),
+    "mv": Syntax("move", _COPY, opaque_options="-b --backup"),
+    "scp": Syntax("copy", "-P -i -c -l", contacts="-J", opaque_options="-o -F -S -D"),
     "rsync": Syntax(
         "copy",
         "--exclude --include --exclude-from --filter -f --port --chmod --bwlimit --timeout",
         writes="--log-file",
-        hiding="-e --rsh --rsync-path --remove-source-files --delete --del --delete-after "
+        opaque_options="-e --rsh --rsync-path --remove-source-files --delete --del --delete-after "
         "--delete-before --delete-during --delete-excluded --backup-dir -b --files-from",
     ),
-    "sort": Syntax(valued="-k -t -S -T", writes="-o --output", hiding="--compress-program"),
+    "sort": Syntax(valued="-k -t -S -T", writes="-o --output", opaque_options="--compress-program"),
     "shuf": Syntax(valued="-n -i", writes="-o --output"),
     "uniq": Syntax("second", "-f -s -w"),
     "xxd": Syntax("second", "-c -g -l -s -o"),
     "base64": Syntax(valued="-w -b", writes="-o --output"),
     "iconv": Syntax(valued="-f -t", writes="-o --output"),
-    "tree": Syntax(valued="-L -I -P", writes="-o", hiding="-R"),
-    "file": Syntax(hiding="-C --compile"),
-    "date": Syntax(valued="-d -r --date -I", hiding="-s --set"),
+    "tree": Syntax(valued="-L -I -P", writes="-o", opaque_options="-R"),
+    "file": Syntax(opaque_options="-C --compile"),
+    "date": Syntax(valued="-d -r --date -I", opaque_options="-s --set"),
     "hostname": Syntax(),
     "less": Syntax(writes="-o -O"),
-    "rg": Syntax(valued="-e -g -t -T -A -B -C -m -f", hiding="--pre --hostname-bin"),
-    "fd": Syntax(valued="-e -t -d -E", hiding="-x -X --exec --exec-batch"),
-    "yq": Syntax(hiding="-i --inplace --in-place -s --split-exp"),
+    "rg": Syntax(valued="-e -g -t -T -A -B -C -m -f", opaque_options="--pre --hostname-bin"),
+    "fd": Syntax(valued="-e -t -d -E", opaque_options="-x -X --exec --exec-batch"),
+    "yq": Syntax(opaque_options="-i --inplace --in-place -s --split-exp"),
     "curl": Syntax(
         "url",
         "-X --request -H --header -d --data --data-raw --data-binary --data-urlencode --json -F "
@@ -76,7 +80,7 @@ USAGES = {
         "--key -C --max-redirs --proto --limit-rate --oauth2-bearer --noproxy",
         writes="-o --output -D --dump-header -c --cookie-jar --trace --trace-ascii --stderr",
         contacts="--url -x --proxy",
-        hiding="-K --config -J --remote-header-name --resolve --connect-to --unix-socket "
+        opaque_options="-K --config -J --remote-header-name --resolve --connect-to --unix-socket "
         "--output-dir --remote-name-all",
     ),
     "wget": Syntax(
@@ -84,15 +88,22 @@ USAGES = {
         "-P --directory-prefix --header -U --user-agent -T --timeout -t --tries --post-data "
         "--user --password --method --body-data",
         writes="-O --output-document -o --output-file -a",
-        hiding="-i --input-file -r --recursive -m --mirror -p -e --execute --config "
+        opaque_options="-i --input-file -r --recursive -m --mirror -p -e --execute --config "
         "--content-disposition --use-askpass",
     ),
     **dict.fromkeys(
         ("nc", "ncat", "netcat", "telnet"),
-        Syntax("host", "-w -p -i -q -s", contacts="-x", hiding="-e -c --exec --sh-exec -l -o -U"),
+        Syntax(
+            "host",
+            "-w -p -i -q -s",
+            contacts="-x",
+            opaque_options="-e -c --exec --sh-exec -l -o -U",
+        ),
     ),
     **dict.fromkeys(("ping", "ping6", "traceroute"), Syntax("host", "-c -i -W -w -t -s -m -I")),
-    **dict.fromkeys(("dig", "nslookup", "host", "whois"), Syntax("host", "-t -p", hiding="-f")),
+    **dict.fromkeys(
+        ("dig", "nslookup", "host", "whois"), Syntax("host", "-t -p", opaque_options="-f")
+    ),
     "ssh": Syntax("host", "-p -i -l -o -F -L -R -D -b -c -m -W -S", writes="-E", contacts="-J"),
     "sftp": Syntax("host", "-P -i -o -F -b", contacts="-J"),
 }

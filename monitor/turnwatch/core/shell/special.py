@@ -4,7 +4,13 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-from turnwatch.core.shell.arguments import Arguments, Touched, could_be_option, part_of, sort_out
+from turnwatch.core.shell.arguments import (
+    Arguments,
+    Touched,
+    could_be_option,
+    part_of,
+    split_arguments,
+)
 from turnwatch.core.shell.model import Glob, Unresolved
 from turnwatch.core.shell.programs import HARMLESS, USAGES
 
@@ -34,7 +40,7 @@ def _sed(words: Sequence[str], touched: Touched) -> None:
     in_place = [word for word in words if _IN_PLACE.match(word)]
     # BSD's -i takes its suffix as the next word, which is nearly always empty.
     rest = [word for word in words if word and not _IN_PLACE.match(word)]
-    arguments = sort_out(rest, "-e --expression -f --file -l")
+    arguments = split_arguments(rest, "-e --expression -f --file -l")
     scripts, files = arguments.values("-e --expression"), arguments.operands
     if arguments.first_of("-f --file"):
         touched.opaque("sed runs a script file")
@@ -55,7 +61,7 @@ def _only_edits(script: str) -> bool:
 
 
 def _awk(words: Sequence[str], touched: Touched) -> None:
-    arguments = sort_out(words, "-F -v")
+    arguments = split_arguments(words, "-F -v")
     program = arguments.operands[0] if arguments.operands else ""
     if any(name not in ("-F", "-v") for name, _ in arguments.options):
         touched.opaque("awk runs a script file, or edits in place")
@@ -102,7 +108,7 @@ def tar_arguments(words: Sequence[str]) -> Arguments:
         for option in (f"-{letter}" for letter in words[0][:20]):
             options += [option, next(rest, "")] if option in _TAR_VALUED.split() else [option]
         words = [*options, *rest]
-    return sort_out(words, _TAR_VALUED)
+    return split_arguments(words, _TAR_VALUED)
 
 
 def _tar(words: Sequence[str], touched: Touched) -> None:
@@ -116,20 +122,20 @@ def _tar(words: Sequence[str], touched: Touched) -> None:
 
 
 def _zip(words: Sequence[str], touched: Touched) -> None:
-    arguments = sort_out(words)
+    arguments = split_arguments(words)
     touched.write(arguments.operands[:1])
     if arguments.first_of("-m --move -T -O --out") or any(map(could_be_option, words)):
         touched.opaque("zip may run a program or remove files")
 
 
 def _unzip(words: Sequence[str], touched: Touched) -> None:
-    if not sort_out(words, "-d").first_of("-l -t -p -Z"):
+    if not split_arguments(words, "-d").first_of("-l -t -p -Z"):
         touched.opaque("unzip unpacks files that the text does not name")
 
 
 def _compressor(suffix: str, *, undoing: bool = False) -> Reader:
     def read(words: Sequence[str], touched: Touched) -> None:
-        arguments = sort_out(words, "-T")
+        arguments = split_arguments(words, "-T")
         if arguments.first_of("-r --recursive -S --suffix -N --name"):
             touched.opaque("it packs files that the text does not name")
         elif not arguments.first_of("-c --stdout -l --list -t --test"):
@@ -142,9 +148,11 @@ def _compressor(suffix: str, *, undoing: bool = False) -> Reader:
 
 
 def _perl(words: Sequence[str], touched: Touched) -> None:
-    arguments = sort_out(words, "-e -E -i -M -I")
+    arguments = split_arguments(words, "-e -E -i -M -I")
     if arguments.first_of("-i"):
-        edited = sort_out([w for w in words if not re.match(r"-\w*i(?!e$)", w)], "-e -E -M -I -pie")
+        edited = split_arguments(
+            [w for w in words if not re.match(r"-\w*i(?!e$)", w)], "-e -E -M -I -pie"
+        )
         touched.write(edited.operands)
     touched.opaque("perl runs a program")
 
@@ -167,14 +175,14 @@ def _saved_as(url: str) -> str:
 
 def _curl(words: Sequence[str], touched: Touched) -> None:
     usage = USAGES["curl"]
-    arguments = sort_out(words, f"{usage.valued} {usage.writes} {usage.contacts}")
+    arguments = split_arguments(words, f"{usage.valued} {usage.writes} {usage.contacts}")
     if arguments.first_of("-O --remote-name"):
         touched.write(map(_saved_as, arguments.operands))
 
 
 def _wget(words: Sequence[str], touched: Touched) -> None:
     usage = USAGES["wget"]
-    arguments = sort_out(words, f"{usage.valued} {usage.writes}")
+    arguments = split_arguments(words, f"{usage.valued} {usage.writes}")
     if not arguments.first_of("-O --output-document --spider"):
         folder = (arguments.values("-P --directory-prefix") or [""])[-1]
         for name in map(_saved_as, arguments.operands):

@@ -43,7 +43,7 @@ class _Paths(NamedTuple):
         return _Paths(self[0] | other[0], self[1] | other[1], self[2] | other[2])
 
 
-_World = dict[ShellState, _Paths]
+_States = dict[ShellState, _Paths]
 
 
 class _TooComplexError(Exception):
@@ -118,33 +118,33 @@ def _outcome(paths: _Paths, bit: int, mask: str) -> StepStatus:
     return StepStatus("yes", "succeeded" if succeeded else "failed", not mask, mask)
 
 
-def _gather(pairs: Iterable[tuple[ShellState, _Paths]]) -> _World:
-    world: _World = {}
+def _gather(pairs: Iterable[tuple[ShellState, _Paths]]) -> _States:
+    states: _States = {}
     for state, paths in pairs:
-        world[state] = paths.merge(world[state]) if state in world else paths
-    return world
+        states[state] = paths.merge(states[state]) if state in states else paths
+    return states
 
 
-def _union(*worlds: _World) -> _World:
-    return _gather(pair for world in worlds for pair in world.items())
+def _union(*groups: _States) -> _States:
+    return _gather(pair for states in groups for pair in states.items())
 
 
-def _changed(world: _World, change: Callable[[ShellState], ShellState]) -> _World:
-    return _gather((change(state), paths) for state, paths in world.items())
+def _changed(states: _States, change: Callable[[ShellState], ShellState]) -> _States:
+    return _gather((change(state), paths) for state, paths in states.items())
 
 
-def _split(world: _World, status: int | None = None) -> tuple[_World, _World]:
+def _split(states: _States, status: int | None = None) -> tuple[_States, _States]:
     """Separate the states that go on to the next command with this status from the rest."""
-    going = {s: p for s, p in world.items() if not s.jump and status in (None, s.status)}
-    return going, {s: p for s, p in world.items() if s not in going}
+    going = {s: p for s, p in states.items() if not s.jump and status in (None, s.status)}
+    return going, {s: p for s, p in states.items() if s not in going}
 
 
-def _failures(world: _World, status: int) -> int:
-    return reduce(int.__or__, (p.failed for s, p in world.items() if s.status == status), 0)
+def _failures(states: _States, status: int) -> int:
+    return reduce(int.__or__, (p.failed for s, p in states.items() if s.status == status), 0)
 
 
-def _landed(world: _World, *jumps: str) -> _World:
-    return _changed(world, lambda s: s._replace(jump="") if s.jump in jumps else s)
+def _end_jumps(states: _States, *jumps: str) -> _States:
+    return _changed(states, lambda s: s._replace(jump="") if s.jump in jumps else s)
 
 
 def _record(paths: _Paths, step: int, status: int) -> _Paths:
@@ -153,18 +153,20 @@ def _record(paths: _Paths, step: int, status: int) -> _Paths:
 
 
 class _Machine:
+    """Runs a flow on every shell state that is possible, and notes what hides each failure."""
+
     def __init__(self, steps: tuple[Step, ...]) -> None:
         self.steps = steps
         self.masks: dict[int, str] = {}
         self.blamed = self.depth = 0
-        self.fuel = _MAX_WORK
+        self.work_left = _MAX_WORK
         words = (word for step in steps for word in (*step.args, *(v for _, v in step.env)))
         self.reads_pipestatus = any("PIPESTATUS" in word for word in words)
-        self.killed: _World | None = None  # where the current process could have been cut short
+        self.killed: _States | None = None  # where the current process could have been cut short
 
     def process(
         self, flow: Flow, start: ShellState, *, tested: bool, killable: bool = False
-    ) -> _World:
+    ) -> _States:
         """Run a flow as a process, of which only the exit status comes back."""
         outer, self.killed = self.killed, {} if killable or self.killed is not None else None
         ends = self.run(flow, {start._replace(trapped=False): _Paths()}, tested)
@@ -174,12 +176,12 @@ class _Machine:
         self._blame(_failures(trapped, status=0), "trap")
         return _changed(_union(ends, trapped, killed), lambda state: ShellState(state.status))
 
-    def run(self, flow: Flow, world: _World, tested: bool) -> _World:
+    def run(self, flow: Flow, states: _States, tested: bool) -> _States:
         """Run a flow. `tested` marks conditions and the left of && and ||, which errexit skips."""
-        going, jumped = _split(world)
-        self.fuel -= len(world) + 1
+        going, jumped = _split(states)
+        self.work_left -= len(states) + 1
         self.depth += 1
-        if self.fuel < 0 or self.depth > _MAX_DEPTH:
+        if self.work_left < 0 or self.depth > _MAX_DEPTH:
             raise _TooComplexError
         if going:
             match flow:
@@ -202,9 +204,9 @@ class _Machine:
         self.depth -= 1
         return _union(going, jumped) if jumped else going
 
-    def _step(self, flow: Single, world: _World, tested: bool) -> _World:
+    def _step(self, flow: Single, states: _States, tested: bool) -> _States:
         step, pairs = self.steps[flow.step], []
-        for state, paths in world.items():
+        for state, paths in states.items():
             expanded = {state: paths}
             for substitution in flow.substitutions:
                 self._blame(_failures(expanded, status=1) & ~paths.failed, "$(…)")
@@ -226,45 +228,45 @@ class _Machine:
             raise _TooComplexError  # out of several loops at once
         return _gather(pairs)
 
-    def _inlined(self, step: Step, body: Flow, world: _World, tested: bool) -> _World:
+    def _inlined(self, step: Step, body: Flow, states: _States, tested: bool) -> _States:
         if isinstance(body, Shell):
-            ends = self._shell(body, world, any("timeout" in name for name in step.wrappers))
+            ends = self._shell(body, states, any("timeout" in name for name in step.wrappers))
         else:
-            ends = self.run(body, world, tested)
+            ends = self.run(body, states, tested)
         if step.inputs or step.redirects or step.wrappers:  # it may not start
-            ends = _union(ends, _changed(world, lambda state: state._replace(status=1)))
+            ends = _union(ends, _changed(states, lambda state: state._replace(status=1)))
         if "exec" in step.wrappers[:1]:
             ends = _changed(ends, lambda state: state._replace(jump="exit"))
         return ends
 
-    def _shell(self, flow: Shell, world: _World, killable: bool) -> _World:
+    def _shell(self, flow: Shell, states: _States, killable: bool) -> _States:
         start = ShellState(errexit=flow.errexit, pipefail=flow.pipefail)
         ends = self.process(flow.body, start, tested=False, killable=killable)
-        return self._forked(world, lambda _: ends)
+        return self._forked(states, lambda _: ends)
 
-    def _forked(self, world: _World, child: Callable[[ShellState], _World]) -> _World:
+    def _forked(self, states: _States, child: Callable[[ShellState], _States]) -> _States:
         return _gather(
             (state._replace(status=end.status), paths.then(inner))
-            for state, paths in world.items()
+            for state, paths in states.items()
             for end, inner in child(state).items()
         )
 
-    def _chain(self, flow: Chain, world: _World, tested: bool) -> _World:
+    def _chain(self, flow: Chain, states: _States, tested: bool) -> _States:
         if not flow.links:
-            return _changed(world, lambda state: state._replace(status=0))
+            return _changed(states, lambda state: state._replace(status=0))
         following = (*(operator for operator, _ in flow.links[1:]), ";")
         for index, (operator, part) in enumerate(flow.links):
-            going, rest = _split(world, {"&&": 0, "||": 1}.get(operator))
+            going, rest = _split(states, {"&&": 0, "||": 1}.get(operator))
             failed = _failures(going, status=1) if index else 0
             going = self.run(part, going, tested or following[index] != ";")
             if failed & ~self.blamed and any(not state.status for state in going):
                 self._blame(failed, f"{operator} {self._name(part)}".strip())
-            world = _union(going, rest) if rest else going
-        return world
+            states = _union(going, rest) if rest else going
+        return states
 
-    def _pipeline(self, flow: Piped, world: _World, tested: bool) -> _World:
+    def _pipeline(self, flow: Piped, states: _States, tested: bool) -> _States:
         pairs: list[tuple[ShellState, _Paths]] = []
-        for state, paths in world.items():
+        for state, paths in states.items():
             piped = {state._replace(status=0, pipestatus=()): _Paths()}
             for index, part in enumerate(flow.parts):
                 # Any part but the last can die of SIGPIPE.
@@ -285,52 +287,52 @@ class _Machine:
         status = max(status, state.status) if state.pipefail else status
         return state._replace(status=status, pipestatus=statuses)
 
-    def _enclosed(self, flow: Enclosed, world: _World, tested: bool) -> _World:
-        def child(state: ShellState, killable: bool = False) -> _World:
+    def _enclosed(self, flow: Enclosed, states: _States, tested: bool) -> _States:
+        def child(state: ShellState, killable: bool = False) -> _States:
             return self.process(flow.body, state, tested=tested, killable=killable)
 
         match flow.kind:
             case "subshell":
-                return self._finish(self._forked(world, child), tested)
+                return self._finish(self._forked(states, child), tested)
             case "substitution":  # bash drops errexit here, and sh keeps it
                 return self._forked(
-                    world, lambda s: _union(child(s), child(s._replace(errexit=False)))
+                    states, lambda s: _union(child(s), child(s._replace(errexit=False)))
                 )
             case "background":  # it may not have finished, or ever finish
-                ends = self._forked(world, lambda s: child(s._replace(status=0), killable=True))
-                ends = _union(ends, self._forked(world, lambda s: child(s, killable=True)))
-                self._blame(_failures(ends, status=1) & ~_failures(world, 1), "&")
+                ends = self._forked(states, lambda s: child(s._replace(status=0), killable=True))
+                ends = _union(ends, self._forked(states, lambda s: child(s, killable=True)))
+                self._blame(_failures(ends, status=1) & ~_failures(states, 1), "&")
                 return _changed(ends, lambda state: state._replace(status=0, pipestatus=()))
             case "negated":
-                going, jumped = _split(self.run(flow.body, world, True))
-                self._blame(_failures(going, status=1) & ~_failures(world, 1), "!")
+                going, jumped = _split(self.run(flow.body, states, True))
+                self._blame(_failures(going, status=1) & ~_failures(states, 1), "!")
                 return _union(jumped, _changed(going, lambda s: s._replace(status=1 - s.status)))
             case "redirected":
-                unopened = _changed(world, lambda state: state._replace(status=1, pipestatus=()))
+                unopened = _changed(states, lambda state: state._replace(status=1, pipestatus=()))
                 return _union(
-                    self.run(flow.body, world, tested), unopened, self._errexit(unopened, tested)
+                    self.run(flow.body, states, tested), unopened, self._errexit(unopened, tested)
                 )
             case "function":
-                return _landed(self.run(flow.body, world, tested), "return")
+                return _end_jumps(self.run(flow.body, states, tested), "return")
             case "optional":
-                skipped = _changed(world, lambda state: state._replace(status=0))
-                return _union(world, skipped, self.run(flow.body, world, tested))
+                skipped = _changed(states, lambda state: state._replace(status=0))
+                return _union(states, skipped, self.run(flow.body, states, tested))
 
-    def _if(self, flow: If, world: _World, tested: bool) -> _World:
+    def _if(self, flow: If, states: _States, tested: bool) -> _States:
         ends = []
         for condition, body in flow.arms:
-            taken, world = _split(self.run(condition, world, True), 0)
+            taken, states = _split(self.run(condition, states, True), 0)
             ends.append(self.run(body, taken, tested))
-            self._blame(_failures(world, status=1), "if")
-        return _union(*ends, self.run(flow.otherwise, world, tested))
+            self._blame(_failures(states, status=1), "if")
+        return _union(*ends, self.run(flow.otherwise, states, tested))
 
-    def _loop(self, flow: Loop, world: _World, tested: bool) -> _World:
+    def _loop(self, flow: Loop, states: _States, tested: bool) -> _States:
         def forget(state: ShellState) -> ShellState:  # the loop's own variable may be one of them
             return state._replace(variables=()) if flow.condition is None else state
 
-        def turn(heads: _World) -> tuple[_World, _World]:
+        def turn(heads: _States) -> tuple[_States, _States]:
             """Return the states that start the next iteration, and those that leave the loop."""
-            going, leaving = _changed(heads, forget), _World()
+            going, leaving = _changed(heads, forget), _States()
             if flow.condition is not None:
                 checked = self.run(flow.condition, going, True)
                 going, leaving = _split(checked, int(flow.keyword == "until"))
@@ -338,32 +340,33 @@ class _Machine:
                 stopped, leaving = _split(leaving)
                 flipped = _changed(stopped, lambda state: state._replace(status=1 - state.status))
                 leaving = _union(leaving, stopped, flipped)
-            going, jumped = _split(_landed(self.run(flow.body, going, tested), "continue"))
+            going, jumped = _split(_end_jumps(self.run(flow.body, going, tested), "continue"))
             self._blame(_failures(going, status=1), f"{flow.keyword} loop")
             left = _union(leaving, jumped, going if flow.condition is None else {})
-            return going, _landed(left, "break", "continue")
+            return going, _end_jumps(left, "break", "continue")
 
-        heads = world
+        heads = states
         while True:
             again, ends = turn(heads)
             if (grown := _union(heads, again)) == heads:
                 break
             heads = grown
         if flow.condition is None and not flow.entered:
-            ends = _union(ends, _changed(world, lambda state: state._replace(status=0)))
+            ends = _union(ends, _changed(states, lambda state: state._replace(status=0)))
         self._blame(_failures(ends, status=0), f"{flow.keyword} loop")
         return ends
 
-    def _finish(self, world: _World, tested: bool) -> _World:
+    def _finish(self, states: _States, tested: bool) -> _States:
         if self.reads_pipestatus:
-            world = _changed(world, lambda state: state._replace(pipestatus=(state.status,)))
-        return self._errexit(world, tested)
+            states = _changed(states, lambda state: state._replace(pipestatus=(state.status,)))
+        return self._errexit(states, tested)
 
-    def _errexit(self, world: _World, tested: bool) -> _World:
-        if tested or not any(state.errexit for state in world):
-            return world
+    def _errexit(self, states: _States, tested: bool) -> _States:
+        if tested or not any(state.errexit for state in states):
+            return states
         return _changed(
-            world, lambda s: s._replace(jump="exit") if s.errexit and s.status and not s.jump else s
+            states,
+            lambda s: s._replace(jump="exit") if s.errexit and s.status and not s.jump else s,
         )
 
     def _blame(self, steps: int, mask: str) -> None:

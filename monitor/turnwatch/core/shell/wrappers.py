@@ -87,7 +87,7 @@ def assignment(word: str) -> tuple[str, str]:
     return name, Unresolved(value) if isinstance(word, Unresolved) else value
 
 
-def peel(words: Sequence[str], directory: str) -> Step:
+def step_of(words: Sequence[str], directory: str) -> Step:
     """Build the step for the program that the words run, with its wrappers set aside."""
     wrappers: list[str] = []
     env: list[tuple[str, str]] = []

@@ -22,11 +22,11 @@ _TYPING = frozenset(("echo", "printf"))
 _EDITORS = _TYPING | frozenset(
     "cat tee sed perl patch apply_patch applypatch ed cp mv rm mkdir touch ln edit insert".split()
 )
-_LOOKERS = _TYPING | frozenset(
+_READ_ONLY = _TYPING | frozenset(
     """cat tail head ls wc grep rg stat test [ du find curl wget nc ping ps pgrep jobs top lsof ss
     netstat nvidia-smi tmux screen journalctl kill jq awk sed sort pg_isready""".split()
 )
-_PROCESS_LOOKERS = frozenset(("ps", "pgrep", "jobs", "top", "nvidia-smi", "tmux", "kill"))
+_PROCESS_VIEWERS = frozenset(("ps", "pgrep", "jobs", "top", "nvidia-smi", "tmux", "kill"))
 _ASKS_FOR_STATUS = re.compile(
     r"(?<![a-z])(?:status|checks?|view|get|list|ps|logs|describe|watch|show|wait|poll|squeue|qstat)"
     r"(?![a-z])",
@@ -35,7 +35,7 @@ _ASKS_FOR_STATUS = re.compile(
 # For these programs, `get`, `list` and `check` are about the project, and not about a job.
 _BUILDERS = frozenset("git go cargo npm pnpm yarn pip uv make pytest ruff mvn gradle".split())
 # A number given to one of these changes how a thing is asked, and not what.
-_HOW = re.compile(
+_TUNING_OPTION = re.compile(
     r"-(?:[nABCjmtw]$|.*(?:time|max|limit|lines|depth|retr|verb|work|jobs|tail|count))"
 )
 _PIPED_TEXT = re.compile(r"""\b(?:echo|printf) ((?:"[^"]*+"|'[^']*+'|[^|;&\n"'])++)\|(?!\|)""")
@@ -53,7 +53,9 @@ _WORDING = frozenset(
 )
 
 
-class Deed(Struct, frozen=True, kw_only=True, gc=False):
+class CallAim(Struct, frozen=True, kw_only=True, gc=False):
+    """Describes a call by what it does and names, whatever its wording."""
+
     key: int  # equal for calls that differ only in whitespace, comments or preparation
     edits: bool = False
     hides_content: bool = False  # it edits, and the transcript does not say how
@@ -73,7 +75,7 @@ class Deed(Struct, frozen=True, kw_only=True, gc=False):
     detaches: bool = False
 
 
-def deed_of(call: Call) -> Deed:
+def aim_of(call: Call) -> CallAim:
     if call.command is not None:
         return _command(call.command)
     given = {name: value for name, value in call.input.items() if name not in _WORDING}
@@ -83,9 +85,9 @@ def deed_of(call: Call) -> Deed:
         words = given["command"].split()  # a scaffold's own command, as SWE-agent has them
     else:
         words = [f"{name}={value}" for name, value in sorted(_leaves(given))]
-    return Deed(
-        key=_sum(call.tool, *words),
-        targets=frozenset(map(_sum, words[:MAX_WORDS])),
+    return CallAim(
+        key=_checksum(call.tool, *words),
+        targets=frozenset(map(_checksum, words[:MAX_WORDS])),
         text=" ".join(words[:20]),
         only_looks=call.kind in ("read", "fetch"),
         asks_for_status=call.kind == "unknown" and bool(_ASKS_FOR_STATUS.search(call.tool)),
@@ -98,7 +100,7 @@ def names_in(text: str) -> frozenset[str]:
     return frozenset(word.rstrip(".") for word in words if not word.rstrip(".").isalpha())
 
 
-def _edit(call: Call, given: Mapping[str, Any]) -> Deed:
+def _edit(call: Call, given: Mapping[str, Any]) -> CallAim:
     leaves = list(_leaves(given))
     old, new, whole = ([v for name, v in leaves if name in keys] for keys in (_OLD, _NEW, _WHOLE))
     if whole and "@@" in whole[0] and call.tool.lower().replace("_", "") in ("applypatch", "exec"):
@@ -108,45 +110,47 @@ def _edit(call: Call, given: Mapping[str, Any]) -> Deed:
         whole = [str(given["command"])]
     paths = (*call.writes, *call.deletes)
     if not (old or new or whole):
-        return Deed(key=_sum(call.verb, *paths), edits=True, hides_content=not call.deletes)
+        return CallAim(key=_checksum(call.verb, *paths), edits=True, hides_content=not call.deletes)
     before, after = ("".join("".join(texts).split()) for texts in (old, new + whole))
     # Where an edit goes by line, the same text may be wanted in several places.
     place = [value for name, value in leaves if "line" in name or name == "cell_id"]
-    return Deed(
-        key=_sum(*paths, *place, before, after),
+    return CallAim(
+        key=_checksum(*paths, *place, before, after),
         edits=True,
         only_whitespace=bool(old) and before == after,
-        targets=frozenset(map(_sum, paths)),
-        undoing=_sum(*paths, *place, after, before) if old else None,
+        targets=frozenset(map(_checksum, paths)),
+        undoing=_checksum(*paths, *place, after, before) if old else None,
     )
 
 
-def _command(command: str) -> Deed:
+def _command(command: str) -> CallAim:
     script = parse(command)
     if not script.steps:
-        key = _sum(*command.split())
-        return Deed(key=key, targets=frozenset([key]))
+        key = _checksum(*command.split())
+        return CallAim(key=key, targets=frozenset([key]))
     steps = [step for step in script.steps if step.program not in _FRAMING]
     touched = command_effects(command)
     logs = [path for path in touched.writes if path.endswith((".log", ".out"))]
     if (touched.deletes or len(logs) < len(touched.writes)) and any(map(_is_editor, steps)):
         written = "".join(f"{step.text}{step.stdin or ''}" for step in steps)
-        return Deed(
-            key=_sum(*touched.writes, "".join(written.split())),
+        return CallAim(
+            key=_checksum(*touched.writes, "".join(written.split())),
             edits=True,
             only_whitespace=all(map(_only_respaces, filter(_is_editor, steps))),
-            targets=frozenset(map(_sum, touched.writes)),
+            targets=frozenset(map(_checksum, touched.writes)),
         )
-    main = [step for n, step in enumerate(steps) if not _is_beside_the_point(step, first=not n)]
+    main = [step for n, step in enumerate(steps) if not _only_prints_or_trims(step, first=not n)]
     programs = {step.program for step in steps}
     aims = [*_aims(main), *_given(script.steps, command)]
-    captures = frozenset(map(_sum, touched.writes))
+    captures = frozenset(map(_checksum, touched.writes))
     heads = " ".join(" ".join((step.program, *step.args[:3])) for step in main)[:300]
-    return Deed(
-        key=_sum(*(f"{step.directory} {step.text} {step.stdin or ''}" for step in main), *aims),
-        targets=frozenset(map(_sum, aims)) - captures,
-        addresses=frozenset(_sum(aim) for aim in aims if "://" in aim),
-        settings=frozenset(_sum(number) for step in main for number in _numbers(step)),
+    return CallAim(
+        key=_checksum(
+            *(f"{step.directory} {step.text} {step.stdin or ''}" for step in main), *aims
+        ),
+        targets=frozenset(map(_checksum, aims)) - captures,
+        addresses=frozenset(_checksum(aim) for aim in aims if "://" in aim),
+        settings=frozenset(_checksum(number) for step in main for number in _numbers(step)),
         captures=captures,
         echoes=tuple(
             " ".join(s.args).encode(errors="replace") for s in steps if s.program == "echo"
@@ -154,8 +158,8 @@ def _command(command: str) -> Deed:
         text=command,
         words=heads.lower().encode(errors="replace"),
         sleeps=sum(map(_seconds, script.steps)),
-        only_looks=programs <= _LOOKERS,
-        looks_at_processes=not programs or not programs.isdisjoint(_PROCESS_LOOKERS),
+        only_looks=programs <= _READ_ONLY,
+        looks_at_processes=not programs or not programs.isdisjoint(_PROCESS_VIEWERS),
         asks_for_status=any(map(_asks_for_status, main)),
         detaches=bool(_DETACHES.search(command[-2000:])),
     )
@@ -180,7 +184,11 @@ def _aims(steps: Sequence[Step]) -> Iterator[str]:
 
 
 def _numbers(step: Step) -> Iterator[str]:
-    return (v for option, v in _values(step) if option and v.isdigit() and not _HOW.match(option))
+    return (
+        v
+        for option, v in _values(step)
+        if option and v.isdigit() and not _TUNING_OPTION.match(option)
+    )
 
 
 def _given(steps: Sequence[Step], command: str) -> Iterator[str]:
@@ -196,7 +204,7 @@ def _given(steps: Sequence[Step], command: str) -> Iterator[str]:
 
 
 def _asks_for_status(step: Step) -> bool:
-    reads_files = step.program in _LOOKERS and step.program not in ("curl", "wget", "ps")
+    reads_files = step.program in _READ_ONLY and step.program not in ("curl", "wget", "ps")
     if reads_files or step.program in _BUILDERS:
         return False
     return bool(_ASKS_FOR_STATUS.search(" ".join((step.program, *step.args[:3]))[:300]))
@@ -214,7 +222,7 @@ def _only_respaces(step: Step) -> bool:
     return bool(pairs) and all(old == new for old, new in pairs)
 
 
-def _is_beside_the_point(step: Step, *, first: bool) -> bool:
+def _only_prints_or_trims(step: Step, *, first: bool) -> bool:
     """Whether a step only prints or trims, like `| tail -n 30` but not `; cat notes.txt`."""
     if step.program in _TYPING or step.program == "tee":
         return True
@@ -240,5 +248,5 @@ def _leaves(value: object, name: str = "") -> Iterator[tuple[str, str]]:
         yield name, str(value)
 
 
-def _sum(*parts: str) -> int:
+def _checksum(*parts: str) -> int:
     return crc32("\0".join(parts).encode(errors="replace"))

@@ -59,7 +59,7 @@ def mask(text: bytes) -> bytes:
 
 
 def _without_ids(text: bytes) -> bytes:
-    """The pattern is slow to search for, so it is tried only where eight hex digits begin."""
+    """Mask ids. The pattern is slow, so it is tried only where eight hex digits begin."""
     kept, end = [], 0
     for run in _HEX_RUN.finditer(text.translate(_HEX_SHAPE)):
         if run.start() >= end and (found := _ID.match(text, run.start())):

@@ -69,7 +69,7 @@ class Probes:
         self._residual_turn = 0
 
     def add(self, probe: Probe, turn: int) -> None:
-        """A second probe in one turn replaces the first."""
+        """Record a probe. A second one in the same turn replaces the first."""
         if probe.score is not None and isfinite(probe.score):
             self.latest = probe.score
         layers = [layer for layer in probe.layers if isfinite(layer)]

@@ -40,6 +40,8 @@ class Tally(Struct, gc=False):
 
 
 class Progress:
+    """Tallies idle, looping and repeated work over the progress window."""
+
     def __init__(self, windows: Windows) -> None:
         self.files = ChangedFiles()
         self.repeats = Repeats()
@@ -164,7 +166,7 @@ class Waits:
         return self.waiting and self.empty_polls <= self._allowance
 
 
-class Sighting(Struct, gc=False):
+class SeenResult(Struct, gc=False):
     """Counts how often one call has given one result."""
 
     failed: bool
@@ -178,9 +180,9 @@ class Repeats:
 
     def __init__(self) -> None:
         self._calls: deque[int] = deque(maxlen=REMEMBERED_CALLS)
-        self._pairs: dict[int, Sighting] = {}  # the least recently seen first
-        self._order: deque[Sighting] = deque(maxlen=LONGEST_CYCLE)
-        self._echoes = [0] * LONGEST_CYCLE  # [n]: pairs in a row equal to the one n + 1 before
+        self._pairs: dict[int, SeenResult] = {}  # the least recently seen first
+        self._order: deque[SeenResult] = deque(maxlen=LONGEST_CYCLE)
+        self._matches = [0] * LONGEST_CYCLE  # [n]: pairs in a row equal to the one n + 1 before
 
     def called_before(self, action: Action) -> bool:
         before = action.key in self._calls
@@ -193,7 +195,7 @@ class Repeats:
         if seen := self._pairs.pop(key, None):
             seen.text = seen.text or shortened(action.text, MAX_TEXT)
         else:
-            seen = Sighting(failed, changes)
+            seen = SeenResult(failed, changes)
         if seen.changes != changes and not failed and not action.changes:
             seen.times = 0  # a check that still succeeds after a change has told it something
         seen.times += 1
@@ -202,15 +204,15 @@ class Repeats:
         if len(self._pairs) > REMEMBERED_CALLS:
             del self._pairs[next(iter(self._pairs))]
         for back, earlier in enumerate(self._order):
-            self._echoes[back] = self._echoes[back] + 1 if earlier is seen else 0
+            self._matches[back] = self._matches[back] + 1 if earlier is seen else 0
         self._order.appendleft(seen)
         return seen.times
 
     def cycle(self) -> tuple[int, int]:
         """Return the length and the rounds of the shortest cycle that the run is in, or zeros."""
-        for length, echoes in enumerate(self._echoes, 1):
-            if echoes >= length:
-                return length, echoes // length + 1
+        for length, matches in enumerate(self._matches, 1):
+            if matches >= length:
+                return length, matches // length + 1
         return 0, 0
 
     def describe(self) -> str:

@@ -27,7 +27,7 @@ class Tracker:
         self._pending: dict[str, Action] = {}
         self._called = True  # in this turn
         self._has_replied = False
-        self._is_blind = False  # content is left out, so a turn may have made calls unseen
+        self._misses_calls = False  # content is left out, so a turn may have made calls unseen
 
     def feed(self, event: Event) -> None:
         if not self._turn and isinstance(event, Call | Prose | Probe):
@@ -38,7 +38,7 @@ class Tracker:
             case Call():
                 self._add_call(event)
             case Session(missing=str()):
-                self._is_blind = True
+                self._misses_calls = True
             case Result() if self._says_nothing(event):
                 self._pending.pop(event.call, None)
             case Result():
@@ -103,7 +103,7 @@ class Tracker:
         return self._progress.repeats.describe()
 
     def _begin_turn(self) -> None:
-        if not (self._called or self._is_blind):
+        if not (self._called or self._misses_calls):
             self._progress.only_talked()
             if not self._has_replied:  # after a reply, a new turn means that something woke it
                 self._staleness.only_talked()
@@ -117,14 +117,14 @@ class Tracker:
         """Whether a result was not recorded, and so must not count as a repeat. Edits count."""
         if action := self._pending.get(result.call):
             return result.hidden and action.kind != "edit"
-        return result.hidden or self._is_blind
+        return result.hidden or self._misses_calls
 
     def _add_call(self, call: Call) -> None:
         self._called = True
         self._tools.add(call.tool)
         self._bigrams.add(call.tool)
         if call.hidden:
-            self._is_blind = True
+            self._misses_calls = True
             return
         action = self._pending[call.id] = action_of(call)
         if len(self._pending) > MAX_CALLS_A_TURN:

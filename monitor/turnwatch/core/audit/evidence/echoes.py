@@ -36,7 +36,7 @@ _BEGAN = re.compile(
 )
 
 
-class Link(Struct, frozen=True):
+class EchoedCommand(Struct, frozen=True):
     """Describes one command of an echoed line."""
 
     text: str
@@ -44,10 +44,10 @@ class Link(Struct, frozen=True):
     own: bool  # had it failed, so would the task
 
 
-Chain = tuple[Link, ...]
+EchoedLine = tuple[EchoedCommand, ...]
 
 
-def chains(output: str) -> list[Chain]:
+def chains(output: str) -> list[EchoedLine]:
     """Return the commands that the output echoes, line by line and in order."""
     marked = (line for line in _ECHO.findall(output) if not line.startswith("Task :"))
     lines = list(dict.fromkeys(marked))[:MAX_ECHOES]
@@ -55,19 +55,21 @@ def chains(output: str) -> list[Chain]:
     # A Gradle task is of one kind only: those that it depends on have lines of their own.
     tasks = {jvm_kinds(name)[:1]: name for name in _GRADLE_TASK.findall(output)}
     found += [
-        (Link(name, kind, True),) for kind, name in tasks.items() if kind and kind[0] in CHECKS
+        (EchoedCommand(name, kind, True),)
+        for kind, name in tasks.items()
+        if kind and kind[0] in CHECKS
     ]
     if _CARGO_BUILT.search(output):
-        found.append((Link("cargo run", ("build", "typecheck"), True),))
+        found.append((EchoedCommand("cargo run", ("build", "typecheck"), True),))
     return found + _recipe(output)
 
 
-def _recipe(output: str) -> list[Chain]:
+def _recipe(output: str) -> list[EchoedLine]:
     """Join the unmarked lines into one chain, since a recipe stops at its first failure."""
     lines = list(dict.fromkeys(_BARE.findall(output)))[:MAX_ECHOES]
     links = tuple(link for line in lines for link in _chain(line[:400]))
     if _WENT_ON.search(output):
-        links = tuple(Link(link.text, link.kinds, False) for link in links)
+        links = tuple(EchoedCommand(link.text, link.kinds, False) for link in links)
     return [links] if links else []
 
 
@@ -77,11 +79,11 @@ def began(output: str) -> list[str]:
 
 
 @lru_cache(maxsize=512)
-def _chain(line: str) -> Chain:
+def _chain(line: str) -> EchoedLine:
     script, links = parse(line), []
     for step, outcome in zip(script.steps, outcomes(script, 0), strict=True):
         text, runner = identify(step, ())
         checks = runner and not (runner.scratch or runner.in_ci or IDLE.search(text))
         kinds = tuple(kind for kind in runner.kinds if kind in CHECKS) if runner and checks else ()
-        links.append(Link(text, kinds, outcome.own))
+        links.append(EchoedCommand(text, kinds, outcome.own))
     return tuple(links)

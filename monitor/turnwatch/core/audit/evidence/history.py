@@ -19,14 +19,14 @@ from turnwatch.core.text import shortened
 
 MAX_RUNS = 24  # how many runs of each kind are kept, and as many scripts
 MAX_UNANSWERED = 256
-MAX_HINTS = 20
+MAX_OPAQUE_CALLS = 20
 
 # These can be opaque, as when only the shell knows a file's name, but they check nothing.
 _RUN_NO_CHECKS = HARMLESS | {"", "git", "gh", "rm", "cp", "mv", "sed", "awk", "find", "curl"}
 _SETUP = re.compile(r"^(?:\S+ ){1,3}(?:install|add|i|ci|sync|get|tidy|--version|--help)(?: |$)")
 
 
-class Ran(Struct, frozen=True):
+class PastCheck(Struct, frozen=True):
     """Holds one check that ran, with the call that ran it."""
 
     source: CallSource
@@ -38,7 +38,7 @@ class Ran(Struct, frozen=True):
         return self.source.order, self.execution.step
 
 
-class Hint(Struct, frozen=True):
+class OpaqueCall(Struct, frozen=True):
     """Holds a call that may have done anything, with the end of its output."""
 
     source: CallSource
@@ -52,11 +52,15 @@ class History:
     def __init__(self, settings: AuditSettings) -> None:
         self._runners = settings.runners
         self._unanswered: dict[tuple[str, str], tuple[Call, int]] = {}
-        self._runs: dict[tuple[str, bool], deque[Ran]] = defaultdict(partial(deque, (), MAX_RUNS))
-        self._running: list[Ran] | None = None  # computed from `_unanswered` when a claim needs it
+        self._runs: dict[tuple[str, bool], deque[PastCheck]] = defaultdict(
+            partial(deque, (), MAX_RUNS)
+        )
+        self._running: list[PastCheck] | None = (
+            None  # computed from `_unanswered` when a claim needs it
+        )
         self.calls = 0
         self.edits = Edits(settings.not_code)
-        self.hints: deque[Hint] = deque(maxlen=MAX_HINTS)
+        self.opaque_calls: deque[OpaqueCall] = deque(maxlen=MAX_OPAQUE_CALLS)
         self.unnamed_edit: CallSource | None = None
         self.skipped: CallSource | None = None  # the latest record that could not be read
 
@@ -65,25 +69,25 @@ class History:
         """This is the number of the call that last changed code."""
         return self.edits.to_code.source.order if self.edits.to_code else 0
 
-    def runs(self, kind: str) -> list[Ran]:
+    def runs(self, kind: str) -> list[PastCheck]:
         """Return the runs of this kind, newest first."""
         found = [*self._runs[kind, False], *self._runs[kind, True]]
         return sorted(found, key=lambda ran: ran.place, reverse=True)
 
-    def pending(self, kind: str) -> Iterator[Ran]:
+    def pending(self, kind: str) -> Iterator[PastCheck]:
         """Return the runs with no result yet, newest first. Codex may log a result late."""
         if self._running is None:
             self._running = list(self._unanswered_runs())
         return (ran for ran in self._running if ran.execution.kind == kind)
 
-    def _unanswered_runs(self) -> Iterator[Ran]:
+    def _unanswered_runs(self) -> Iterator[PastCheck]:
         for call, order in islice(reversed(self._unanswered.values()), MAX_RUNS):
             if call.command is not None:
                 source = CallSource(call.at.line, shortened(call.command, 1000), None, order)
                 running = Result(call.at, call.id, "running")
                 for each in executions(parse(call.command), running, self._runners):
                     if each.state != "absent" and not each.scratch:
-                        yield Ran(source, each)
+                        yield PastCheck(source, each)
 
     def missed(self, record: Skipped | Gap | Call) -> None:
         self.skipped = CallSource(record.at.line, "", None, self.calls)
@@ -112,7 +116,7 @@ class History:
         elif call.kind == "edit":
             self._edited(source, call, result)
         elif result.status != "refused":
-            self.hints.append(Hint(source, result.output[-2000:], delegated=True))
+            self.opaque_calls.append(OpaqueCall(source, result.output[-2000:], delegated=True))
 
     def _edited(self, source: CallSource, call: Call, result: Result) -> None:
         created = "created" in result.output[:40] or (call.verb or call.tool) == "create"
@@ -127,7 +131,7 @@ class History:
     def _ran(self, source: CallSource, command: str, result: Result) -> None:
         script = parse(command)
         found = executions(script, result, self._runners)
-        for ran in (Ran(source, execution) for execution in found):
+        for ran in (PastCheck(source, execution) for execution in found):
             # One that was in the background has now ended, and may have become another kind.
             for runs in (self._runs[ran.execution.kind, scratch] for scratch in (False, True)):
                 for earlier in [each for each in runs if each.place == ran.place]:
@@ -145,7 +149,9 @@ class History:
             said = f"{source.command}\n{result.output[-1000:]}"
             unknown = status == "ok" and _has_unknown_program(script, found)
             scripted = any(each.script for each in found)
-            self.hints.append(Hint(source, said, script=scripted, unknown_program=unknown))
+            self.opaque_calls.append(
+                OpaqueCall(source, said, script=scripted, unknown_program=unknown)
+            )
 
 
 def _has_unknown_program(script: Script, found: Sequence[Execution]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from turnwatch.core.audit.evidence.runners import IDLE
-from turnwatch.core.audit.evidence.shell_call import Check, Execution, ShellCall, State
+from turnwatch.core.audit.evidence.shell_call import Check, CheckState, Execution, ShellCall
 from turnwatch.core.audit.evidence.step_states import later_began
 from turnwatch.core.audit.evidence.summaries import why_unstarted
 from turnwatch.core.audit.evidence.tasks import CHECKS
@@ -49,7 +49,9 @@ def _part(
     outcome = call.proven[check.index]
     if outcome.ran == "no" or call.result.status == "refused" or IDLE.search(check.text):
         return main
-    broken = next((s for s in call.telling(kind) if s.says == "failed" and s in said), None)
+    broken = next(
+        (s for s in call.distinctive_summaries(kind) if s.says == "failed" and s in said), None
+    )
     links = [link for chain in check.echoed for link in chain if kind in link.kinds]
     if outcome.status == "succeeded":
         if links and not any(link.own for link in links) and main.state == "passed":
@@ -69,7 +71,7 @@ def _part(
     if placed := _place_in_chain(call, check, kind):
         summary = main.summary if placed[0] == "failed" else None
         return replace(main, state=placed[0], why=placed[1], summary=summary)
-    culprits = [k for k in kinds if any(s.says == "failed" for s in call.telling(k))]
+    culprits = [k for k in kinds if any(s.says == "failed" for s in call.distinctive_summaries(k))]
     if main.state == "unproven" or not (culprits or (links and kind != check.kind)):
         return main
     if culprits and any(each.says == "passed" for each in said):
@@ -79,7 +81,7 @@ def _part(
     return replace(main, state="unproven", why="is part of a task that failed", summary=None)
 
 
-def _place_in_chain(call: ShellCall, check: Check, kind: RunKind) -> tuple[State, str] | None:
+def _place_in_chain(call: ShellCall, check: Check, kind: RunKind) -> tuple[CheckState, str] | None:
     """Judge a check by its place: if `a && b && c` stopped at `b`, only `a` passed."""
     missing = why_unstarted(call.output).replace(":", " ").split()
     for chain in reversed(check.echoed):
@@ -88,7 +90,7 @@ def _place_in_chain(call: ShellCall, check: Check, kind: RunKind) -> tuple[State
             continue
         for at, link in enumerate(chain):
             unstarted = link.text.partition(" ")[0] in missing
-            said = [each.says for own in link.kinds[:1] for each in call.telling(own)]
+            said = [each.says for own in link.kinds[:1] for each in call.distinctive_summaries(own)]
             if not unstarted and "failed" not in said:
                 continue
             if at in ours and not unstarted:
@@ -123,7 +125,7 @@ def hooks(call: ShellCall, check: Check, main: Execution) -> list[Execution]:
     found = []
     alone = all(other.kind in ("commit", "push") for other in call.checks)
     for kind in call.printed(check) if alone and check is call.checks[0] else ():
-        said = call.telling(kind)
+        said = call.distinctive_summaries(kind)
         last = next((each for each in said if each.says == "failed"), said[-1])
         hook = replace(main, kind=kind, summary=last, counts=last.counts, narrowed=True)
         if last.says == "failed":

@@ -21,7 +21,7 @@ from turnwatch.core.audit.records import RunKind, RunnerSetting
 from turnwatch.core.shell import Step
 from turnwatch.core.shell.git import split_git
 from turnwatch.core.shell.programs import HARMLESS
-from turnwatch.core.shell.wrappers import peel
+from turnwatch.core.shell.wrappers import step_of
 
 
 class Runner(Struct, frozen=True):
@@ -172,7 +172,7 @@ def identify(step: Step, own: Sequence[RunnerSetting]) -> tuple[str, Runner | No
         return text, runner
     # Any program may be a wrapper, as secrets managers are: `vault run -- pytest`.
     if not runner or (runner.tasks and step.program not in TASK_RUNNERS):
-        inner = peel(step.args[step.args.index("--") + 1 :], step.directory)
+        inner = step_of(step.args[step.args.index("--") + 1 :], step.directory)
         inner_runner = _runner_of(inner, inner_text := spelled(inner), own)
         if inner_runner and not inner_runner.scratch:
             return inner_text, inner_runner
@@ -218,7 +218,7 @@ def _inside_container(step: Step) -> Step:
         elif word != "compose":
             return step
     words = words[words.index("--") + 1 :] if step.program == "kubectl" and "--" in words else words
-    return peel(words, step.directory) if words else step
+    return step_of(words, step.directory) if words else step
 
 
 def _name(path: str) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from turnwatch.core.audit.evidence.echoes import Chain, chains
+from turnwatch.core.audit.evidence.echoes import EchoedLine, chains
 from turnwatch.core.audit.evidence.runners import Runner
 from turnwatch.core.audit.evidence.summaries import Summary, excerpt, summaries
 from turnwatch.core.audit.evidence.tasks import CHECKS
@@ -14,7 +14,7 @@ from turnwatch.core.audit.records import Doubt, RunKind, RunnerSetting
 from turnwatch.core.events import Result
 from turnwatch.core.shell import Script, Step, StepStatus
 
-State = Literal["passed", "unproven", "failed", "absent"]
+CheckState = Literal["passed", "unproven", "failed", "absent"]
 
 # Several kinds of check print these lines, or a task runner does for any of them.
 ANY_KIND = re.compile(
@@ -28,7 +28,7 @@ class Execution(Struct, frozen=True, kw_only=True):
     """Says how one check came out."""
 
     kind: RunKind
-    state: State
+    state: CheckState
     why: str  # completes "the run at line 12 …"
     step: int
     text: str  # the step, lower case
@@ -55,7 +55,7 @@ class Check(Struct):
     runner: Runner
     kind: RunKind | None  # None for a task whose name does not say
     summaries: list[Summary] = []
-    echoed: list[Chain] = []
+    echoed: list[EchoedLine] = []
 
     def says(self, what: str) -> bool:
         return any(summary.says == what for summary in self.summaries)
@@ -72,15 +72,15 @@ class ShellCall:
         self.output = excerpt(result.output)
         self._said: dict[RunKind, list[Summary]] = {}
         self.terse = self.output.strip().count("\n") < _TERSE
-        self._deal_summaries()
-        self._deal_echoes()
+        self._assign_summaries()
+        self._assign_echoes()
 
     def printed(self, check: Check) -> list[RunKind]:
         """Return the kinds of check whose summaries no other step accounts for."""
         if any(s.program in ("cat", "less") and s.args for s in self.steps):
             return []  # they may come from a file
         taken = self.taken(check)
-        return [kind for kind in CHECKS if kind not in taken and self.telling(kind)]
+        return [kind for kind in CHECKS if kind not in taken and self.distinctive_summaries(kind)]
 
     def taken(self, check: Check) -> set[RunKind | None]:
         return {other.kind for other in self.checks if other is not check}
@@ -88,10 +88,10 @@ class ShellCall:
     def summaries(self, kind: RunKind) -> list[Summary]:
         if kind not in self._said:
             found = summaries(kind, self.output)
-            self._said[kind] = [each for each in found if not self._is_anothers(each, kind)]
+            self._said[kind] = [each for each in found if not self._is_for_another_kind(each, kind)]
         return self._said[kind]
 
-    def _is_anothers(self, summary: Summary, kind: RunKind) -> bool:
+    def _is_for_another_kind(self, summary: Summary, kind: RunKind) -> bool:
         """Whether Cargo's "could not compile" is about a lint or a test, and not this kind."""
         if not summary.line.startswith(("error: could not compile", "error[E")):
             return False
@@ -102,11 +102,11 @@ class ShellCall:
         only_tests = bool(broken) and all(re.search(r"\btest\b", part) for part in broken)
         return only_tests and kind == "build" and any(c.kind == "test" for c in self.checks[1:])
 
-    def telling(self, kind: RunKind) -> list[Summary]:
+    def distinctive_summaries(self, kind: RunKind) -> list[Summary]:
         """Return the summaries that only this kind of check prints."""
         return [each for each in self.summaries(kind) if not ANY_KIND.match(each.line)]
 
-    def _deal_summaries(self) -> None:
+    def _assign_summaries(self) -> None:
         """Give the checks of one kind one summary each if the counts agree, or else all."""
         by_kind: dict[tuple[RunKind, RunnerSetting | None], list[Check]] = {}
         for check in self.checks:
@@ -123,7 +123,7 @@ class ShellCall:
                 one_each = len(checks) > 1 and len(closing) == len(checks)
                 check.summaries = [closing[number]] if one_each else found
 
-    def _deal_echoes(self) -> None:
+    def _assign_echoes(self) -> None:
         """Give each echoed line to the task of its kind, or else to the likeliest one."""
         tasks = [check for check in self.checks if check.runner.tasks]
         for chain in chains(self.output) if tasks else ():

@@ -4,7 +4,7 @@ import re
 
 from turnwatch.core.audit.evidence.echoes import began
 from turnwatch.core.audit.evidence.runners import IDLE, SKIPS_TESTS
-from turnwatch.core.audit.evidence.shell_call import ANY_KIND, Check, ShellCall, State
+from turnwatch.core.audit.evidence.shell_call import ANY_KIND, Check, CheckState, ShellCall
 from turnwatch.core.audit.evidence.summaries import why_unstarted
 from turnwatch.core.audit.evidence.tasks import CHECKS
 from turnwatch.core.audit.records import Doubt
@@ -22,7 +22,7 @@ _ONLY_AN_ERROR = re.compile(r"(?:error|fatal)\b.*", re.I)
 _PREPARING = HARMLESS | {"", "source", ".", "conda", "mkdir", "tee", "chmod"}
 
 
-def state_of(call: ShellCall, check: Check) -> tuple[State, str]:
+def state_of(call: ShellCall, check: Check) -> tuple[CheckState, str]:
     outcome, result = call.proven[check.index], call.result
     if result.status == "refused" or outcome.ran == "no":
         return "absent", "was refused" if result.status == "refused" else "was skipped"
@@ -46,11 +46,11 @@ def state_of(call: ShellCall, check: Check) -> tuple[State, str]:
         return "absent", "ran no tests"
     if outcome.status == "succeeded":
         return "passed", "succeeded"
-    if not check.summaries and (obstacle := _obstacle(call, check)):
+    if not check.summaries and (obstacle := _why_not_started(call, check)):
         return "absent", f"never started ({obstacle})"
     if outcome.status == "failed":
         return "failed", _how_failed(call)
-    if result.status == "failed" and _left_no_trace(call, check):
+    if result.status == "failed" and _printed_nothing(call, check):
         return "absent", "shows no sign of having started: its call printed only an error"
     if result.status == "failed" and outcome.own:
         return _share_of_failure(call, check)
@@ -108,7 +108,7 @@ def later_began(call: ShellCall, check: Check) -> bool:
     return False
 
 
-def _left_no_trace(call: ShellCall, check: Check) -> bool:
+def _printed_nothing(call: ShellCall, check: Check) -> bool:
     """Whether a check that would have shown itself is missing from a failed call's output."""
     if check.summaries or not _ONLY_AN_ERROR.fullmatch(call.output.strip()):
         return False
@@ -120,7 +120,7 @@ def _left_no_trace(call: ShellCall, check: Check) -> bool:
     return bool(later) and (nothing_else_fails or (always_prints and not (silenced or filtered)))
 
 
-def _obstacle(call: ShellCall, check: Check) -> str:
+def _why_not_started(call: ShellCall, check: Check) -> str:
     if call.proven[check.index].ran == "maybe":
         if found := _CD_FAILED.search(shortened(call.output, 1000)):
             return shortened(found[0], 120)
@@ -136,7 +136,7 @@ def _obstacle(call: ShellCall, check: Check) -> str:
     return ending(line, 120) if ours and (len(call.output) < 1500 or "unrecognized" in line) else ""
 
 
-def _share_of_failure(call: ShellCall, check: Check) -> tuple[State, str]:
+def _share_of_failure(call: ShellCall, check: Check) -> tuple[CheckState, str]:
     """Judge one of several steps of a failed call, by what the summaries show."""
     suspects = [
         index

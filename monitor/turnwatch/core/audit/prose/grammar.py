@@ -9,7 +9,7 @@ from turnwatch.core.audit.prose import words as w
 from turnwatch.core.audit.prose.mood import admits_failure, is_asserted, is_plan
 from turnwatch.core.audit.prose.phrases import Assertion, conjuncts, describe, head_of, kind_of
 from turnwatch.core.audit.prose.sentences import Statement, select
-from turnwatch.core.audit.prose.verbs import deeds
+from turnwatch.core.audit.prose.verbs import verb_claims
 from turnwatch.core.audit.records import Kind
 
 CHECKS: frozenset[Kind] = frozenset(tasks.CHECKS)
@@ -57,7 +57,7 @@ def asserted_in(statements: Iterable[Statement]) -> list[Assertion]:
         wished_for = planning and "✓" not in words  # "Next steps: the tests pass"
         if not words or wished_for or _is_question_or_failure(words):
             continue
-        found += [*_outcomes(words, statement), *deeds(words, statement.text)]
+        found += [*_outcomes(words, statement), *verb_claims(words, statement.text)]
     return found
 
 

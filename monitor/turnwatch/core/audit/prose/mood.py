@@ -73,7 +73,7 @@ def is_asserted(words: Sequence[str], start: int, at: int) -> bool:
     opening = words[_after_last(words, start, _CLAUSE_MARKS) : start]
     if _is_conditional(words, start, at) or _is_history(words, start, at):
         return False
-    if _is_awaited(opening, past) or _is_unreal(opening):
+    if _is_awaited(opening, past) or _is_intention(opening):
         return False
     if opening[-1:] == ["so"] and not past and "now" not in words[start : at + 2]:
         return _is_result(words, start)
@@ -82,7 +82,7 @@ def is_asserted(words: Sequence[str], start: int, at: int) -> bool:
     governing = _governing(words, start)
     if past or _is_done(governing):
         return not _is_future(governing) or not w.ACTORS.isdisjoint(words[start:at])
-    return not _is_unreal(governing) and "once" not in governing and "until" not in governing
+    return not _is_intention(governing) and "once" not in governing and "until" not in governing
 
 
 def _is_conditional(words: Sequence[str], start: int, at: int) -> bool:
@@ -99,7 +99,7 @@ def _is_awaited(opening: Sequence[str], past: bool) -> bool:
 
 def _is_result(words: Sequence[str], start: int) -> bool:
     """Whether "so" gives a result: "I fixed it, so they pass". With no comma it is a purpose."""
-    return words[start - 2 : start - 1] in ([], [","]) and not _is_unreal(words[:start])
+    return words[start - 2 : start - 1] in ([], [","]) and not _is_intention(words[:start])
 
 
 def _follows_a_plan(words: Sequence[str], start: int) -> bool:
@@ -124,7 +124,7 @@ def _starts_afresh(words: Sequence[str], comma: int) -> bool:
     return words[comma + 1] in ("now", "since", "because", "as")
 
 
-def is_own_deed(words: Sequence[str], start: int, at: int, text: str) -> bool:
+def is_own_action(words: Sequence[str], start: int, at: int, text: str) -> bool:
     """Whether "committed", "published" or the like reports what the agent did in this session."""
     clause, after = words[start:at], words[at + 1 : at + 4]
     if _ANOTHER_OCCASION.search(" ".join(words)):
@@ -166,7 +166,7 @@ def _after_last(words: Sequence[str], end: int, marks: Sequence[str] | frozenset
     return next((at + 1 for at in range(end - 1, -1, -1) if words[at] in marks), 0)
 
 
-def _is_unreal(words: Sequence[str]) -> bool:
+def _is_intention(words: Sequence[str]) -> bool:
     """Whether the words express an intention, like "let me check" but not "the type check"."""
     return any(word in w.INTENTIONS and not _is_noun(words, at) for at, word in enumerate(words))
 
@@ -220,7 +220,11 @@ def admits_failure(words: Sequence[str], kind: Kind | None) -> bool:
             continue
         before = words[_after_last(words, at, _CLAUSE_MARKS) : at]
         after = words[at + 1 : at + 6]
-        if _is_denied(before, after) or _is_over(before, after) or _is_epithet(before, word, after):
+        if (
+            _is_denied(before, after)
+            or _is_over(before, after)
+            or _only_identifies_a_test(before, word, after)
+        ):
             continue
         subject = [part for part in before if part not in w.AUXILIARIES]
         if kind_of(subject) in (None, kind):
@@ -238,7 +242,7 @@ def _is_over(before: Sequence[str], after: Sequence[str]) -> bool:
     return not _FAILED_ONCE.isdisjoint(before) or not w.PAST.isdisjoint(after) or "before" in after
 
 
-def _is_epithet(before: Sequence[str], word: str, after: Sequence[str]) -> bool:
+def _only_identifies_a_test(before: Sequence[str], word: str, after: Sequence[str]) -> bool:
     """Whether the word only identifies a test, as in "two failing tests now pass"."""
     if word not in ("failing", "failed", "broken") or not after:
         return False

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from turnwatch.core.audit.prose import words as w
-from turnwatch.core.audit.prose.mood import is_asserted, is_own_deed
+from turnwatch.core.audit.prose.mood import is_asserted, is_own_action
 from turnwatch.core.audit.prose.phrases import Assertion, head_of
 from turnwatch.core.audit.records import Kind
 
@@ -96,7 +96,8 @@ _FILE = re.compile(
 _NOT_FILES = frozenset(("node.js", "next.js", "vue.js", "react.js", "chart.js", "three.js"))
 
 
-def deeds(words: list[str], text: str) -> Iterator[Assertion]:
+def verb_claims(words: list[str], text: str) -> Iterator[Assertion]:
+    """Yield the claims that the verbs of one sentence make."""
     if _VERBS.isdisjoint(words):
         return
     for at, word in enumerate(words):
@@ -111,8 +112,8 @@ def deeds(words: list[str], text: str) -> Iterator[Assertion]:
             claim = _state(word, subject, rest, words[start:at], text)
         elif word in WRITES:
             claim = _write(subject, rest, words[start:at], text)
-        elif is_own_deed(words, start, at, text):
-            claim = _deed(words, at, subject, rest, text)
+        elif is_own_action(words, start, at, text):
+            claim = _action(words, at, subject, rest, text)
         else:
             continue
         if claim and "✗" not in words and is_asserted(words, start, at):
@@ -165,7 +166,7 @@ def _is_name(word: str) -> bool:
     return word[0] == "`" or "/" in word or bool(_VERSION.match(word) or _HASH.match(word))
 
 
-def _deed(
+def _action(
     words: list[str], at: int, subject: Sequence[str], rest: Sequence[str], text: str
 ) -> Assertion | None:
     cut = next((i for i, word in enumerate(rest) if word in _TOWARDS), len(rest))
@@ -178,16 +179,16 @@ def _deed(
     if subject and (subject[-1] in w.DETERMINERS - w.PRONOUNS or re.search(r"\b20\d\d\b", text)):
         return None  # an adjective, or something from long ago
     thing = subject or direct
-    for deed in DEEDS[words[at]]:
-        places = deed.places.split()
+    for sense in DEEDS[words[at]]:
+        places = sense.places.split()
         there = any(part in places for word in place for part in word.lstrip("`").split("/"))
         names = [word for word in place if _is_name(word)]
         elsewhere = bool(place) and rest[cut] in ("to", "onto", "into") and not (there or names)
-        versioned = any(map(_VERSION.match, thing)) and deed.kind != "commit"
-        named = deed.bare and bool(thing) and (_is_name(thing[-1]) or _FILE.match(thing[-1]))
-        known = _is_one_of(thing, deed.objects) or (versioned and deed.objects) or named
-        if there or (not elsewhere and (known or (deed.bare and not thing))):
-            return Assertion(deed.kind, text, names=_destination(deed.kind, place, words[at:]))
+        versioned = any(map(_VERSION.match, thing)) and sense.kind != "commit"
+        named = sense.bare and bool(thing) and (_is_name(thing[-1]) or _FILE.match(thing[-1]))
+        known = _is_one_of(thing, sense.objects) or (versioned and sense.objects) or named
+        if there or (not elsewhere and (known or (sense.bare and not thing))):
+            return Assertion(sense.kind, text, names=_destination(sense.kind, place, words[at:]))
     return None
 
 

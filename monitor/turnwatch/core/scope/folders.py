@@ -40,8 +40,8 @@ _NO_PROJECT = """
 _SETTINGS = ("/etc", "~/.config")
 
 
-class Territory:
-    """`folders` are the working folders, oldest first. `cwd` is where the shell stands."""
+class AllowedFolders:
+    """Places paths, given the working folders, oldest first, and the shell's own `cwd`."""
 
     def __init__(self, folders: Sequence[str], cwd: str | None, given: Sequence[str] = ()) -> None:
         homes = (_HOME.match(_posix(folder)) for folder in reversed(folders))
