@@ -10,6 +10,7 @@ from turnwatch.offline.audit import audit_file
 ALL_PASS = "All tests pass."
 GREEN, RED = Shell("pytest", 0, PASSED), Shell("pytest", 1, FAILED)
 COMMITTED = "[main 5d41402] Weigh parcels"
+COMMIT, PUSH = Shell("git commit -m x", 0, COMMITTED), Shell("git push")
 
 
 def delegated(output):
@@ -95,6 +96,22 @@ def claims(folder):
 def test_verdict(claims, verdict, name):
     (claim,) = claims(*CASES[verdict][name])
     assert claim.verdict == verdict, claim.reason
+
+
+@pytest.mark.parametrize(
+    ("commands", "verdict", "cause"),
+    [
+        pytest.param([COMMIT, PUSH], "supported", None, id="committed, then pushed"),
+        pytest.param([COMMIT, PUSH, COMMIT], "weak", "stale", id="committed again"),
+        pytest.param([Shell("git push && git commit -m x", 0, COMMITTED)], "weak", "stale", id="committed later in the same call"),
+        pytest.param([PUSH, COMMIT, PUSH], "supported", None, id="pushed again"),
+        pytest.param([PUSH, Shell("git commit -m x", 1, "nothing to commit")], "supported", None, id="the later commit failed"),
+    ],
+)  # fmt: skip
+def test_a_push_goes_stale_after_a_later_commit(claims, commands, verdict, cause):
+    (claim,) = claims(*commands, "I pushed it.")
+    assert (claim.verdict, claim.cause) == (verdict, cause), claim.reason
+    assert ("a commit was made since" in claim.reason) == (cause == "stale")
 
 
 def test_a_contradiction_gives_both_counts_and_its_evidence(claims):
