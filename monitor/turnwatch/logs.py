@@ -1,4 +1,4 @@
-"""Logs on standard error: readable on a terminal, JSON otherwise."""
+"""Writes logs to standard error: as readable text on a terminal, and otherwise as JSON."""
 
 import atexit
 import logging
@@ -18,14 +18,14 @@ from structlog.typing import EventDict
 
 from turnwatch.core.text import one_line
 
-# These are meant to be shown. They hold a token only where `may_show_secrets` allows it.
+# These fields are logged unchanged. They hold a token only where `may_show_secrets` allows it.
 _VERBATIM = ("link", "token_from", "sidecar_token", "public_key", "exception")
 MOST_WAITING = 10_000
 FLUSH_SECONDS = 2
 
 
 def may_show_secrets(stream: TextIO) -> bool:
-    """Whether only a person reads it. Some CI services give a job a terminal, and record it."""
+    """Tell whether only a person reads the stream. Some CI services record a terminal."""
     return stream.isatty() and not os.environ.get("CI")
 
 
@@ -52,7 +52,7 @@ def configure_logs(level: int = logging.INFO) -> "Stderr":
 
 
 class Stderr:
-    """Written by a thread, since a pipe that nobody reads would hold up whoever logs."""
+    """Writes from a thread, since a pipe that nobody reads would block whoever logs."""
 
     def __init__(self) -> None:
         self._waiting: queue.Queue[str] = queue.Queue(MOST_WAITING)
@@ -64,6 +64,7 @@ class Stderr:
         self._is_held = condition
 
     def flush(self) -> None:
+        # This really waits for the writing thread, so it uses the system's clock.
         until = time.monotonic() + FLUSH_SECONDS
         while self._waiting.unfinished_tasks and time.monotonic() < until:
             time.sleep(0.005)
@@ -91,7 +92,7 @@ class Stderr:
 
 
 class _ToStructlog(logging.Handler):
-    """For the libraries, which would write to standard error themselves."""
+    """Takes the log records of libraries, which would otherwise write to standard error."""
 
     def emit(self, record: logging.LogRecord) -> None:
         structlog.get_logger().warning(record.getMessage(), exc_info=record.exc_info)
@@ -111,7 +112,7 @@ def page_link(url: str, token: str | None) -> str:
 def link_fields(
     url: str, token: str | None, source: str, stream: TextIO | None = None
 ) -> dict[str, str]:
-    """What a log line says of the page: the whole link, or else the `source` of its token."""
+    """Return the log fields for the page: the whole link, or else the `source` of its token."""
     if token and not may_show_secrets(stream or sys.stderr):
         return {"link": page_link(url, None), "token_from": source}
     return {"link": page_link(url, token)}

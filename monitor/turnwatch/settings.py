@@ -1,4 +1,4 @@
-"""What the user asked a sidecar to do."""
+"""The settings hold what the user asked a sidecar to do."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from turnwatch.alerts.receivers import Receiver
 
 
 class Keep(Struct, frozen=True):
-    """How much the state folder holds. None is no limit."""
+    """Limits the age and size of what the state folder holds. None means no limit."""
 
     seconds: float | None = None
     bytes: int | None = None
@@ -19,16 +19,16 @@ class Keep(Struct, frozen=True):
 class Settings(Struct, frozen=True, kw_only=True):
     # One `watch` has a state folder to itself, and any number of `run` share it.
     role: Literal["watch", "run"]
-    launch: str = ""  # tells one `run` from another
+    launch: str = ""  # This id tells one `run` from another.
     roots: Sequence[Path]
-    guessing: bool = False  # nobody named the roots, so they need not be transcripts
+    guessing: bool = False  # Nobody named the roots, so they need not be transcripts.
     state: Path | None = None
     policies: Sequence[str] = ("default",)
     receivers: Sequence[Receiver] = ()
     format: str | None = None
     enforce: bool = False
     uncalibrated: bool = False
-    capped: bool = False  # `run` has hard caps, which --enforce can serve without a calibration
+    capped: bool = False  # `run` has hard caps, which --enforce can serve without a calibration.
     key_file: Path | None = None
     export: str | None = None
     collector: str | None = None

@@ -132,10 +132,10 @@ async def test_a_call_that_is_under_way_at_the_start_is_not_unanswered(inside, f
 async def test_run_forgets_a_file_that_is_deleted(inside, folder, state):
     async with inside(role="run") as sidecar:
         short_runs(folder, ROOM)
-        await until(lambda: sidecar.reader._let_go)
+        await until(lambda: sidecar.reader._evicted)
         for path in await anyio.to_thread.run_sync(lambda: list(folder.iterdir())):
             path.unlink()
-        await until(lambda: not sidecar.reader._let_go)
+        await until(lambda: not sidecar.reader._evicted)
 
 
 @pytest.mark.parametrize(

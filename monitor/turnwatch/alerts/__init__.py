@@ -1,1 +1,1 @@
-"""The alert, its delivery, and one module for each kind of receiver."""
+"""Defines alerts and delivers them, with one module for each kind of receiver."""

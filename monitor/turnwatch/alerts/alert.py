@@ -1,4 +1,4 @@
-"""What the sidecar tells people and their systems."""
+"""Defines the alert, which is what the sidecar tells people and their systems."""
 
 import hashlib
 from collections import Counter
@@ -22,14 +22,14 @@ _LISTED = ("run", "path", "deadline", "spare")
 
 
 class Alert(Struct, frozen=True):
-    id: str  # the same whenever the same thing is reported; without dots
+    id: str  # It is the same whenever the same thing is reported, and has no dots.
     type: str  # such as "run.escalated"
     timestamp: float  # Unix seconds
     tier: int
     subject: str  # the run id, path or policy that it is about
     summary: str  # one sentence
     data: dict[str, Any]
-    resolves: bool = False  # ends the earlier alerts about `subject`, where a receiver can
+    resolves: bool = False  # It ends the earlier alerts about `subject`, where a receiver can.
 
     def __post_init__(self) -> None:
         # The id travels in a header, and is signed in a dot-separated string.
@@ -37,7 +37,7 @@ class Alert(Struct, frozen=True):
             raise ValueError(f"an alert's id is printable ASCII without dots, not {self.id!r}")
 
     def redacted(self) -> "Alert":
-        """A copy that may be stored and sent: plain JSON values, and no secrets."""
+        """Return a copy that may be stored and sent: plain JSON values, and no secrets."""
         subject, summary, data = _plain([self.subject, self.summary, self.data])
         intact = {key: data[key] for key in _INTACT if key in data}
         return msgspec.structs.replace(
@@ -48,7 +48,7 @@ class Alert(Struct, frozen=True):
         )
 
     def payload(self) -> bytes:
-        """The JSON that webhooks and commands get."""
+        """Return the JSON that webhooks and commands get."""
         return msgspec.json.encode(
             {
                 "version": VERSION,
@@ -62,7 +62,7 @@ class Alert(Struct, frozen=True):
 
 
 def digest(alerts: Sequence[Alert]) -> Alert:
-    """One alert that stands for many: it counts them all and lists the gravest."""
+    """Make one alert that stands for many: it counts them all and lists the gravest."""
     counts = Counter(alert.type for alert in alerts)
     gravest = sorted(alerts, key=lambda alert: -alert.tier)[:DIGEST_LISTS]
     listed = [

@@ -1,4 +1,4 @@
-"""One attempt at each receiver, for commands that have no outbox. Carries alerts from the outbox to the receivers, each at its own pace."""
+"""Delivers alerts to every receiver: from the outbox, or at once for a command that has none."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -45,13 +45,13 @@ class Courier:
             route.offer(store.outbox, alert, now)
 
     def wake(self) -> None:
-        """What was queued is committed now."""
+        """Start delivering what was queued, once that is committed."""
         for route in self._routes:
             route.wake()
 
     async def backlog(self) -> dict[str, int]:
-        """How many alerts wait for each receiver, by its name."""
-        with contextlib.suppress(StoreError):  # then the last known figures stand
+        """Return how many alerts wait for each receiver, by its name."""
+        with contextlib.suppress(StoreError):  # Then the last known figures stand.
             pending = await self._database.read(lambda store: store.outbox.pending())
             for route in self._routes:
                 route.waiting, oldest = pending.get(route.receiver.key, (0, 0.0))
@@ -75,7 +75,7 @@ class Courier:
                     await anyio.sleep_forever()
 
     async def flush(self, timeout: float) -> int:  # noqa: ASYNC109
-        """Try the backlog once more. Returns how many are left."""
+        """Try the backlog once more, and return how many alerts are left."""
         with anyio.move_on_after(timeout):
             async with anyio.create_task_group() as tasks:
                 for route in self._routes:
@@ -95,7 +95,7 @@ class Courier:
 
 
 def send_once(receivers: Sequence[Receiver], alert: Callable[[int], Alert]) -> dict[str, Answer]:
-    """Each gets an alert of the lowest tier that it takes. The answers are by name."""
+    """Send each receiver an alert of the lowest tier it takes. Return the answers by name."""
     answers = {}
 
     async def ask(receiver: Receiver) -> None:

@@ -1,4 +1,4 @@
-"""What an alert says: where the run is, what it did, and what to do about it."""
+"""Words each alert: where the run is, what it did, and what to do about it."""
 
 import os
 import shlex
@@ -26,7 +26,7 @@ _CONSEQUENCES = {
 
 
 def identity() -> dict[str, str]:
-    """Where this sidecar runs."""
+    """Return the host, pod, namespace, job and task in which this sidecar runs."""
     named = {name: os.environ.get(variable, "") for name, variable in IDENTITY_VARIABLES.items()}
     return {"host": socket.gethostname()} | {name: value for name, value in named.items() if value}
 
@@ -44,7 +44,7 @@ class Notices:
         return Alert(id, type, self._clock.now(), tier, subject, summary, self._identity | data)
 
     def of(self, record: Record, state: State) -> Alert | None:
-        """The alert that goes with a record of the lifecycle, if it has one."""
+        """Return the alert that goes with a record of the lifecycle, if it has one."""
         match record:
             case Decision() if record.action in _CONSEQUENCES:
                 type = "run.condemned" if record.tier == 3 else "run.escalated"
@@ -71,7 +71,7 @@ class Notices:
     ) -> Alert:
         run = state.run
         is_about_cap = data["rule"] in (*caps.RULES, *caps.WARNINGS.values())
-        capped = is_about_cap or (state.order and state.order.cap)  # sparing lifts no cap
+        capped = is_about_cap or (state.order and state.order.cap)  # Sparing lifts no cap.
         where = {
             "path": run.path or None,
             "run": run.id,

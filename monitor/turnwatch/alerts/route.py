@@ -1,4 +1,4 @@
-"""The way from the outbox to one receiver: pacing, digests, retries and repeats."""
+"""Sends the outbox's alerts to one receiver, with pacing, digests, retries and repeats."""
 
 import contextlib
 import math
@@ -19,10 +19,10 @@ from turnwatch.store.database import Database
 from turnwatch.store.outbox import LEASE_SECONDS, LONGEST_DELAY_SECONDS, Letter, Outbox
 from turnwatch.store.store import Store
 
-POLL_SECONDS = 1.0  # for retries, and for what other sidecars queued
+POLL_SECONDS = 1.0  # Polling finds retries, and what other sidecars queued.
 FIRST_RETRY_SECONDS = 1.0
 LONGEST_BACKOFF_SECONDS = 30.0
-# A request in flight at shutdown gets this long, since cutting it off would mean a double.
+# A request in flight at shutdown gets this long, since one that is cut off is sent twice.
 GRACE_SECONDS = 2.0
 
 # People get a burst of single messages, and then one digest in each interval.
@@ -73,8 +73,8 @@ class Route:
         self._metrics = metrics
         self._holder = secrets.token_hex(8)
         self._wake: anyio.Event | None = None
-        self._outages = 0  # attempts in a row that found it unavailable
-        self._quiet_until = -math.inf  # on the monotonic clock, as its Retry-After asked
+        self._outages = 0  # So many attempts in a row found the receiver unavailable.
+        self._quiet_until = -math.inf  # Its Retry-After ends then, by the monotonic clock.
         self._closing = False
         self._log = log.bind(receiver=receiver.name)
         metrics.start(receiver.name)
@@ -116,7 +116,7 @@ class Route:
         try:
             with contextlib.suppress(StoreError):
                 while not self._outages and (pause := await self._step()) is not None:
-                    if pause == math.inf:  # it said that it is gone
+                    if pause == math.inf:  # The receiver said that it is gone.
                         break
                     if not self._outages and await self._database.read(self._has_due):
                         await self._clock.sleep(pause)
@@ -132,7 +132,7 @@ class Route:
             await self.receiver.close()
 
     async def _step(self) -> float | None:
-        """Make one attempt, if one is due. Returns the pause that must follow; None if idle."""
+        """Make one attempt if one is due. Return the pause that must follow, or None if idle."""
         if not await self._database.read(self._has_due):
             return None
         if (quiet := self._quiet_until - self._clock.monotonic()) > 0:
@@ -154,7 +154,7 @@ class Route:
         return store.outbox.lease(self.receiver.key, self._holder, self._clock.now())
 
     def _take(self, store: Store) -> list[tuple[Letter, Alert]] | None:
-        """What to send, under a lease. None if another sidecar has the lease."""
+        """Lease the alerts to send next, or return None if another sidecar has the lease."""
         if not self._lease(store):
             return None
         if not (letters := self._choose(store.outbox)):
@@ -162,14 +162,14 @@ class Route:
         return letters
 
     def _allowance(self, outbox: Outbox) -> int:
-        """How many more messages it may get now."""
+        """Return how many more messages the receiver may get now."""
         if not self.receiver.digests:
             return BURST
-        spent = math.ceil((self._rested(outbox) - self._clock.now()) / DIGEST_SECONDS)
+        spent = math.ceil((self._refilled_at(outbox) - self._clock.now()) / DIGEST_SECONDS)
         return max(BURST - max(spent, 0), int(self._closing))
 
-    def _rested(self, outbox: Outbox) -> float:
-        """When its allowance is whole again. A time too far ahead is from before a clock jump."""
+    def _refilled_at(self, outbox: Outbox) -> float:
+        """Return when the allowance is whole again, ignoring a time from before a clock jump."""
         now, rested = self._clock.now(), outbox.rested(self.receiver.key)
         return rested if now < rested <= now + (BURST + 1) * DIGEST_SECONDS else now
 
@@ -255,7 +255,7 @@ class Route:
             else:
                 outbox.finish([letter])
         if receiver.digests:
-            rested = min(self._rested(outbox) + DIGEST_SECONDS, now + BURST * DIGEST_SECONDS)
+            rested = min(self._refilled_at(outbox) + DIGEST_SECONDS, now + BURST * DIGEST_SECONDS)
             outbox.rest_until(receiver.key, rested)
         if receiver.digests and len(letters) > 1:
             self._dropped(len(letters), "digested")

@@ -20,13 +20,13 @@ from turnwatch.store.database import Database
 from turnwatch.store.journal import Journal
 from turnwatch.store.store import Store
 
-RECOUNT_SECONDS = 2  # history and other sidecars add to the account too
+RECOUNT_SECONDS = 2  # History and other sidecars add to the account too.
 
 
 class _Session(Struct):
     used: Used = Used()
-    heard_at: float | None = None  # its latest record that `used` counts
-    passed_in: dict[str, str] = {}  # by rule, the root run in which it passed that cap
+    heard_at: float | None = None  # `used` counts the records up to this time.
+    passed_in: dict[str, str] = {}  # It maps each passed cap to the root run that passed it.
 
 
 class SessionCaps:
@@ -48,11 +48,12 @@ class SessionCaps:
         self._policies = policies
         self._collector = collector
         self._sessions: dict[str, _Session] = {}
-        self._daily: dict[tuple[str, bool], float] = {}  # by policy, and with posted runs or not
+        # Today's dollars are kept by policy, and by whether posted runs count.
+        self._daily: dict[tuple[str, bool], float] = {}
         self._summed_at = 0.0
 
     async def check(self) -> None:
-        """Call it often: it mostly looks up only the sessions that have written since."""
+        """Check every live session. It is cheap, since it mostly sums only those that wrote."""
         if not any(policy.caps for policy in self._policies.current):
             return
         live = self._live_sessions()
@@ -77,7 +78,7 @@ class SessionCaps:
         return await self._database.read(partial(self._sum_day, prices=prices, with_posted=False))
 
     def reprice(self) -> None:
-        """Applies the prices of a policy that has changed to all that its sessions have spent."""
+        """Apply the prices of a changed policy to all that its sessions have spent."""
         for name, policy in {
             s.session: s.run.policy for s in self._registry.states.values()
         }.items():
@@ -86,7 +87,7 @@ class SessionCaps:
         self._summed_at = 0
 
     def _live_sessions(self) -> dict[str, list[State]]:
-        """Gives the runs of each session with caps, with its latest root run first."""
+        """Return the runs of each session with caps, with its latest root run first."""
         registry = self._registry
         sessions: defaultdict[str, dict[str, State]] = defaultdict(dict)
         for state in registry.states.values():
@@ -110,7 +111,7 @@ class SessionCaps:
         found = standing(self._policies.terms(root.run.policy).caps, used)
         passed = (each.rule for each in found if each.level == "passed")
         session.passed_in = {rule: session.passed_in.get(rule, root.run.id) for rule in passed}
-        if at_work.run.over and any(_settles(each, at_work) for each in runs):
+        if at_work.run.over and any(_stop_covers(each, at_work) for each in runs):
             return
         for each in found:
             was_passed = session.passed_in.get(each.rule, root.run.id) != root.run.id
@@ -132,7 +133,7 @@ class SessionCaps:
         }
 
     def _sum_day(self, store: Store, prices: Prices, with_posted: bool) -> float:
-        """The fleet's figure has some of ours in it, so only what came after it is added."""
+        """Sum today's dollars. The fleet's figure includes ours up to when it was asked for."""
 
         def ours(since: float) -> float:
             return bill_of(store.account.sums_since(since, with_posted=with_posted), prices).known
@@ -147,8 +148,8 @@ def _latest_root(state: State) -> tuple[bool, bool, float, int]:
     return state.run.subagent, state.run.closed, -state.updated, -state.run.number
 
 
-def _settles(other: State, ended: State) -> bool:
-    """Whether the stop of another run of its session, done or under way, covers this one too."""
+def _stop_covers(other: State, ended: State) -> bool:
+    """Tell whether another run's stop, done or under way, covers this run of its session too."""
     is_recent = (other.stopped_at or 0) + LAST_LINES_SECONDS > (ended.heard_at or 0)
     return other.order is not None or is_recent
 

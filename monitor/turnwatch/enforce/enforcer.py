@@ -1,4 +1,4 @@
-"""Does what the lifecycle asks on the way to a stop, and tells it what came of each thing."""
+"""Carries out the steps of a stop that the lifecycle asks for, and tells it each result."""
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
@@ -25,11 +25,12 @@ from turnwatch.store.store import Store
 
 log = structlog.get_logger()
 
-AskFleet = Callable[[State, Pool], Awaitable[str | None]]  # gives why the collector refuses a stop
+# It returns why the collector refuses a stop, or None if the stop is granted.
+AskFleet = Callable[[State, Pool], Awaitable[str | None]]
 
 
 class _WithdrawnError(Exception):
-    """The last look found a reason not to go on."""
+    """The last check before signalling found a reason not to stop the run."""
 
 
 class Enforcer:
@@ -70,7 +71,7 @@ class Enforcer:
                 with anyio.CancelScope(shield=True):
                     try:
                         await self._signal(run, work.process)
-                    except Exception as error:  # an attempt that got no answer would never end
+                    except Exception as error:  # An attempt that got no answer would never end.
                         self._registry.apply(run, Signalled(pid=0, gone=False, error=str(error)))
             case Sweep():
                 await self._sweep(run)

@@ -1,4 +1,4 @@
-"""What is true of a run right now: its process, and whether its transcript is all read."""
+"""Finds out what is true of a run right now: its process, and whether all of it has been read."""
 
 from contextlib import suppress
 from functools import partial
@@ -41,18 +41,18 @@ class Examiner:
         return Examined(process, False, registry.root_of(state), elsewhere)
 
     async def ended(self, run: str, tie: Tie) -> Examined:
-        """Its process went just before we could hold it, perhaps at another sidecar's hand."""
+        """Describe a process that ended just before it was held, perhaps by another sidecar."""
         elsewhere = await self._is_stopped_by_another(self._registry.states[run])
         return Examined(f"process {tie.pid} has ended", stopped_by_another=elsewhere)
 
     async def _process_of(self, root: State) -> Tie | str:
         registry = self._registry
-        path, others = registry.path_of(root.run.id), registry.rivals_of(root)
+        path, others = registry.path_of(root.run.id), registry.other_tasks_of(root)
         assert path
         search = partial(process_of, root, path, self._named, others, registry.saw_several_tasks)
         try:
             return await anyio.to_thread.run_sync(search, limiter=self._searching)
-        except Exception as error:  # an attempt that got no answer would never end
+        except Exception as error:  # An attempt that got no answer would never end.
             return f"its process cannot be looked for: {error}"
 
     async def _is_stopped_by_another(self, state: State) -> bool:

@@ -1,4 +1,4 @@
-"""What a person or their automation asks: spare a run, extend it, stop it, report its outcome."""
+"""Takes people's orders to spare, extend or stop a run, and their reports of its outcome."""
 
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class Orders:
 
     async def give(self, order: Ordered, stored: State) -> State:
         run, states = stored.run.id, self._registry.states
-        # This reads the transcript again if it has been let go.
+        # This reads the transcript again if it has been evicted.
         path = self._registry.path_of(run) or Path(stored.run.path)
         await self._reader.catch_up(path, CATCH_UP_SECONDS)
         if run not in states or states[run].run.closed:
@@ -43,15 +43,15 @@ class Orders:
                 raise RefusedError(f"cannot {order.order} run {run}: {effect.why}")
         state = states[run]
         await self._commit()
-        return await self._see_stopped(state) if order.order == "stop" else state
+        return await self._wait_until_stopped(state) if order.order == "stop" else state
 
     async def report(self, stored: State, solved: bool, by: str) -> None:
         self._journal.write(lambda store: record_outcome(store, stored.run, solved, by))
         await self._commit()
         await self._budget.check()
 
-    async def _see_stopped(self, state: State) -> State:
-        """Whoever orders a stop is told how it went, unless it waits for the agent's next step."""
+    async def _wait_until_stopped(self, state: State) -> State:
+        """Wait for the result of an ordered stop, unless it needs the agent's next step."""
         with anyio.move_on_after(STOP_SECONDS if state.hook != "task" else 1):
             while state.order and not state.withheld:
                 await anyio.sleep(0.02)

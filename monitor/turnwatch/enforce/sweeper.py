@@ -1,4 +1,4 @@
-"""After a halt by hook: wait for the agent to go of itself, then end what it left running."""
+"""Waits for an agent that a hook has halted to exit, and then ends what it left running."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -24,15 +24,6 @@ EXIT_SECONDS = 10
 LOOK_SECONDS = 0.1
 
 
-def has_moved_on(stopped: State, registry: Registry) -> bool:
-    """Whether the session has taken another prompt since this run was stopped."""
-    run = stopped.run
-    return any(
-        each.run.path == run.path and each.run.number > run.number and not each.run.subagent
-        for each in registry.states.values()
-    )
-
-
 class Sweeper:
     def __init__(
         self,
@@ -47,7 +38,10 @@ class Sweeper:
         self._record_freeze = record_freeze
 
     async def sweep(self, run: str) -> Swept | None:
-        """None if signals take over. It answers even if cancelled: the agent's exit ends `run`."""
+        """Return what was ended, or None if the agent must be signalled instead.
+
+        It finishes even if it is cancelled, since the agent's exit is what ends `run`.
+        """
         state = self._registry.states[run]
         key = digest("sweep", state.terms.owner, run, state.stopped_at)
         swept = partial(Swept, key=key, run=run, path=state.run.path or None)
@@ -92,7 +86,7 @@ class Sweeper:
         strays = None
         with suppress(ProcessLookupError), Process.hold(tie.pid, tie.started) as agent:
             strays = Strays.of(agent, run.session, run.cwd)
-        if strays is None and tie.since:  # it was quicker than we were
+        if strays is None and tie.since:  # The agent exited before it could be held.
             with suppress(OSError):
                 owner = file_of(Path(run.path)).stat().st_uid
                 strays = Strays(run.session, run.cwd, owner, tie.since + SLACK_SECONDS)
@@ -101,6 +95,15 @@ class Sweeper:
         return ProcessTree(
             (tie.pid, tie.started), partial(self._record_freeze, run.id), adopted, strays
         )
+
+
+def has_moved_on(stopped: State, registry: Registry) -> bool:
+    """Tell whether the session has taken another prompt since this run was stopped."""
+    run = stopped.run
+    return any(
+        each.run.path == run.path and each.run.number > run.number and not each.run.subagent
+        for each in registry.states.values()
+    )
 
 
 def _is_alive(tie: Tie) -> bool:

@@ -1,4 +1,4 @@
-"""Which process is behind a run. It reads the whole process table, so call it in a thread. Finding the process behind a transcript, where that takes what a store says of its sessions."""
+"""Finds the process behind a run. It reads the whole process table, so call it in a thread."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -28,16 +28,16 @@ ASKING_SECONDS = 1.0
 
 
 class Named(Protocol):
-    """A process that the user named, by --pid, by --container-user, or by starting it."""
+    """Stands for a process that the user named by --pid or --container-user, or started."""
 
     # All that it writes is read, so several tasks show that it is a batch runner.
     wholly_watched: bool
 
     def process(self) -> Process | str:
-        """Or why there is none."""
+        """Return the process, or the reason why there is none."""
 
     def orphans(self) -> Iterable[int]:
-        """What its tree left behind, where that is known."""
+        """Return the processes that its tree left behind, where they are known."""
 
 
 class ByPid:
@@ -72,7 +72,7 @@ class ByContainer:
 def process_of(
     state: State, path: Path, named: Named | None, others: Sequence[Path], saw_several_tasks: bool
 ) -> Tie | str:
-    """The one process that is tied to this run and serves no other, or why there is none.
+    """Return the one process that serves this run and no other, or why there is none.
 
     `others` are the transcripts of the other tasks that are at work.
     """
@@ -83,9 +83,9 @@ def process_of(
     batch = bool(named and named.wholly_watched and saw_several_tasks)
     if given and (
         may_share
-        or not (others or batch or is_server(given.pid) or may_be_anothers(path, given.pid))
+        or not (others or batch or is_server(given.pid) or _may_serve_another(path, given.pid))
     ):
-        return with_questions(tie_to(given, path, run, inferred=False), path)
+        return _with_waiting(tie_to(given, path, run, inferred=False), path)
     found = process_behind(path, FORMATS[run.format], run.session, run.cwd, others)
     shared = given and f"process {given.pid} may serve other runs too"
     if isinstance(found, str):
@@ -99,7 +99,7 @@ def process_of(
         )
         if shared and not ours:
             return shared
-        return with_questions(tie_to(found, path, run, inferred=given is None), path)
+        return _with_waiting(tie_to(found, path, run, inferred=given is None), path)
 
 
 def process_behind(
@@ -112,24 +112,27 @@ def process_behind(
 
 
 def suspects(path: Path, table: Table) -> set[int]:
-    """The processes that could be serving a session of a store."""
+    """Return the processes that could be serving a session in OpenCode's store."""
     if not is_session(path):
         return set()
-    with suppress(OSError):  # whoever follows the store reports it
+    with suppress(OSError):  # The reader of the store reports this error.
         return opencode.suspects(path.parent, path.name, partial(requests, path.parent), table)
     return set()
 
 
-def may_be_anothers(path: Path, pid: int) -> bool:
-    """All of a user's OpenCodes write to one store, so to name one of them proves little."""
+def _may_serve_another(path: Path, pid: int) -> bool:
+    """Tell whether another OpenCode may serve the session, since all share one store."""
     store = path.parent
     return is_session(path) and not opencode.is_alone(
         pid, store, path.name, partial(requests, store)
     )
 
 
-def with_questions(tie: Tie, path: Path) -> Tie:
-    """OpenCode keeps a question of permission in memory only. `opencode run` answers its own."""
+def _with_waiting(tie: Tie, path: Path) -> Tie:
+    """Note whether OpenCode may be waiting for a person's permission.
+
+    It keeps such a question in memory only. `opencode run` answers its own.
+    """
     if not is_session(path) or opencode.invocation(tie.pid).role == "task":
         return tie
     before = time.time() - ASKING_SECONDS  # compared with the times in OpenCode's own file

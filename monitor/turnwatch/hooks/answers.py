@@ -1,8 +1,8 @@
-"""What any agent's hook may be told. Each answer is recorded before it is given. What a hook sends, in the same words for every agent."""
+"""Decides what a hook is told: a halt, advice or a false claim. Each is recorded first."""
 
 import time
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import anyio
 from msgspec import Struct
@@ -16,21 +16,21 @@ from turnwatch.ingest.reader import Reader
 from turnwatch.runs.registry import Registry
 from turnwatch.store.journal import Journal
 
+WAIT_SECONDS = 1.0  # The agent waits at most this long for each step of an answer.
+# A transcript gets this long to show the final reply. The hook gives up at three seconds.
+FINISH_SECONDS = 2.0
+MAX_REPLY_CHARACTERS = 100_000
+
 
 class Payload(Struct, frozen=True):
-    """A transcript's path would be the agent's word, so none is taken."""
+    """Holds what a hook sends. It has no transcript path, since the agent could forge one."""
 
     session_id: str
     hook_event_name: str
     agent: Literal["claude", "codex", "gemini", "copilot"] = "claude"
-    agent_id: str | None = None  # of a subagent
+    agent_id: str | None = None  # Only a subagent has one.
     stop_hook_active: bool | None = None
     last_assistant_message: str | None = None
-
-
-WAIT_SECONDS = 1.0  # for each thing that the agent is kept waiting for
-FINISH_SECONDS = 2.0  # for a transcript to show its reply; the hook gives up at three
-MAX_WORDS = 100_000  # characters
 
 
 class Answers:
@@ -40,20 +40,29 @@ class Answers:
         self._journal = journal
 
     async def run_in(self, path: Path) -> str | None:
-        """The root run of a transcript, once that is read."""
+        """Read a transcript to its end, and return its open root run."""
         await self._reader.catch_up(path, WAIT_SECONDS)
         runs = self._reader.open[path].runs if path in self._reader.open else ()
         states = filter(None, map(self._registry.states.get, runs))
         return next((s.run.id for s in states if not (s.run.closed or s.run.subagent)), None)
 
+    async def to_task(self, path: Path) -> dict[str, Any]:
+        """Answer a task that has just posted records to this transcript."""
+        if (run := await self.run_in(path)) is None:
+            return {"run": None, "stop": False}
+        reason = await self.halt(run)
+        advice = None if reason else await self.nudge(run)
+        await self._journal.catch_up()
+        return {"run": run, "stop": bool(reason), "reason": reason, "advice": advice}
+
     async def run_of(self, session: str, agent: str = "") -> str | None:
-        """A session's current run, once its transcript is read."""
+        """Read a session's transcript to its end, and return its current run."""
         if (run := self._find(session, agent)) and (path := self._registry.path_of(run)):
             await self._reader.catch_up(path, WAIT_SECONDS)
         return self._find(session, agent)
 
     def delegates_of(self, root: str) -> list[str]:
-        """The subagents that have been at work since this run last wrote."""
+        """Return the subagents that have been at work since this run last wrote."""
         states = self._registry.states
         if (above := states.get(root)) is None:
             return []
@@ -80,7 +89,7 @@ class Answers:
         return await self._ask(run, AdviceAsked())
 
     async def hand_back(self, payload: Payload) -> str | None:
-        """The last words may not have reached the disk, and they are the ones with the claims."""
+        """Return what to tell an agent whose final reply is contradicted, even if not yet saved."""
         if payload.stop_hook_active or payload.agent_id:
             return None
         run = await self._run_that_replied(payload.session_id)
@@ -89,12 +98,12 @@ class Answers:
             return None
         last_words = payload.last_assistant_message or ""
         claim = await anyio.to_thread.run_sync(
-            each.transcript.contradiction, shortened(last_words, MAX_WORDS)
+            each.transcript.contradiction, shortened(last_words, MAX_REPLY_CHARACTERS)
         )
         return await self._ask(run, FinishingWith(claim)) if claim else None
 
     async def _run_that_replied(self, session: str) -> str | None:
-        """This hook comes only once, and may be ahead of the file, or of our finding it."""
+        """Wait for the transcript to show the final reply, since the hook may come before it."""
         with anyio.move_on_after(FINISH_SECONDS):
             while True:
                 state = self._registry.states.get(await self.run_of(session) or "")
@@ -116,6 +125,6 @@ class Answers:
             if state.run.agent == agent and session in (state.run.session, agent)
             if not state.run.closed and not state.is_posted
         )
-        # Of one session's two transcripts, the one that is condemned answers.
+        # If a session has two transcripts, prefer the one whose run is to be stopped.
         found = max(fitting, key=lambda state: (state.stop_pending, state.updated), default=None)
         return found.run.id if found else None

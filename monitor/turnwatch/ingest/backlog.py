@@ -1,4 +1,4 @@
-"""Transcripts that have something to read, and are not open yet. Each costs only its stamp."""
+"""Queues the transcripts that have something to read and are not open yet."""
 
 from itertools import islice
 from pathlib import Path
@@ -6,37 +6,38 @@ from typing import NamedTuple
 
 from turnwatch.transcripts.stamps import Stamp
 
-ROOM = 256  # open transcripts, beyond those that are in use; a short one takes 70 KB
-AT_WORK_NS = 10**9  # a file that is copied into place has stopped growing by then
+# So many transcripts may be open beyond those that are in use. A short one takes 70 KB.
+ROOM = 256
+AT_WORK_NS = 10**9  # A file that is copied into place has stopped growing by then.
 
 
 class Written(NamedTuple):
-    """A file that has changed under our watch."""
+    """Describes a file that has changed since the sidecar started."""
 
     first: Stamp
     latest: Stamp
     noticed_at: float  # by the monotonic clock
-    history: Stamp | None  # as it was found at the start, if that is still unread
+    history: Stamp | None  # the stamp found at the start, if that content is still unread
 
     @property
     def is_at_work(self) -> bool:
-        """It may hold a run that needs guarding, so it does not wait for room."""
+        """Tell whether the file keeps growing. If so, it is opened without waiting for room."""
         first, latest = self.first, self.latest
         return latest.size != first.size and latest.mtime_ns - first.mtime_ns >= AT_WORK_NS
 
 
 class Backlog:
     def __init__(self) -> None:
-        self.found: dict[Path, Stamp] = {}  # at the start; the last is opened first
-        self.written: dict[Path, Written] = {}  # the first is opened first
-        self.in_use = 0.0  # open transcripts that cannot be let go, and so take up no room
+        self.found: dict[Path, Stamp] = {}  # These were there at the start. The last opens first.
+        self.written: dict[Path, Written] = {}  # The first opens first.
+        self.in_use = 0.0  # So many open transcripts cannot be evicted, and take up no room.
 
     def __bool__(self) -> bool:
         return bool(self.found or self.written)
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """Return the number of bytes that wait."""
         written = sum(each.latest.size for each in self.written.values())
         return written + sum(stamp.size for stamp in self.found.values())
 
@@ -51,11 +52,11 @@ class Backlog:
         self.written.pop(path, None)
 
     def next_written(self, most: int, opened: int) -> list[Path]:
-        """Those that there is room for, beside the `opened` transcripts."""
+        """Return the changed files that there is room for, beside the `opened` transcripts."""
         return list(islice(self.written, int(max(0, min(most, self._room(opened))))))
 
     def may_open_found(self, opened: int) -> bool:
-        """History leaves some room for what is live."""
+        """Tell whether an old file may be opened. Some room is always left for live ones."""
         return bool(self.found) and self._room(opened) > ROOM // 4
 
     def _room(self, opened: int) -> float:
@@ -63,5 +64,5 @@ class Backlog:
 
 
 def most_resting() -> int:
-    """How many transcripts may stay open only because their session could go on."""
+    """Return how many transcripts may stay open only because their session could go on."""
     return ROOM // 2

@@ -1,4 +1,4 @@
-"""Transcripts that are there, or even grow, and that we cannot read."""
+"""Reports the transcripts that exist, or even grow, but cannot be read."""
 
 from collections.abc import Container
 from pathlib import Path
@@ -12,7 +12,7 @@ from turnwatch.metrics import Metrics
 
 log = structlog.get_logger()
 
-BLIND_RECORDS = 20  # in a row; real transcripts have up to 15 of bookkeeping
+BLIND_RECORDS = 20  # Real transcripts have up to 15 bookkeeping records in a row.
 
 
 class Blindness:
@@ -34,7 +34,7 @@ class Blindness:
             elif not each.failure:
                 log.warning("transcript grows, but yields no known event", path=each.path)
         for each in blind:
-            if each.failure:  # the cause may pass without a write, as a lack of descriptors does
+            if each.failure:  # The cause, such as a lack of descriptors, may pass without a write.
                 self._reader.wake(each)
         self.blind = blind
         self._metrics.blind.set(len(blind))
@@ -44,7 +44,8 @@ class Blindness:
             return True
         if each.last.format:
             return each.changed_at is not None and each.last.unknown_records >= BLIND_RECORDS
-        rested = self._clock.monotonic() - (each.changed_at or 0) > 1  # else half-written
+        # A file that has only just changed may be half written.
+        is_idle = self._clock.monotonic() - (each.changed_at or 0) > 1
         return bool(
-            each.last.unreadable and each.path in self._named and rested and each.stamp.size
+            each.last.unreadable and each.path in self._named and is_idle and each.stamp.size
         )

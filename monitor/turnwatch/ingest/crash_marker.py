@@ -1,7 +1,7 @@
-"""Which records the sidecar was reading when it died, so that the next one can skip the culprit.
+"""Marks the records being read, so that the next sidecar can skip one that crashed this one.
 
-A death outside any record, as while a whole document is parsed, has no culprit to skip. That
-transcript waits instead, longer after each such death, and nothing of it is lost.
+A crash outside any record, as while a whole document is parsed, has no record to skip. That
+transcript waits instead, longer after each such crash, and nothing of it is lost.
 """
 
 import faulthandler
@@ -25,26 +25,26 @@ log = structlog.get_logger()
 KILLS_IN_A_ROW = 3
 KILLS_IN_A_FAULT = 10
 LONGEST_WAIT_SECONDS = 3600
-READERS = 8  # that may be at work at once
+READERS = 8  # So many threads may read at once.
 
 _SLOT = 8192
-_RECORD = struct.Struct("q32s")  # a line, which is -1 between reads, and an opening
+_RECORD = struct.Struct("q32s")  # It holds a line (-1 between reads) and opening.
 _PATH = struct.Struct("4096s")
 
 
-class Place(NamedTuple):
+class ReadPosition(NamedTuple):
     path: str
-    line: int = 0  # 0 is outside any record
+    line: int = 0  # Line 0 is outside any record.
     opening: str = ""  # a digest of the first record, which tells this path's transcripts apart
 
 
 class CrashMarker:
-    """Written through memory, which costs no system call and outlives the process."""
+    """Writes its marks to a mapped file, which costs no system call and outlives the process."""
 
     def __init__(self, folder: Path | None, clock: Clock) -> None:
         self._free = [slot * _SLOT for slot in range(READERS)]
         self._started = clock.monotonic()
-        self._deaths: dict[Place, int] = {}
+        self._deaths: dict[ReadPosition, int] = {}
         if folder is None:
             self._memory = mmap.mmap(-1, READERS * _SLOT)
             return
@@ -69,11 +69,11 @@ class CrashMarker:
 
     @contextmanager
     def reading(self, path: Path) -> Iterator[Callable[[str, int], None]]:
-        """Give a function to call with an opening and a line before that record is read.
+        """Yield a function to call with a record's opening and line before it is read.
 
         Raises OSError while the transcript has to wait.
         """
-        outside = Place(str(path))
+        outside = ReadPosition(str(path))
         if (excess := self._deaths.get(outside, 0) - KILLS_IN_A_ROW) >= 0:
             wait = min(2**excess, LONGEST_WAIT_SECONDS)
             if self._clock.monotonic() < self._started + wait:
@@ -91,14 +91,14 @@ class CrashMarker:
             mark("", -1)
             self._free.append(slot)
         if self._deaths.pop(outside, None):
-            with suppress(OSError):  # what was read must be passed on all the same
+            with suppress(OSError):  # What was read must be passed on all the same.
                 self._save_deaths()
 
-    def _count_death(self, places: list[Place], faulted: bool) -> None:
+    def _count_death(self, places: list[ReadPosition], faulted: bool) -> None:
         """A record's deaths must come in a row. Other deaths count until the transcript is read."""
-        earlier: dict[Place, int] = {}
-        with suppress(FileNotFoundError, ValueError):  # its writer may have been killed too
-            earlier = {Place(*at): n for at, n in json.loads(self._deaths_file.read_text())}
+        earlier: dict[ReadPosition, int] = {}
+        with suppress(FileNotFoundError, ValueError):  # Its writer may have been killed too.
+            earlier = {ReadPosition(*at): n for at, n in json.loads(self._deaths_file.read_text())}
         self._deaths = {place: n for place, n in earlier.items() if not place.line}
         weight = KILLS_IN_A_FAULT if faulted and len(places) == 1 else 1
         self._deaths |= {place: earlier.get(place, 0) + weight for place in places}
@@ -108,12 +108,12 @@ class CrashMarker:
         self._deaths_file.write_text(json.dumps(list(self._deaths.items())))
 
 
-def _places(marks: bytes) -> list[Place]:
+def _places(marks: bytes) -> list[ReadPosition]:
     places = []
     for slot in range(0, len(marks) - _SLOT + 1, _SLOT):
         line, opening = _RECORD.unpack_from(marks, slot)
         (path,) = _PATH.unpack_from(marks, slot + _RECORD.size)
         if line >= 0:
             digest = opening.rstrip(b"\0").decode(errors="replace")
-            places.append(Place(os.fsdecode(path.rstrip(b"\0")), line, digest))
+            places.append(ReadPosition(os.fsdecode(path.rstrip(b"\0")), line, digest))
     return places

@@ -1,4 +1,4 @@
-"""Memory follows the active runs: what is over or idle is let go, and lives on in the store."""
+"""Evicts the transcripts and runs that are over or idle from memory. They stay in the store."""
 
 from collections.abc import Container
 from pathlib import Path
@@ -13,10 +13,10 @@ from turnwatch.ingest.tamper_check import TamperCheck
 from turnwatch.runs.registry import Registry
 from turnwatch.store.journal import Journal
 
-MOVED_SECONDS = 2  # for a transcript that has gone to turn up under another name
-SETTLE_SECONDS = 2  # in memory after a write, however many others there are
-ENDED_SECONDS = 120  # in memory after its runs are over, if there is room
-OPEN_SECONDS = 3600  # in memory without a word from a run that is not
+MOVED_SECONDS = 2  # A transcript that is gone has this long to turn up under another name.
+SETTLE_SECONDS = 2  # A transcript stays this long after a write, however many others there are.
+ENDED_SECONDS = 120  # It stays this long after its runs are over, if there is room.
+OPEN_SECONDS = 3600  # It stays this long while an unfinished run writes nothing.
 
 
 async def check_and_evict(
@@ -77,7 +77,7 @@ async def _evict(
 
 
 class RootFetcher:
-    """A subagent is stopped and capped through its root, which may rest or date from before us."""
+    """Opens the root transcript of each live subagent, which is stopped and capped through it."""
 
     def __init__(self, reader: Reader, registry: Registry) -> None:
         self._reader = reader
@@ -99,7 +99,7 @@ class RootFetcher:
 
 
 def _leaving(idle: list[OpenTranscript], clock: Clock) -> list[OpenTranscript]:
-    """All but those whose sessions are the likeliest to go on."""
+    """Return the idle transcripts, except those whose sessions are likeliest to go on."""
     seconds = {t: _idle_seconds(t, clock) for t in idle if t.changed_at and not t.last.gone}
     resting = [t for t in seconds if seconds[t] < ENDED_SECONDS]
     staying = set(sorted(resting, key=seconds.__getitem__)[: most_resting()])
@@ -121,8 +121,8 @@ def _seconds_to_keep(
             keep = max(keep, OPEN_SECONDS + state.terms.tier3.grace_seconds)
         elif state.unfinished and state.heard_at:
             keep = max(keep, OPEN_SECONDS + state.terms.tier2.silence_seconds)
-        elif each.last.awaits_result and state.is_active(clock.now()):  # it began before we did
+        elif each.last.awaits_result and state.is_active(clock.now()):  # It predates the sidecar.
             keep = max(keep, OPEN_SECONDS)
-        elif state.phase == "stopped" and state.heard_at:  # what it left may yet be ended
+        elif state.phase == "stopped" and state.heard_at:  # Its leftovers may yet be ended.
             keep = max(keep, ENDED_SECONDS)
     return keep

@@ -1,4 +1,4 @@
-"""What a read gave is passed on: to the ledger, the registry, the store and the metrics."""
+"""Passes the result of each read on to the ledger, the registry, the store and the metrics."""
 
 import time
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from turnwatch.core.findings import Look
 from turnwatch.core.lifecycle.inputs import Lost, TimePassed
 from turnwatch.ingest.snapshots import Snapshots
 from turnwatch.ingest.transcript import Transcript
-from turnwatch.ingest.update import ForLedger, ForRun, Met, Update
+from turnwatch.ingest.update import ForLedger, ForRun, RunFound, Update
 from turnwatch.metrics import Metrics
 from turnwatch.runs.recorder import Recorder
 from turnwatch.runs.registry import Registry
@@ -34,14 +34,16 @@ class OpenTranscript:
     checked_at: float  # for tampering, by the monotonic clock
     last: Update = field(default_factory=lambda: Update(more=True))
     runs: set[str] = field(default_factory=set)
-    missing: list[str] = field(default_factory=list)  # its runs, since it went; it may have moved
+    # The file of these runs is gone. They are not lost yet, since it may only have moved.
+    missing: list[str] = field(default_factory=list)
     failure: str | None = None
     is_output: bool = False
     # These are by the monotonic clock.
-    changed_at: float | None = None  # None if not since it was found
-    read_up_to: float = 0.0  # all that was written before this has been read
+    changed_at: float | None = None  # It is None until the file changes.
+    read_up_to: float = 0.0  # All that was written before this has been read.
+    # An unchecked transcript awaits the check for tampering.
     unchecked: bool = False
-    suspect: bool = False  # it may differ from what the ledger has
+    suspect: bool = False  # It may differ from what the ledger has.
 
 
 class Intake:
@@ -54,7 +56,7 @@ class Intake:
         snapshots: Snapshots,
         owner: str,
     ) -> None:
-        self.child_account = Account()  # of what `run`'s child has done
+        self.child_account = Account()  # It holds the responses of `run`'s child.
         self._journal = journal
         self._recorder = recorder
         self._registry = registry
@@ -91,10 +93,10 @@ class Intake:
                         metrics.entropy.observe(news.reading.tool_entropy)
                 case ForRun(input=Lost()) if update.gone:
                     each.missing.append(news.run)
-                case ForRun() if registry.path_of(news.run) == each.path:  # it may have moved
+                case ForRun() if registry.path_of(news.run) == each.path:  # It may have moved.
                     registry.apply(news.run, news.input)
-                case Met():
-                    registry.meet(news.lineage, news.run, each.path)
+                case RunFound():
+                    registry.add(news.identity, news.run, each.path)
                     each.runs.add(news.run.id)
                 case Cursor():
                     self._journal.write(partial(_save_cursor, each.path, news))

@@ -1,4 +1,4 @@
-"""A lane may be told again from its start, when a record comes late. What is news in it? Which records of a transcript are live, and which are history."""
+"""Tells which records and responses of a transcript are live, and which are history."""
 
 from turnwatch.core.account.responses import Response
 from turnwatch.core.events import Origin
@@ -7,12 +7,12 @@ from turnwatch.core.records import AboutRun, ClaimJudged
 from turnwatch.ingest.update import Update
 
 LIVE_SECONDS = 300
-SLACK_SECONDS = 30  # between our clock and that of `run`'s child
-ARRIVAL_SECONDS = 1.0  # for a file to be copied or forked into place
+SLACK_SECONDS = 30  # The clock of `run`'s child may differ from ours by this much.
+ARRIVAL_SECONDS = 1.0  # A file may take this long to be copied or forked into place.
 
 
 class Liveness:
-    """What is appended under our watch is live, whatever the agent's clock says.
+    """What is appended while the sidecar runs is live, whatever the agent's clock says.
 
     Only what a new file arrives with is judged by its timestamps, since it may be a copy.
     """
@@ -53,38 +53,38 @@ class OwnResponses:
 
     def prompted(self, time: float | None, update: Update) -> None:
         if (time or self._started) >= self._started:
-            self.take_back(update)
+            self.withdraw(update)
 
-    def take_back(self, update: Update) -> None:
+    def withdraw(self, update: Update) -> None:
         update.own |= dict.fromkeys(self._maybe_copied)
         self._maybe_copied.clear()
 
 
 class RereadLane:
-    """Of one lane."""
+    """Filters the findings of a lane, which is read again when one of its records is late."""
 
     def __init__(self) -> None:
         self._held: list[Finding] = []
         self._read_before = 0
-        self._repeating = self._stirred = False
+        self._repeating = self._has_live_record = False
 
     def begin_read(self, lines: int) -> None:
-        """`lines` were read before."""
-        self._read_before, self._repeating, self._stirred = lines, False, False
+        """Start a read. `lines` is the number of lines that were read before."""
+        self._read_before, self._repeating, self._has_live_record = lines, False, False
 
     def rewind(self) -> None:
         self._held.clear()
         self._repeating = True
 
-    def is_live(self, at: Origin, by_itself: bool) -> bool:
-        """All that follows a live record may read differently for it, and so is live too."""
+    def is_live(self, at: Origin, is_live_itself: bool) -> bool:
+        """Tell whether a record is live. A live one may change all after it, so those are too."""
         if at.line > self._read_before:
             self._repeating = False
-            self._stirred |= by_itself
-        return self._stirred
+            self._has_live_record |= is_live_itself
+        return self._has_live_record
 
-    def sift(self, at: Origin, findings: list[Finding]) -> list[Finding]:
-        """What can be passed on now. The ledger keeps the first verdict that it is given."""
+    def final_among(self, at: Origin, findings: list[Finding]) -> list[Finding]:
+        """Return the findings that are final. The ledger keeps the first verdict it is given."""
         if self._repeating:
             findings = [each for each in findings if not isinstance(each, Look | Triggered)]
         if not at.provisional:
@@ -93,12 +93,12 @@ class RereadLane:
         return [each for each in findings if not _may_change(each)]
 
     def release(self) -> list[Finding]:
-        """Nothing more is expected."""
+        """Return the findings that were held back, once no more records are expected."""
         held, self._held = self._held, []
         return held
 
 
 def _may_change(finding: Finding) -> bool:
-    if isinstance(finding, ClaimJudged):  # the audit contradicts nothing across a gap
+    if isinstance(finding, ClaimJudged):  # The audit contradicts nothing across a gap.
         return finding.claim.verdict != "contradicted"
     return isinstance(finding, AboutRun)

@@ -1,4 +1,4 @@
-"""Which transcript is read next. Live writes go first, so that no backlog can hold them up."""
+"""Chooses which transcript to read next. Live writes go first, so that no backlog delays them."""
 
 import math
 import time
@@ -31,10 +31,10 @@ from turnwatch.transcripts.stamps import Stamp, stamp_of
 from turnwatch.transcripts.subagents import SubagentFiles
 from turnwatch.transcripts.watcher import Watcher
 
-PATIENCE_SECONDS = 0.05  # with one thread; then another takes over the transcripts behind it
-FRESH_SECONDS = 0.5  # a busy transcript always has unread bytes, but none may be older than this
+PATIENCE_SECONDS = 0.05  # After this long, another thread takes over a slow thread's queue.
+FRESH_SECONDS = 0.5  # A busy transcript always has unread bytes, but none may be older than this.
 OPENED_AT_START = 64
-OPENED_AT_ONCE = 16  # of those that wait, so that the open ones are not held up
+OPENED_AT_ONCE = 16  # Opening more at once would hold up those that are open.
 CATCHING_UP_AT_ONCE = 2
 
 
@@ -70,10 +70,12 @@ class Reader:
         self._format = format
         # `run` keeps no cursors, and what is older than its child is not its child's work.
         self._not_before = self._clock.now() if policies.owner == "run" else None
-        self._let_go: dict[Path, Stamp] = {}  # by `run`
+        self._evicted: dict[Path, Stamp] = {}  # `run` remembers here how far it read them.
         self._started_ns = time.time_ns()  # the system's clock, to compare with files' own times
-        self._fresh: dict[OpenTranscript, None] = {}  # just changed, oldest first
-        self._behind: dict[OpenTranscript, None] = {}  # taking turns
+        self._fresh: dict[
+            OpenTranscript, None
+        ] = {}  # These have just changed. The oldest is first.
+        self._behind: dict[OpenTranscript, None] = {}  # These have more to read, and take turns.
         self._waiting = Backlog()
         self._in_threads: set[OpenTranscript] = set()
         self._done: deque[Done] = deque()
@@ -90,7 +92,7 @@ class Reader:
         return bool(self._waiting or self._behind or any(t.last.more for t in self._in_threads))
 
     def has_unread(self, path: Path | None) -> bool:
-        """As far as we have been told."""
+        """Tell whether a transcript is known to have unread bytes, without looking at it."""
         each = self.open.get(path) if path else None
         return bool(each and (each.last.more or each in self._fresh or each in self._in_threads))
 
@@ -122,11 +124,11 @@ class Reader:
             self._behind[self.open_with_history(*found.popitem())] = None
 
     def open_with_history(self, path: Path, before: Stamp) -> OpenTranscript:
-        """What the file held when it had this stamp is history."""
+        """Open a transcript, and treat what it held at the stamp `before` as history."""
         return self._open(self._with_history(path, before), before)
 
     async def fetch_root(self, subagent: Run) -> None:
-        """Take up the transcript of its session, although nothing is new there."""
+        """Open the root transcript of a subagent's session, although nothing is new there."""
         path = await anyio.to_thread.run_sync(self._session_files.root_of, subagent)
         with suppress(OSError):
             if path in self._waiting.written:
@@ -135,7 +137,7 @@ class Reader:
                 self.wake(self.open_with_history(path, stamp))
 
     async def fetch_subagents(self, root: Run) -> None:
-        """Takes up the files that a resumed session's subagents wrote before we started."""
+        """Open the files that a resumed session's subagents wrote before the sidecar started."""
 
         def unread(store: Store) -> dict[Path, Stamp]:
             files = SubagentFiles(Path(root.path), root.format, root.session or "").find()
@@ -152,7 +154,7 @@ class Reader:
                     self.wake(self.open_with_history(path, stamp))
 
     def open_output(self, spool: Path) -> None:
-        """What `run`'s child prints. All of it is live, and none of it stays to be checked."""
+        """Open the copy of what `run`'s child prints. All of it is live, and none is kept."""
         if stamp := stamp_of(spool):
             self._open(Follower(spool, format=self._format), stamp, is_output=True)
 
@@ -162,7 +164,7 @@ class Reader:
             self.wake(each)
         elif stamp is None:
             self._waiting.drop(path)
-            self._let_go.pop(path, None)
+            self._evicted.pop(path, None)
         elif self._waiting.add(path, stamp, self._clock.monotonic()).is_at_work:
             self._admit(path)
         else:
@@ -170,7 +172,7 @@ class Reader:
             self._work.set()
 
     def make_room(self, in_use: float) -> None:
-        """This many of the open transcripts cannot be let go, so nothing waits for them."""
+        """Note how many open transcripts cannot be evicted, so that nothing waits for them."""
         self._waiting.in_use = in_use
         if self._waiting:
             self._work.set()
@@ -189,7 +191,7 @@ class Reader:
             self.changed(path, stamp)
 
     async def catch_up(self, path: Path, seconds: float) -> bool:
-        """Read a transcript without waiting to be told that it changed. Whether it could be."""
+        """Read a transcript to its end now, and return whether that succeeded in time."""
         with anyio.move_on_after(seconds), suppress(OSError):
             asked = self._clock.monotonic()
             while True:
@@ -206,15 +208,15 @@ class Reader:
         return False
 
     async def drain(self) -> None:
-        """Until all that was written under our watch is read."""
-        self.make_room(math.inf)  # nothing is let go any more
+        """Wait until all that was written since the sidecar started is read."""
+        self.make_room(math.inf)  # Nothing is evicted any more.
         while self._waiting.written or any(
             each.changed_at for each in (*self._fresh, *self._behind, *self._in_threads)
         ):
             await self._progress.wait()
 
     async def abandon(self, some: list[OpenTranscript], idle_at: float = math.inf) -> None:
-        """But for those that are read again after `idle_at`, by the monotonic clock."""
+        """Give up on unanswered calls, except in transcripts read after `idle_at` (monotonic)."""
         updates = await anyio.to_thread.run_sync(
             lambda: [each.transcript.abandon(idle_at) for each in some]
         )
@@ -222,24 +224,25 @@ class Reader:
             self._intake.pass_on(each, update)
 
     async def save(self, some: list[OpenTranscript]) -> None:
-        """Take a last snapshot of the long ones."""
+        """Take a last snapshot of the long transcripts among these."""
         for each in [each for each in some if each.last.unsaved]:
             last, update = each.last, await anyio.to_thread.run_sync(each.transcript.save)
-            if each.last is last and each not in self._in_threads:  # else it is ahead of its news
+            # After another read, the snapshot may hold news that the store has not had yet.
+            if each.last is last and each not in self._in_threads:
                 self._intake.pass_on(each, update)
 
     def give_up_missing(self, each: OpenTranscript) -> None:
         self._intake.give_up_missing(each)
 
     def close(self, each: OpenTranscript) -> None:
-        """Unless one of its runs cannot be let go yet."""
+        """Evict a transcript, unless one of its runs must stay in memory."""
         runs = self._intake.runs_of(each)
         if all(map(self._registry.can_forget, runs)):
             self._registry.forget(runs)
             del self.open[each.path]
-            self._work.set()  # another may have waited for its room
+            self._work.set()  # Another may have waited for its room.
             if self._not_before is not None and not each.last.gone:
-                self._let_go[each.path] = each.stamp
+                self._evicted[each.path] = each.stamp
 
     async def run(self) -> None:
         threads = anyio.Semaphore(READERS)
@@ -275,7 +278,7 @@ class Reader:
 
     def _admit(self, path: Path) -> OpenTranscript:
         written = self._waiting.written.pop(path)
-        if before := written.history or self._let_go.pop(path, None):
+        if before := written.history or self._evicted.pop(path, None):
             each = self.open_with_history(path, before)
         else:
             # A file that was written before we started has only been moved here.
@@ -307,11 +310,11 @@ class Reader:
                 each = queue.popleft()
                 try:
                     self._done.append((each, each.transcript.read(self._policies.current)))
-                except Exception as error:  # one bad transcript harms no other
+                except Exception as error:  # One bad transcript must harm no other.
                     self._done.append((each, error))
 
     def _take_back(self, queue: deque[OpenTranscript]) -> None:
-        """Those that a slow thread has not begun go first again."""
+        """Requeue, at the front, the transcripts that a slow thread has not begun."""
         waiting: list[OpenTranscript] = []
         with suppress(IndexError):
             while True:
@@ -336,7 +339,7 @@ class Reader:
         self._intake.absorb(each, update)
         if update.more:
             self._behind[each] = None
-        elif (each.changed_at or 0) > update.began:  # what came in portions is old by now
+        elif (each.changed_at or 0) > update.began:  # It changed after this read began.
             self.wake(each)
 
     def _with_history(self, path: Path, before: Stamp) -> Follower:

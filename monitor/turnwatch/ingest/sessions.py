@@ -1,4 +1,4 @@
-"""A session's other transcripts: its subagents' files, and the file behind a printed stream."""
+"""Finds a session's other transcripts: its subagents' files, and the file behind a stream."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,18 +17,20 @@ from turnwatch.transcripts.subagents import Header, SubagentFiles
 from turnwatch.transcripts.watcher import OnChange, Watcher
 
 POLL_SECONDS = 0.25
-SESSION_FILE_SECONDS = 1.0  # an agent may print a turn before it has saved it
+SESSION_FILE_SECONDS = 1.0  # An agent may print a turn before it has saved it.
 
 
 class SessionFiles:
+    """Looks for the files of a session. Its methods block, so call them in a thread."""
+
     def __init__(self, watcher: Watcher, registry: Registry, opened: Iterable[Path]) -> None:
-        """`opened` are the reader's: `run` finds them by itself, and one may give its run late."""
+        """`opened` holds the reader's paths, which the watcher and the registry may lack."""
         self._watcher = watcher
         self._registry = registry
         self._opened = opened
 
     def is_read_elsewhere(self, printed: Format, run: Run, *, live: bool) -> bool:
-        """Whether we follow a file that says all that this stream does. For threads."""
+        """Tell whether a followed file says all that this printed stream does."""
         richer, session = session_format(printed), run.session
         if richer is None or richer is printed or not session:
             return False
@@ -39,7 +41,7 @@ class SessionFiles:
         return found
 
     def root_of(self, subagent: Run) -> Path | None:
-        """The file of the session that it works for. For threads."""
+        """Return the file of the session that a subagent works for."""
         for header in self._files_of(subagent.parent or subagent.session or ""):
             if header.format and header.format.name == subagent.format and not header.agent:
                 return header.path
@@ -61,7 +63,7 @@ class SessionFiles:
 
 
 async def follow_subagents(roots: Sequence[Path], on_change: OnChange) -> None:
-    """A transcript that was named as a file stands for its whole session."""
+    """Report changes to the subagents' files of each transcript that was named as a file."""
     headers = [Header(root) for root in roots if not (root.is_dir() or is_store(root))]
     files: dict[Path, SubagentFiles] = {}
     stamps: dict[Path, Stamp | None] = {}

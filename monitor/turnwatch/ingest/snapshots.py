@@ -1,4 +1,4 @@
-"""Saving the reading of a long transcript, so that it is taken up again and not begun again.
+"""Saves the state of a long transcript's reading, so that a later one can resume from it.
 
 A snapshot quotes the agent, secrets and all, and loading one builds objects. So it is encrypted,
 and opens only with the signing key, the very code that made it, and the unchanged transcript.
@@ -33,17 +33,17 @@ from turnwatch.ledger.keys import Signer
 from turnwatch.store.cursors import KEPT_SECONDS, Cursor, SealedSnapshot
 from turnwatch.store.database import Database
 from turnwatch.store.store import Store
+from turnwatch.transcripts.consumed import Consumed
 from turnwatch.transcripts.file_pipeline import FilePipeline
 from turnwatch.transcripts.follower import Bookmark
 from turnwatch.transcripts.sources import consumed_of
-from turnwatch.transcripts.stamps import Consumed
 
 log = structlog.get_logger()
 
 # Reading is measured in lines, and a long line counts for several.
 BYTES_A_LINE = 8192
 LINES_WORTH_SAVING = 400
-LINES_IN_A_BACKLOG = 10_000  # so that a sidecar which is restarted again and again gets on
+LINES_IN_A_BACKLOG = 10_000  # Even a sidecar that is restarted again and again makes progress.
 
 _NONCE = 12
 _REDUCERS = {**copyreg.dispatch_table, Format: lambda format: (named, (format.name,))}
@@ -61,11 +61,11 @@ class Snapshot(Struct, kw_only=True):
 
 class OpenedSnapshot(Struct):
     snapshot: Snapshot
-    is_all: bool  # nothing was chained from the transcript since
+    is_all: bool  # Nothing was chained from the transcript after this snapshot.
 
 
 def is_due(work: int, saved: int, modified: float, *, behind: bool, leaving: bool) -> bool:
-    """`work` is all that was read, and `saved` the part of it that the last snapshot holds."""
+    """Tell whether to take a snapshot. `work` was read, and the last snapshot holds `saved`."""
     # `modified` is the file's own time, so it is compared with the system's clock.
     if work < LINES_WORTH_SAVING or modified < time.time() - KEPT_SECONDS:
         return False
@@ -73,7 +73,7 @@ def is_due(work: int, saved: int, modified: float, *, behind: bool, leaving: boo
 
 
 class Snapshots:
-    """For threads."""
+    """Seals, stores and opens snapshots. It is safe to use from any thread."""
 
     def __init__(self, database: Database, signer: Signer, owner: str, clock: Clock) -> None:
         self._database = database
@@ -92,7 +92,7 @@ class Snapshots:
         return SealedSnapshot(consumed.position, nonce + data)
 
     def save(self, path: Path, sealed: SealedSnapshot, store: Store) -> None:
-        """In the journal, behind all that the saved part gave."""
+        """Store a snapshot. Call it through the journal, after all that the saved part gave."""
         last_entry = store.ledger.last_for_transcript(storable(path))
         store.snapshots.put(path, self._owner, sealed, last_entry, self._clock.now())
 
@@ -110,7 +110,7 @@ class Snapshots:
             return None
         try:
             snapshot: Snapshot = pickle.loads(zlib.decompress(packed))
-        except Exception as error:  # it holds objects of libraries too, which may have changed
+        except Exception as error:  # It holds objects of libraries too, which may have changed.
             log.warning("its snapshot does not load", path=path, cause=error)
             return None
         snapshot.bookmark.source.consumed = consumed
@@ -122,7 +122,7 @@ class Snapshots:
 
 
 def _code_digest() -> bytes:
-    """Of all that a snapshot's objects come from, which takes the place of a format's version."""
+    """Hash the code that defines a snapshot's objects, in place of a format version."""
     found, package = hashlib.sha256(sys.version.encode()), Path(turnwatch.__file__).parent
     for part in ("core", "transcripts", "ingest"):
         for file in sorted((package / part).rglob("*.py")):

@@ -1,4 +1,4 @@
-"""Once a transcript rests: is what was read still there, and still what the ledger says?"""
+"""Checks that an idle transcript still holds what was read, and agrees with the ledger."""
 
 import anyio
 import structlog
@@ -19,10 +19,12 @@ from turnwatch.store.journal import Journal
 
 log = structlog.get_logger()
 
-QUIET_SECONDS = 2  # a file is hashed again once it has rested this long,
-BUSY_SECONDS = 60  # or else this often;
-HASHED_BYTES_A_SECOND = 2_000_000  # and a large one less often,
-FILES_A_SECOND = 150  # as is each of many
+# A file is hashed again once it has been quiet for a moment, or at intervals if it never is.
+QUIET_SECONDS = 2
+BUSY_SECONDS = 60
+# These rates make checks rarer for a large file, and for each of many files.
+HASHED_BYTES_A_SECOND = 2_000_000
+FILES_A_SECOND = 150
 
 
 class TamperCheck:
@@ -63,7 +65,7 @@ class TamperCheck:
         try:
             if each.suspect and not last.gone:
                 each.suspect = False
-                await self._hold_against_ledger(each)
+                await self._compare_with_ledger(each)
             grew = each.changed_at is not None and not last.gone
             if grew and not await anyio.to_thread.run_sync(each.transcript.is_unchanged):
                 self._reader.wake(each)
@@ -78,7 +80,7 @@ class TamperCheck:
             cursor = replace(last.position, **mark)
             self._journal.write(lambda store: store.cursors.put(each.path, cursor))
 
-    async def _hold_against_ledger(self, each: OpenTranscript) -> None:
+    async def _compare_with_ledger(self, each: OpenTranscript) -> None:
         await self._journal.commit()
         found = await anyio.to_thread.run_sync(crosscheck, self._database.folder, each.path)
         new = await self._database.read(
@@ -110,8 +112,8 @@ def _is_due(each: OpenTranscript, among: int, now: float) -> bool:
         return True
     since = now - each.checked_at
     affordable = since > max(each.stamp.size / HASHED_BYTES_A_SECOND, among / FILES_A_SECOND)
-    rested = each.suspect or now - each.changed_at > QUIET_SECONDS
-    return affordable and (rested or since > BUSY_SECONDS)
+    is_quiet = each.suspect or now - each.changed_at > QUIET_SECONDS
+    return affordable and (is_quiet or since > BUSY_SECONDS)
 
 
 def _key(discrepancy: Discrepancy) -> str:

@@ -1,4 +1,4 @@
-"""What a run did, turn by turn: from its transcript's last snapshot on, or else from the start."""
+"""Reads what a run did, turn by turn, from its transcript's last snapshot or from the start."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -21,11 +21,11 @@ from turnwatch.transcripts.files import read
 from turnwatch.transcripts.follower import Follower
 from turnwatch.transcripts.stamps import exists
 
-STORY_SHARE = 0.1  # of a core, for reading a growing transcript again and again
+CPU_SHARE = 0.1  # Rereading a growing transcript may take this share of a core.
 
 
 class TimelineReader:
-    """Keeps the latest, since a page asks for the same one every second."""
+    """Caches the latest timeline, since a page asks for the same one every second."""
 
     def __init__(self, database: Database, snapshots: Snapshots) -> None:
         self._database = database
@@ -36,23 +36,23 @@ class TimelineReader:
     async def of(self, state: State) -> dict[str, Any]:
         run = state.run
         async with self._reading:
-            name, updated, good_until, story = self._latest
+            name, updated, good_until, timeline = self._latest
             # This measures how long a thread really works, so it uses the system's clock.
             if name != run.id or (updated != state.updated and time.monotonic() > good_until):
                 started = time.monotonic()
-                story = await anyio.to_thread.run_sync(self._read, run)
-                good_until = started + (time.monotonic() - started) / STORY_SHARE
-                self._latest = run.id, state.updated, good_until, story
-            return story
+                timeline = await anyio.to_thread.run_sync(self._read, run)
+                good_until = started + (time.monotonic() - started) / CPU_SHARE
+                self._latest = run.id, state.updated, good_until, timeline
+            return timeline
 
     def _read(self, run: Run) -> dict[str, Any]:
         with self._database.reader() as store:
             cursor = store.cursors.get(Path(run.path)) or Cursor()
         opened = self._snapshots.open(Path(run.path), cursor)
-        return story_of(run, cursor.generation, opened.snapshot if opened else None)
+        return _timeline_of(run, cursor.generation, opened.snapshot if opened else None)
 
 
-def story_of(run: Run, generation: int, snapshot: Snapshot | None = None) -> dict[str, Any]:
+def _timeline_of(run: Run, generation: int, snapshot: Snapshot | None = None) -> dict[str, Any]:
     try:
         if not exists(Path(run.path)):
             raise UnreadableError("it is gone")
@@ -84,7 +84,7 @@ def _from_snapshot(run: Run, snapshot: Snapshot) -> Timeline | None:
             if not batch.more:
                 return
 
-    if snapshot.lanes:  # they may be told again, which a timeline cannot follow
+    if snapshot.lanes:  # A lane may be read again, which a timeline cannot follow.
         return None
     follower = Follower(Path(run.path))
     follower.resume(snapshot.bookmark)
@@ -97,13 +97,13 @@ def _follow(
     def is_wanted(id: str) -> bool:
         return wanted.id in (id, id_in_copy(id, wanted.path))
 
-    met = next(filter(is_wanted, timelines.by_run), None)
+    found_id = next(filter(is_wanted, timelines.by_run), None)
     for event in events:
         found = pipeline.feed(event)
-        if met and any(isinstance(each, Closed) and each.run.id == met for each in found):
+        if found_id and any(isinstance(each, Closed) and each.run.id == found_id for each in found):
             break
         run = pipeline.run_of(event.at)
-        run = run if run and (run.id == met or is_wanted(run.id)) else None
-        met = run.id if run else met
+        run = run if run and (run.id == found_id or is_wanted(run.id)) else None
+        found_id = run.id if run else found_id
         timelines.feed(event, run)
-    return timelines.by_run.get(met or "")
+    return timelines.by_run.get(found_id or "")

@@ -1,4 +1,4 @@
-"""One transcript, from its bytes to what the registry and the ledger are told. For threads."""
+"""Turns one transcript's bytes into news for the registry and the ledger, in a worker thread."""
 
 import threading
 from collections import deque
@@ -29,7 +29,7 @@ from turnwatch.ingest.snapshots import BYTES_A_LINE, Snapshot, Snapshots, is_due
 from turnwatch.ingest.update import Update, in_portions
 from turnwatch.ledger.crosscheck import crosscheck
 from turnwatch.posted.tasks import FOLDER as TASKS
-from turnwatch.runs.registry import Lineage
+from turnwatch.runs.registry import RunIdentity
 from turnwatch.store.cursors import Cursor
 from turnwatch.store.database import Database
 from turnwatch.transcripts.file_pipeline import FilePipeline
@@ -45,27 +45,27 @@ class Transcript:
         database: Database,
         marker: CrashMarker,
         snapshots: Snapshots | None,
-        identify: Callable[[Run, Path], Lineage],
+        identify: Callable[[Run, Path], RunIdentity],
         session_files: SessionFiles,
         not_before: float | None,
         clock: Clock,
     ) -> None:
-        """With `not_before`, this is `run`: what `watch` has read is news to it all the same."""
+        """Only `run` gives `not_before`. What `watch` has already read is still new to it."""
         self._follower = follower
         self._clock = clock
         self._database = database
         self._marker = marker
         self._snapshots = snapshots
-        self._saved = 0  # the reading that its last snapshot spares
-        self._is_whole = True  # no batch was lost to an error
+        self._saved = 0  # Its last snapshot holds this much of the reading.
+        self._is_whole = True  # No batch was lost to an error.
         self._timelines = Timelines()
         self._session_files = session_files
         self._not_before = not_before
         self._liveness = Liveness(not_before, 0)
         self._own = None if not_before is None else OwnResponses(not_before)
         self._session: str | None = None
-        self._is_duplicate = False  # it is a stream, and that session's file is followed too
-        self._seen = 0  # lines that were live or history before this reading
+        self._is_duplicate = False  # It is a stream, and its session's file is followed too.
+        self._seen = 0  # So many lines were read before, and cannot be live again.
         self._lock = threading.Lock()
         self._pipeline: FilePipeline | None = None
         self._policies: Sequence[Policy] = ()
@@ -73,16 +73,16 @@ class Transcript:
         self._lanes: dict[str, RereadLane] = {}
         self._cursor: Cursor | None = None
         self._fatal: frozenset[tuple[str, int]] = frozenset()
-        self._update = Update()  # what a read that fails has given goes out with the next
+        self._update = Update()  # What a failed read found goes out with the next.
         self._portions: deque[Update] = deque()
-        self._began = 0.0  # its latest read, by the monotonic clock
-        self._read_at = 0.0  # when it was last read to its end
+        self._began = 0.0  # Its latest read began then, by the monotonic clock.
+        self._read_at = 0.0  # It was last read to its end then.
         self._lines = 0
         self._replaced = False
-        self._ended_live = False  # so a call that is never answered was live too
+        self._ended_live = False  # If so, a call that is never answered was live too.
 
     def read(self, policies: Sequence[Policy]) -> Update:
-        """Put one batch through the core. Raises OSError and StoreError."""
+        """Put one batch through the core. This may raise OSError or StoreError."""
         with self._lock:
             if not self._portions:
                 self._read(policies, self._update)
@@ -90,15 +90,15 @@ class Transcript:
             return self._portions.popleft()
 
     def abandon(self, idle_at: float) -> Update:
-        """No more is expected, so the commands that wait for a result are chained without."""
+        """Chain the commands that still wait for a result, since no more is expected."""
         update = Update()
         with self._lock:
-            if self._began < idle_at:  # else more has come after all
+            if self._began < idle_at:  # Otherwise more has come after all.
                 self._abandon(update)
         return update
 
     def save(self) -> Update:
-        """It is about to be let go, so a long one is saved as it stands."""
+        """Snapshot a long transcript before it leaves memory."""
         update = Update()
         with self._lock:
             if not (self._portions or self._update.news):
@@ -110,14 +110,14 @@ class Transcript:
             return self._pipeline.contradiction(last_words) if self._pipeline else None
 
     def is_unchanged(self) -> bool:
-        """In all that was read. If not, the next read starts over."""
+        """Tell whether all that was read is unchanged. If not, the next read starts over."""
         return self._follower.verify()
 
     def _read(self, policies: Sequence[Policy], update: Update) -> None:
         follower = self._follower
         self._began = update.began = self._clock.monotonic()
         self._adopt(policies)
-        self._cursor = self._cursor or self._recall(update)
+        self._cursor = self._cursor or self._load_cursor(update)
         with self._marker.reading(follower.path) as mark:
             may_read, context = partial(self._may_read, mark), copy_context()
             context.run(MAY_DECODE.set, may_read)
@@ -129,7 +129,7 @@ class Transcript:
             try:
                 self._feed(batch, update, partial(may_read, follower.opening))
             except StoreError:
-                follower.read_again()  # or the rest of the batch would be lost
+                follower.read_again()  # Otherwise the rest of the batch would be lost.
                 raise
         self._report(batch, update)
         self._is_whole = was_whole
@@ -137,12 +137,12 @@ class Transcript:
         self._read_at = self._read_at if batch.more else polled_at
 
     def _may_read(self, mark: Callable[[str, int], None], opening: str, line: int) -> bool:
-        """Whether this record has ended no earlier sidecar. If so, a death now is blamed on it."""
+        """Tell whether this record crashed no earlier sidecar. If so, mark it as being read."""
         is_fatal = (opening, line) in self._fatal
         mark(opening, 0 if is_fatal else line)
         return not is_fatal
 
-    def _recall(self, update: Update) -> Cursor:
+    def _load_cursor(self, update: Update) -> Cursor:
         path = self._follower.path
         with self._database.reader() as store:
             known = store.cursors.get(path)
@@ -151,7 +151,7 @@ class Transcript:
         cursor, update.rewritten = known or Cursor(), known is not None
         self._seen = cursor.lines if self._not_before is None else 0
         if opened and self._resume(opened.snapshot, update):
-            # By its stamp it was held against the ledger, and by the snapshot it is the same.
+            # A stamp shows that it agreed with the ledger, and the snapshot that it is unchanged.
             update.rewritten = not (cursor.stamp and opened.is_all)
             update.news += [replace(cursor, stamp="")] * update.rewritten
         return cursor
@@ -166,7 +166,7 @@ class Transcript:
         self._liveness = Liveness(self._not_before, self._seen)
         self._liveness.begin_read(self._clock.monotonic(), history=self._follower.is_in_history)
         self._runs.has_lanes = bool(saved.lanes)
-        self._runs.take_up(saved.pipeline, saved.runs, update)
+        self._runs.resume(saved.pipeline, saved.runs, update)
         return True
 
     def _save(self, update: Update, *, leaving: bool = False) -> None:
@@ -178,7 +178,7 @@ class Transcript:
             update.unsaved = is_due(work, self._saved, modified, behind=False, leaving=True)
             return
         if self._is_duplicate or not self._is_whole or (places := self._runs.places) is None:
-            return  # the store lacks some of what was read
+            return  # The store lacks some of what was read.
         snapshot = Snapshot(
             bookmark=bookmark,
             policies=self._policies,
@@ -191,7 +191,7 @@ class Transcript:
         self._saved = work
         try:
             update.news.append(self._snapshots.seal(snapshot, self._cursor))
-        except Exception:  # what was read must be passed on all the same
+        except Exception:  # What was read must be passed on all the same.
             update.faults += 1
             log.exception("its reading could not be saved", path=self._follower.path)
 
@@ -246,7 +246,7 @@ class Transcript:
         )
 
     def _is_another_attempt(self) -> bool:
-        """A document that opens as before, but was written anew while nobody followed it."""
+        """Tell whether a document with the same opening was rewritten while nobody read it."""
         if self._runs.has_reached_the_end or not self._follower.is_document:
             return False
         return crosscheck(self._database.folder, self._follower.path).is_begun_anew
@@ -279,11 +279,11 @@ class Transcript:
                 live = lane.is_live(at, live)
             findings = self._find(pipeline, taken, update)
             if lane:
-                findings = lane.sift(at, findings)
+                findings = lane.final_among(at, findings)
             elif live and self._liveness.arriving and self._were_chained_elsewhere(findings):
                 live = False
                 if self._own:
-                    self._own.take_back(update)
+                    self._own.withdraw(update)
             run = pipeline.run_of(at)
             if run and run.session != self._session:
                 self._session = run.session
@@ -306,13 +306,13 @@ class Transcript:
         self._runs.retract(before, {run.id for run in pipeline.open_runs(rewound)}, update)
 
     def _dated(self, response: Response, live: bool, modified: float, now: float) -> Response:
-        """What is appended under our watch is spent today, whatever the agent's clock says."""
+        """Date a live response as spent now, whatever the agent's clock says."""
         is_appended = live and not self._liveness.arriving
         time = min(max(response.time, modified - LIVE_SECONDS if is_appended else 0), now)
         return response if time == response.time else replace(response, time=time)
 
     def _were_chained_elsewhere(self, findings: list[Finding]) -> bool:
-        """A fork that was made after a compaction repeats records, though not their run's id."""
+        """Detect a fork made after a compaction, which repeats records under a new run id."""
         for record in findings:
             if isinstance(record, AboutRun) and record.same_as:
                 with self._database.reader() as store:
@@ -326,7 +326,7 @@ class Transcript:
             if self._snapshots and not event.at.lane:
                 self._timelines.feed(event, pipeline.run_of(event.at))
             return findings
-        except Exception:  # one bad transcript harms no other
+        except Exception:  # One bad transcript must harm no other.
             update.faults += 1
             log.exception("a record was skipped", path=self._follower.path, line=event.at.line)
         return pipeline.feed(Skipped(Origin(event.at.line), FATAL))

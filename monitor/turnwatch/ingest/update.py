@@ -1,4 +1,4 @@
-"""The open runs of one transcript: who each is to the sidecar, and what it is told of them. What the reading of a transcript hands to the event loop."""
+"""Defines what a thread that reads a transcript hands to the event loop."""
 
 from collections.abc import Iterator
 
@@ -11,14 +11,14 @@ from turnwatch.core.lifecycle.inputs import Input
 from turnwatch.core.records import AboutRun
 from turnwatch.core.run import Run
 from turnwatch.ledger.appending import Redacted
-from turnwatch.runs.registry import Lineage
+from turnwatch.runs.registry import RunIdentity
 from turnwatch.store.cursors import Cursor, SealedSnapshot
 
-PORTION = 500  # pieces of news
+PORTION = 500  # An update carries at most so many items of news.
 
 
-class Met(Struct, frozen=True):
-    lineage: Lineage
+class RunFound(Struct, frozen=True):
+    identity: RunIdentity
     run: Run
 
 
@@ -33,29 +33,29 @@ class ForLedger(Struct, frozen=True):
 
 
 class Update(Struct, kw_only=True):
-    """What one read gave, and how the transcript stands after it."""
+    """Holds what one read found, and how the transcript stands after it."""
 
-    news: list[Met | ForRun | ForLedger | Look | Cursor | SealedSnapshot] = []
+    news: list[RunFound | ForRun | ForLedger | Look | Cursor | SealedSnapshot] = []
     skipped: int = 0
-    faults: int = 0  # of our own
+    faults: int = 0  # These are the sidecar's own errors.
     responses: dict[str, Response] = {}  # by id
-    own: dict[str, Response | None] = {}  # those of `run`'s child; None takes one back
+    own: dict[str, Response | None] = {}  # `run`'s child made these. None withdraws one.
 
     began: float = 0.0  # by the monotonic clock
     position: Cursor = Cursor()
     more: bool = False
     gone: bool = False
-    rewritten: bool = False  # perhaps: it changed while nobody was reading it
-    unsaved: bool = False  # a snapshot is worth taking when it is let go
-    awaits_result: bool = False  # of a command
+    rewritten: bool = False  # The file may have been edited while nobody was reading it.
+    unsaved: bool = False  # A snapshot is worth taking when the transcript is evicted.
+    awaits_result: bool = False  # A command has started and has no result yet.
     backlog: int = 0
     format: str | None = None
-    unreadable: str | None = None  # why no format shows
-    unknown_records: int = 0  # in a row
+    unreadable: str | None = None  # This says why no format was recognised.
+    unknown_records: int = 0  # So many came in a row.
 
 
 def in_portions(update: Update) -> Iterator[Update]:
-    """One record can hold thousands of calls, which other runs' entries must not wait behind."""
+    """Split a large update, so that other runs need not wait behind thousands of calls."""
     news = update.news
     last = (max(1, len(news)) - 1) // PORTION * PORTION
     for start in range(0, last, PORTION):

@@ -16,12 +16,12 @@ from turnwatch.core.text import digest
 from turnwatch.launch.child import Child
 from turnwatch.launch.unseen import UnseenAgent
 from turnwatch.processes.ties import is_interactive_agent
-from turnwatch.runs.registry import Lineage, Registry
+from turnwatch.runs.registry import Registry, RunIdentity
 from turnwatch.sidecar.app import Sidecar
 
 POLL_SECONDS = 0.05
-CONFIRM_SECONDS = 1  # for what is missing to turn up, such as a session file with the tokens
-RECORD_SECONDS = 10  # for a stop to be recorded and carried out, before it is done unrecorded
+CONFIRM_SECONDS = 1  # What is missing, such as a session file, has this long to turn up.
+RECORD_SECONDS = 10  # A stop that is not recorded and done by then is done unrecorded.
 NO_MATCH = "no policy's [match] fits the agent; correct it, or end with --policy default"
 
 
@@ -63,9 +63,6 @@ class CapKeeper:
         await self._clock.sleep(RECORD_SECONDS)
         await self._child.end()
 
-    async def finish(self) -> None:
-        pass
-
     async def why_not_start(self) -> str | None:
         """Say so if an agent that started now would be over its policy's daily cap."""
         caps, sidecar = self._policies.enforced_caps(None), self._sidecar
@@ -78,7 +75,7 @@ class CapKeeper:
         return why_not_start(caps, await sidecar.caps.daily_dollars(prices))
 
     def why_not_held(self) -> str | None:
-        """Once the child has ended and all is read, says why a limit could not be counted."""
+        """Once the child has ended and all is read, say why a limit could not be counted."""
         if self.has_limits and (left := self._child.agents_left(self._reader.open)):
             return (
                 f"the limits cannot hold: an agent goes on in the background, as process "
@@ -89,7 +86,7 @@ class CapKeeper:
         return next((each.reason for each in found if each.level == "blind"), None)
 
     def why_too_late(self) -> str | None:
-        """Once the child has ended, says so if it had passed an option before its final reply."""
+        """Once the child has ended, say so if it had passed an option before its final reply."""
         bill = bill_of(self._reader.child_account.before_last_turn(), self._prices())
         found = standing(self._options, Used.of(bill), are_options=True)
         return next((each.reason for each in found if each.level == "passed"), None)
@@ -101,10 +98,10 @@ class CapKeeper:
             await self._clock.sleep(CONFIRM_SECONDS)
         elif cap.rule != "max_time":
             await self._let_it_finish()
-        return self._check()  # it may have been a fork's history
+        return self._check()  # What passed the cap may have been a fork's history.
 
     def _check(self) -> Standing | None:
-        """Gives a cap for which the child must end, and warns of the others."""
+        """Return a cap for which the child must end, and warn of the others."""
         used = self._used(ended=False)
         typed = standing(self._options, used, are_options=True)
         for each in typed + self._beyond_the_sidecar(used):
@@ -138,7 +135,7 @@ class CapKeeper:
         return self._policies.prices(root.run.policy) if root else {}
 
     async def _let_it_finish(self) -> None:
-        """A final reply that passes the cap is paid for, and a stop now would only lose it."""
+        """Wait for what may be a final reply. It is paid for, and a stop would only lose it."""
         turns = self._bill().turns
         with anyio.move_on_after(REPLY_SECONDS):
             while self._bill().turns == turns:
@@ -150,8 +147,8 @@ class CapKeeper:
     def _tell(self, input: Input) -> None:
         registry, state = self._registry, latest_root(self._registry)
         run = state.run.id if state else self._name
-        if state is None:  # an agent may pass a cap without having written a turn
-            registry.meet(Lineage(run), Run(id=run, number=0, path="", format=""), None)
+        if state is None:  # An agent may pass a cap without having written a turn.
+            registry.add(RunIdentity(run), Run(id=run, number=0, path="", format=""), None)
         registry.apply(run, input)
 
     @property

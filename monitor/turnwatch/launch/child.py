@@ -1,4 +1,4 @@
-"""What makes a child's OpenTelemetry SDK send every one of its spans to us. `run`'s child: starting it, passing signals on, and reaping what it leaves behind."""
+"""Starts `run`'s child, passes signals on to it, and reaps what it leaves behind."""
 
 import os
 import signal
@@ -36,26 +36,26 @@ class Child:
         return [child.pid for child in psutil.Process().children() if child.pid not in ours]
 
     def agents_left(self, transcripts: Iterable[Path]) -> set[int]:
-        """Gives those of its orphans that are agents at work, or write one of these transcripts."""
+        """Return the orphans that are agents at work, or write one of these transcripts."""
         if not (left := set(family(self.orphans(), snapshot()))):
             return set()
         return set(filter(is_unattended_agent, left)) | writers(transcripts, left)
 
     def has_the_screen(self) -> bool:
-        """Whether a line on standard error would be drawn over its display."""
+        """Tell whether a line on standard error would be drawn over the child's display."""
         running = self._process and self._process.alive()
         # An unattended agent may read keys too, if only to hear Ctrl-C.
         return bool(running and is_a_screen(2) and not is_unattended(self.pid))
 
     def start(self, variables: dict[str, str]) -> Exit | None:
-        """How it failed to start, if it did."""
+        """Start the child. If that fails, return how."""
         become_subreaper()
         stdout = self._spool.descriptor if self._spool else None
         pid = spawn(self.command, stdout=stdout, variables=variables)
         if isinstance(pid, Exit):
             return pid
         self.pid = pid
-        with suppress(ProcessLookupError):  # it has ended already
+        with suppress(ProcessLookupError):  # It may have ended already.
             self._process = Process.hold(pid)
         return None
 
@@ -72,7 +72,7 @@ class Child:
         return ended
 
     async def end(self) -> None:
-        """Ends it with no record. That is the last resort, since a limit must hold regardless."""
+        """End the child without a record. This is the last resort, since a limit must hold."""
 
         async def record_nothing(_: object) -> None:
             pass
@@ -82,7 +82,7 @@ class Child:
                 await stop_tree(process, record=record_nothing, adopted=self.orphans)
 
     async def _flush(self, signals: AsyncIterator[signal.Signals]) -> None:
-        """Its last words may wait for a slow reader, unless a signal tells us not to."""
+        """Wait for the child's last output to reach a slow reader, unless a signal comes."""
         if self._spool is None:
             return
         async with anyio.create_task_group() as tasks:

@@ -1,4 +1,4 @@
-"""Which transcripts are our child's: its session files in the usual folders, or else its output."""
+"""Finds the child's transcripts: its session files in the usual folders, or else its output."""
 
 import time
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from turnwatch.transcripts.watcher import Watcher
 
 TRY_SECONDS = 0.3
 CONVERSATION_SECONDS = 0.5
-SESSION_FILE_SECONDS = 2  # after the first printed turn, for the session file to turn up
+SESSION_FILE_SECONDS = 2  # A session file has this long to turn up after the first printed turn.
 
 
 class Discovery:
@@ -46,11 +46,11 @@ class Discovery:
         self._output = Header(spool.path) if spool else None
         self._printed_turn_at: float | None = None
         self._ours: dict[Path, Header] = {}
-        self._others: dict[Path, Header] = {}  # that changed since the child started
-        self._disputed: set[Path] = set()  # another process may have written them
+        self._others: dict[Path, Header] = {}  # These changed since the child started.
+        self._disputed: set[Path] = set()  # Another process may have written these.
         self._changed: set[Path] = set()
         self._conversations = Conversations()
-        self._polled: dict[Path, Stamp | None] = {}  # ours, but not in a watched folder
+        self._polled: dict[Path, Stamp | None] = {}  # These are ours, but in no watched folder.
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -61,7 +61,7 @@ class Discovery:
                 await anyio.sleep(TRY_SECONDS if turned_down else 0.05)
 
     async def finish(self) -> None:
-        """The child has ended, perhaps before it could be tied to what it wrote."""
+        """Look once more, since the child may have ended before it was tied to its files."""
         await self._poll()
         self._scan()
         self._changed |= self._others.keys()
@@ -75,7 +75,7 @@ class Discovery:
             await anyio.sleep(min(max(CONVERSATION_SECONDS, 10 * (time.monotonic() - started)), 3))
 
     async def _poll(self) -> None:
-        """The OpenHands SDK writes wherever its script says."""
+        """Follow the conversations of the OpenHands SDK, which may be in any folder."""
         if self._polled or not self._ours:
             pids = [self._child.pid, *self._child.orphans()]
             for path in await anyio.to_thread.run_sync(self._conversations.find, pids):
@@ -101,7 +101,7 @@ class Discovery:
             self._changed.add(path)
 
     async def _look(self, *, ended: bool) -> bool:
-        """Whether a file was turned down, and so may be worth another look."""
+        """Follow the changed files that are the child's, and return whether any is not."""
         output = self._output
         if output and output.path not in self._ours and not output.has_turn:
             await anyio.to_thread.run_sync(output.read_on)
@@ -119,7 +119,7 @@ class Discovery:
         if output and output.format and output.path not in self._ours:
             richer = session_format(output.format)
             has_file = richer and self._follows(richer.name)
-            if has_file and not output.session:  # nothing in it could tell a later session apart
+            if has_file and not output.session:  # Nothing in it could tell a later session apart.
                 assert self._spool
                 self._spool.discard()
             elif has_file or patience_is_over or not richer:
@@ -136,7 +136,7 @@ class Discovery:
         elif before := self._before.get(header.path):
             self._reader.open_with_history(header.path, before)
         self._reader.changed(header.path, stamp_of(header.path))
-        self._changed |= self._others.keys()  # its subagents may be among them
+        self._changed |= self._others.keys()  # Its subagents may be among them.
 
     def _is_ours(self, header: Header, ended: bool) -> bool:
         header.read_on()
@@ -146,7 +146,7 @@ class Discovery:
         printed = output.format if output and output.path in self._ours else None
         is_late = printed and session_format(printed) is format and not self._follows(format.name)
         if output and is_late and output.session in (None, header.session):
-            return False  # the output has said it all already
+            return False  # The output has said it all already.
         sessions = {each.session for each in (*self._ours.values(), output) if each} - {None}
         if header.session in sessions or header.parent in sessions:
             return True
@@ -165,12 +165,12 @@ class Discovery:
             or rivals
             or signs.writers([header.path], table.keys() - family)
         ):
-            self._disputed.add(header.path)  # for good: a rival that has ended is still its writer
+            self._disputed.add(header.path)  # It stays disputed even after the rival has ended.
         if possible and header.path not in self._disputed:
-            return True  # whichever of them serves it is ours
+            return True  # Every process that could serve it is ours.
         if header.path in self._disputed or _is_elsewhere(header.cwd, running):
             return False
-        if ended:  # nobody writes it any more, and it is the work of this program in this folder
+        if ended:  # Nobody writes it any more, so its program and its folder must decide.
             named = {Path(word).name for word in self._child.command}
             fits = _is_here(header.cwd) and not named.isdisjoint(format.programs)
             return fits and not header.parent and not self._follows(format.name)
@@ -179,7 +179,7 @@ class Discovery:
 
 
 def _given_its_prompt(header: Header, format: Format, table: signs.Table) -> set[int]:
-    """Agents that only a folder ties are told apart by the prompt in their arguments."""
+    """Return the agents in a transcript's folder that have its prompt in their arguments."""
     if format.process != "cwd" or not (header.cwd and header.prompt):
         return set()
     return {
@@ -198,6 +198,6 @@ def _is_here(folder: str | None, here: str | None = ".") -> bool:
 
 
 def _is_elsewhere(folder: str | None, pids: set[int]) -> bool:
-    """Whether it names a real folder that is neither ours nor that of one of these processes."""
+    """Tell whether a folder exists and is neither ours nor that of one of these processes."""
     exists = _is_here(folder, folder)
     return exists and not any(_is_here(folder, at) for at in (".", *map(signs.folder_of, pids)))

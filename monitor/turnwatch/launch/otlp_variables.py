@@ -1,4 +1,4 @@
-"""What makes a child's OpenTelemetry SDK send every one of its spans to us. `run`'s child: starting it, passing signals on, and reaping what it leaves behind."""
+"""Sets the variables that make a child's OpenTelemetry SDK send all its spans to the sidecar."""
 
 from collections.abc import Mapping
 from urllib.parse import urlsplit
@@ -9,7 +9,7 @@ _SETTINGS = {
     "OTEL_TRACES_EXPORTER": "otlp",
     "OTEL_TRACES_SAMPLER": "always_on",
     "OTEL_BSP_SCHEDULE_DELAY": "200",  # milliseconds
-    "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "32",  # each span may repeat the whole conversation
+    "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "32",  # Each span may repeat the whole conversation.
     "OTEL_BSP_MAX_QUEUE_SIZE": "65536",
     # Each message of the conversation may take several attributes.
     "OTEL_ATTRIBUTE_COUNT_LIMIT": "100000",
@@ -32,7 +32,7 @@ def exporter_variables(endpoint: str, environment: Mapping[str, str]) -> dict[st
 
 
 def _without_proxy(host: str, environment: Mapping[str, str]) -> dict[str, str]:
-    """Libraries differ in which spelling they read, so both get the hosts of both."""
+    """Exempt a host from proxies, under both spellings, since libraries differ in theirs."""
     names = ("no_proxy", "NO_PROXY")
     listed = ",".join(environment.get(name, "") for name in names).split(",")
     hosts = dict.fromkeys(filter(None, map(str.strip, [*listed, host])))

@@ -1,4 +1,4 @@
-"""A program that passes its input on to its output, and keeps a copy as best it can.
+"""This program passes its input on to its output, and keeps a copy as best it can.
 
 It outlives turnwatch, so it imports nothing of ours. Its arguments are the copy's path and a
 socket, on which it is told FLUSH or DISCARD, and answers in lines.
@@ -13,7 +13,7 @@ import termios
 from contextlib import suppress
 
 FLUSH, DISCARD = b"f", b"d"
-FLUSHED = "flushed"  # any other answer says why the copy was given up
+FLUSHED = "flushed"  # Any other answer says why the copy was given up.
 MOST_BYTES = 64 * 2**20
 CHUNK = 65_536
 
@@ -43,7 +43,7 @@ class Relay:
             self._say(FLUSHED)
             return
         self._discard()
-        if not order:  # turnwatch has gone
+        if not order:  # turnwatch has exited.
             self._sources.remove(self._control)
 
     def _pass_on(self, data: bytes) -> None:
@@ -67,7 +67,7 @@ class Relay:
                 data = data[os.write(self._copy, data) :]
         except OSError as error:
             self._say(error.strerror or str(error))
-            self._discard()  # a copy with a gap would be misread
+            self._discard()  # A copy with a gap would be misread.
 
     def _discard(self) -> None:
         copy, self._copy = self._copy, None
@@ -90,7 +90,7 @@ def _deliver(data: bytes) -> bool:
     while data:
         try:
             data = data[os.write(1, data) :]
-        except BlockingIOError:  # whoever shares the output may have made it non-blocking
+        except BlockingIOError:  # Whoever shares the output may have made it non-blocking.
             select.select([], [1], [])
         except OSError:
             return False

@@ -1,4 +1,4 @@
-"""An agent's standard output, by way of a relay: a pipe to us could block it, or kill it."""
+"""Copies an agent's output through a relay, since a pipe to the sidecar could block or kill it."""
 
 import ctypes
 import fcntl
@@ -22,12 +22,12 @@ from turnwatch.core.errors import UnreadableError
 from turnwatch.core.formats.base import Format
 from turnwatch.ingest.reader import Reader
 from turnwatch.launch import output_relay
-from turnwatch.processes.foreground import environment_without_secrets
+from turnwatch.processes.environment import environment_without_secrets
 from turnwatch.transcripts.sources import detect
 
 log = structlog.get_logger()
 
-KEPT_BYTES = 65_536  # at the start and before the cursor, where a reader looks again
+KEPT_BYTES = 65_536  # A reader looks again at so many at the start, and before its cursor.
 TIDY_SECONDS = 0.05
 
 _JSON_FLAGS = {"--json", "stream-json", "--output-format=stream-json", "--experimental-json"}
@@ -45,7 +45,7 @@ class Spool:
         copy, name = tempfile.mkstemp(prefix="turnwatch-", suffix=".stdout.jsonl")
         os.close(copy)
         self.path = Path(name)
-        self.lost: str | None = None  # why the copy could not be kept
+        self.lost: str | None = None  # This says why the copy could not be kept.
         self._discarded = False
         self._freed = KEPT_BYTES
         self._flushing = False
@@ -59,7 +59,7 @@ class Spool:
                 stderr=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=environment_without_secrets(),
-                start_new_session=True,  # out of the keyboard's reach
+                start_new_session=True,  # Ctrl-C must not reach it.
             )
         os.close(source)
         threading.Thread(target=self._listen, daemon=True).start()
@@ -70,7 +70,7 @@ class Spool:
     def __exit__(self, *_: object) -> None:
         """The relay stays for as long as something that the child started holds the pipe."""
         os.close(self.descriptor)
-        if not self._flushing:  # else it is done, or a signal said not to wait
+        if not self._flushing:  # Otherwise it is done, or a signal said not to wait.
             self._ask_to_flush()
             self._flushed.wait()
         self.path.unlink(missing_ok=True)
@@ -78,13 +78,13 @@ class Spool:
             self._control.shutdown(socket.SHUT_RDWR)
 
     def discard(self) -> None:
-        """Nobody will read this copy, so it is removed. The output still passes."""
+        """Remove the copy, which nobody will read. The output is still passed on."""
         if not self._discarded:
             self._discarded = True
             self._tell(output_relay.DISCARD)
 
     async def flush(self) -> None:
-        """Once the child has ended: until all that it wrote is copied and passed on."""
+        """Wait until all that the ended child wrote is copied and passed on."""
         self._ask_to_flush()
         while not self._flushed.is_set():  # noqa: ASYNC110 (a thread sets it)
             await anyio.sleep(0.005)
@@ -119,7 +119,7 @@ class Spool:
 
 
 class SpoolKeeper:
-    """Frees what was read, and says so if the copy is lost."""
+    """Frees the part of the copy that was read, and logs it if the copy is lost."""
 
     def __init__(self, spool: Spool, reader: Reader, clock: Clock) -> None:
         self._spool = spool
@@ -149,7 +149,7 @@ class SpoolKeeper:
         # A document is read from its start each time, so none of it can go.
         if not self._by_lines and self._size > KEPT_BYTES:
             self._by_lines = isinstance(await anyio.to_thread.run_sync(detect, path, None), Format)
-        if self._by_lines:  # that read began when the file had at least this size
+        if self._by_lines:  # The last read began when the file had at least this size.
             self._spool.free(self._size - last.backlog)
         self._size, self._measured_at = path.stat().st_size, self._clock.monotonic()
 

@@ -1,9 +1,8 @@
-"""`turnwatch run`: one agent, watched by a sidecar and held to its limits."""
+"""Runs the one agent of `turnwatch run`, watched by a sidecar and held to its limits."""
 
 import shlex
 import signal
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
 
 import anyio
 import structlog
@@ -27,14 +26,6 @@ STOPPED = 128 + signal.SIGTERM
 UNCOUNTED = UnreadableError.exit_code
 
 
-class Companion(Protocol):
-    """It runs for as long as the child does."""
-
-    async def run(self) -> None: ...
-
-    async def finish(self) -> None: ...
-
-
 class Supervisor:
     def __init__(self, child: Child, sidecar: Sidecar, caps: Caps, spool: Spool | None) -> None:
         self._child = child
@@ -42,24 +33,24 @@ class Supervisor:
         self._registry = sidecar.registry
         self._unseen = UnseenAgent(child, sidecar, spool)
         self._keeper = CapKeeper(caps, sidecar, child, self._unseen)
-        self._companions: list[Companion] = [self._unseen, self._keeper]
+        self._followers: list[Discovery | SpoolKeeper] = []  # These follow what the child writes.
         if sidecar.settings.guessing:
             on_problem = sidecar.metrics.errors.labels("watch").inc
-            self._companions.append(
+            self._followers.append(
                 Discovery(child, sidecar.reader, spool, on_problem, sidecar.clock)
             )
         elif spool:
             sidecar.reader.open_output(spool.path)
         if spool:
-            self._companions.append(SpoolKeeper(spool, sidecar.reader, sidecar.clock))
-        self._crash: str | None = None  # why the sidecar failed while the child had limits
+            self._followers.append(SpoolKeeper(spool, sidecar.reader, sidecar.clock))
+        self._crash: str | None = None  # It is set if the sidecar fails while the child has limits.
         self._spawned = anyio.Event()
         self._ended = anyio.Event()
 
     async def run(
         self, watching: AbstractAsyncContextManager[object], variables: dict[str, str]
     ) -> tuple[int, list[str]]:
-        """Gives the exit status, and the lines that close the output.
+        """Return the exit status, and the lines that close the output.
 
         The child starts once `watching` is entered, which is left once the child has ended.
         """
@@ -87,7 +78,7 @@ class Supervisor:
         if self._crash or (cap and cap.level == "blind"):
             return UNCOUNTED, lines
         if cap or self._was_stopped():
-            return STOPPED, lines  # whether it was halted, handled TERM, or had to be killed
+            return STOPPED, lines  # The status is the same however the agent ended.
         lines = lines if stopped else []
         if why := self._keeper.why_too_late():
             return ended.exit_code or STOPPED, [f"the agent ended before it was stopped: {why}"]
@@ -98,7 +89,7 @@ class Supervisor:
         return ended.exit_code, lines
 
     def _was_stopped(self) -> bool:
-        """The child as a whole, and not one of its tasks or subagents."""
+        """Tell whether the whole child was stopped, and not one of its tasks or subagents."""
         registry, stopped = self._registry, self._registry.last_stopped
         if stopped is None or stopped.run.subagent or stopped.hook == "task":
             return False
@@ -117,14 +108,14 @@ class Supervisor:
             async with watching, anyio.create_task_group() as tasks:
                 task_status.started()
                 await self._spawned.wait()
-                companions = self._companions if self._child.pid else ()
-                for companion in companions:
-                    tasks.start_soon(companion.run)
+                followers = self._followers if self._child.pid else []
+                for part in (self._unseen, self._keeper, *followers) if self._child.pid else ():
+                    tasks.start_soon(part.run)
                 await self._ended.wait()
                 tasks.cancel_scope.cancel()
                 with anyio.CancelScope(shield=True):
-                    for companion in companions:
-                        await companion.finish()
+                    for follower in followers:
+                        await follower.finish()
         except Exception:
             if not self._spawned.is_set():
                 raise

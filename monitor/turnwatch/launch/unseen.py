@@ -14,7 +14,7 @@ from turnwatch.sidecar.app import Sidecar
 log = structlog.get_logger()
 
 PATIENCE_SECONDS = 40
-SPAN_PATIENCE_SECONDS = 120  # a span is sent only once the model has answered
+SPAN_PATIENCE_SECONDS = 120  # A span is sent only once the model has answered.
 STRANGE_RECORDS = 5
 
 
@@ -37,11 +37,8 @@ class UnseenAgent:
                 return
             await self._clock.sleep(1)
 
-    async def finish(self) -> None:
-        pass
-
     def why(self, *, ended: bool) -> str | None:
-        """Says why some of the child's turns cannot be counted, and what would mend that."""
+        """Say why some of the child's turns cannot be counted, and what would mend that."""
         if lost := self._what_is_lost():
             return lost
         patience = SPAN_PATIENCE_SECONDS if self._awaits_spans else PATIENCE_SECONDS
@@ -63,17 +60,18 @@ class UnseenAgent:
         return None
 
     def _may_be_waiting(self) -> bool:
-        """Whether the agent may be waiting for its first prompt, or for the model's answer."""
-        transcripts = self._reader.open.values()
-        has_begun = any(each.last.format and each.changed_at for each in transcripts)
-        is_sound = not any(map(_fault_of, transcripts))
-        return is_sound and (has_begun or is_interactive_agent(self._child.pid))
+        """Tell whether the agent may be waiting for its first prompt or the model's answer."""
+        is_sound = not any(map(_fault_of, self._reader.open.values()))
+        return is_sound and (self._has_begun() or is_interactive_agent(self._child.pid))
+
+    def _has_begun(self) -> bool:
+        return any(each.last.format and each.changed_at for each in self._reader.open.values())
 
     def _why_no_turn(self) -> str:
         for each in self._reader.open.values():
             if fault := _fault_of(each):
                 return f"{_name(each)} {fault}; name its transcript with --transcript"
-        if any(each.last.format and each.changed_at for each in self._reader.open.values()):
+        if self._has_begun():
             return "its transcript has no answer of a model"
         if self._awaits_spans:
             return "it has sent no spans of a model or a tool; it needs an OTLP exporter for HTTP"

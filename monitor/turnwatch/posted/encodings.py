@@ -1,4 +1,4 @@
-"""Takes a request's spans in: one file for each trace in which an agent is at work. OTLP's two encodings. Protobuf is loaded at its first use."""
+"""Reads and writes OTLP's two encodings, JSON and protobuf. Protobuf loads at its first use."""
 
 import base64
 from typing import Any, Protocol
@@ -10,12 +10,12 @@ from turnwatch.core.formats.parsing import parse
 
 class Encoding(Protocol):
     def request(self, body: bytes) -> Any:
-        """In the shape of OTLP's JSON. Raises ValueError."""
+        """Decode a body to the shape of OTLP's JSON, or raise ValueError."""
 
     def response(self, rejected: int, why: str) -> bytes: ...
 
     def failure(self, why: str) -> bytes:
-        """A google.rpc.Status."""
+        """Encode a google.rpc.Status."""
 
 
 class Json:
@@ -67,6 +67,6 @@ ENCODINGS: dict[str, Encoding] = {"application/json": Json(), "application/x-pro
 
 
 def _ids_to_hex(span: dict[str, Any]) -> None:
-    """Here alone OTLP's JSON differs from protobuf's own, which has base64."""
+    """Turn a span's ids from protobuf's base64 to the hex that OTLP's JSON has."""
     for name in span.keys() & {"traceId", "spanId", "parentSpanId"}:
         span[name] = base64.b64decode(span[name]).hex()

@@ -1,4 +1,4 @@
-"""Transcripts that come over HTTP. Those routes need no token, so they must not fill the disk. What posted records will add to the database, known before they are taken in.
+"""Stores the transcripts that come over HTTP within a quota, since those routes need no token.
 
 What the database will record of one can be many times its own size, so that is charged to it too.
 """
@@ -16,7 +16,7 @@ from turnwatch.core.errors import StoreError
 
 log = structlog.get_logger()
 
-_BLOCK = 4096  # the least that a file takes
+_BLOCK = 4096  # A file takes at least this much of the disk.
 _RECOUNT_SECONDS = 5
 _LOG_SECONDS = 600
 
@@ -26,7 +26,7 @@ class FullError(StoreError):
 
 
 class PostedFiles:
-    """A folder of JSON Lines. For one thread at a time."""
+    """Appends to a folder of JSON Lines files. Only one thread may use it at a time."""
 
     MAX_FILE_BYTES = 100 * 2**20
     MAX_BYTES = 4 * 2**30
@@ -40,7 +40,7 @@ class PostedFiles:
         self._logged_at = -math.inf
 
     def append(self, path: Path, data: bytes, recorded: int, limit: int = 0) -> None:
-        """`recorded` is what the database will grow by. Raises StoreError at a limit."""
+        """Append, or raise StoreError at a limit. The database will grow by `recorded` bytes."""
         charge, is_new = _charge_file(self._state, path), not path.exists()
         for folder in (self.folder, charge.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -82,7 +82,7 @@ def delete(state: Path, path: Path) -> None:
 
 
 def _charge_file(state: Path, path: Path) -> Path:
-    """Outside the folder, in which all is read as a transcript."""
+    """Return where a file's charge is kept: outside its folder, which holds only transcripts."""
     return state / "charges" / f"{path.parent.name}-{path.stem}"
 
 
@@ -93,7 +93,7 @@ def _charged(charge: Path) -> int:
 
 
 def _drop_torn_line(file: BinaryIO) -> int:
-    """A line that a crash cut short is taken off, since it will be sent again. Gives the size."""
+    """Drop a last line that a crash cut short, which will be sent again. Return the size."""
     size = file.seek(0, os.SEEK_END)
     if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
         file.seek(0)

@@ -1,7 +1,4 @@
-"""Transcripts that come over HTTP. Those routes need no token, so they must not fill the disk. What posted records will add to the database, known before they are taken in.
-
-What the database will record of one can be many times its own size, so that is charged to it too.
-"""
+"""Estimates what posted records will add to the database, before they are accepted."""
 
 import json
 from collections import Counter
@@ -14,13 +11,13 @@ from turnwatch.core.formats.base import Format
 from turnwatch.core.formats.decoder import LineDecoder
 from turnwatch.core.shell.conduct import conduct_of
 
-# What the database takes for each, with indexes and to spare, beside the words that it quotes.
+# The database takes at most this much for each, with indexes, beside the text that it quotes.
 ENTRY_BYTES, LOOK_BYTES, RESPONSE_BYTES, RUN_BYTES = 1100, 900, 600, 10_000
 _MANY_RUNS = 10_000
 
 
 def recorded_bytes(format: Format, lines: bytes, run_bytes: int = RUN_BYTES) -> Counter[int]:
-    """For each line, as the format's own reader sees it. Rather too many than too few."""
+    """Estimate the bytes for each line, as its format reads it, erring on the high side."""
     decoder, sizes = LineDecoder(format), Counter[int]()
     agents, paid_for = {""}, set[str]()
     for event in (*decoder.feed(lines), *decoder.translator.flush()):
@@ -38,16 +35,16 @@ def recorded_bytes(format: Format, lines: bytes, run_bytes: int = RUN_BYTES) -> 
 
 def _of_event(event: events.Event) -> int:
     match event:
-        case events.Session():  # each later run repeats its names, and no real one is this long
+        case events.Session():  # Later runs repeat its names, and no real name is this long.
             length = _length(astuple(event)[1:])
             return length * (4 if length < RUN_BYTES else _MANY_RUNS)
         case events.Turn() | events.Usage():
             return LOOK_BYTES + RESPONSE_BYTES
         case events.Probe():
             return LOOK_BYTES
-        case events.Result() | events.Skipped():  # the latter may answer an earlier request's call
+        case events.Result() | events.Skipped():  # A skipped line may answer an earlier call.
             return ENTRY_BYTES + LOOK_BYTES
-        case events.Prose(reasoning=False):  # a claim quotes its evidence too
+        case events.Prose(reasoning=False):  # A claim quotes its evidence too.
             return sum(2 * ENTRY_BYTES + _length(claim.text) for claim in assertions(event.text))
         case events.Call():
             return _of_call(event)

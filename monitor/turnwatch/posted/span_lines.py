@@ -1,4 +1,4 @@
-"""From a request to redacted lines of one span each, as a collector would write them."""
+"""Turns an OTLP request into redacted lines of one span each, as a collector would write them."""
 
 import json
 import re
@@ -32,11 +32,11 @@ class _Request(Struct, rename="camel"):
 class Line(NamedTuple):
     trace: str
     data: bytes
-    is_an_agents: bool
+    is_from_an_agent: bool
 
 
 def lines_of(request: Any, launch: str = "") -> Iterator[Line | None]:
-    """None for a span that cannot be read. Raises msgspec.ValidationError."""
+    """Yield each span's line, or None if it is unreadable. A bad request raises ValidationError."""
     for source in msgspec.convert(request, _Request).resource_spans or ():
         resource = _marked(_redacted(source.resource or {}), launch)
         for group in source.scope_spans or ():
@@ -46,7 +46,7 @@ def lines_of(request: Any, launch: str = "") -> Iterator[Line | None]:
 
 
 def without_content(line: bytes) -> bytes:
-    """Cuts a line down to what is needed to count its span."""
+    """Cut a line down to what is needed to count its span."""
     request = json.loads(line)
     ((group,),) = (source["scopeSpans"] for source in request["resourceSpans"])
     (span,) = group["spans"]
@@ -62,7 +62,7 @@ def _encoded(request: dict[str, Any]) -> bytes:
 
 
 def _marked(resource: dict[str, Any], launch: str) -> dict[str, Any]:
-    """With our mark, and never one that the sender made."""
+    """Mark a resource with the id of this launch, and drop any such mark that the sender made."""
     given = resource.get("attributes")
     pairs = given if isinstance(given, list) else []
     pairs = [each for each in pairs if isinstance(each, dict) and each.get("key") != LAUNCH]
@@ -89,14 +89,14 @@ def _has_ids(span: Any) -> bool:
 
 
 def _redacted(value: Any) -> Any:
-    """In OTLP's own shape."""
+    """Redact a value that has OTLP's own shape, and keep that shape."""
     match value:
         case {"values": list(values)} if values and all(map(_is_string, values)):
             words = _redacted_json([each["stringValue"] for each in values])
             return {"values": [{"stringValue": word} for word in words]}
         case list():
             return [_redacted(item) for item in value]
-        case {"bytesValue": _}:  # nothing can tell what it holds
+        case {"bytesValue": _}:  # Nothing can tell what it holds.
             return {"stringValue": MASK}
         case {"key": str(key), "value": dict()} if is_secret(key, ""):
             return {"key": redact(key), "value": {"stringValue": MASK}}
@@ -113,7 +113,9 @@ def _redacted_json(value: Any) -> Any:
     match value:
         case str():
             return _redacted_text(value)
-        case list() if all(isinstance(item, str) for item in value):  # perhaps a command's words
+        case list() if all(
+            isinstance(item, str) for item in value
+        ):  # These may be a command's words.
             words = list(map(_redacted_text, value))
             return list(map(masker(" ".join(words)), words))
         case list():
@@ -127,7 +129,7 @@ def _redacted_json(value: Any) -> Any:
 
 
 def _redacted_text(text: str) -> str:
-    """Messages come as JSON inside a string, where escapes would hide a secret from us."""
+    """Redact a string. JSON in it is decoded first, since escapes would hide a secret."""
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             value = json.loads(text)

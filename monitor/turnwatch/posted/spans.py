@@ -1,4 +1,4 @@
-"""Takes a request's spans in: one file for each trace in which an agent is at work. OTLP's two encodings. Protobuf is loaded at its first use."""
+"""Stores a request's spans, in one file for each trace in which an agent is at work."""
 
 import secrets
 import threading
@@ -32,28 +32,28 @@ class Inbox:
     def __init__(self, state: Path, role: str, clock: Clock) -> None:
         # `run` can stop its child for these spans, so only that child may send them.
         self.key = secrets.token_urlsafe(18) if role == "run" else ""
-        self.lost: str | None = None  # why spans were refused that will not be sent again
+        self.lost: str | None = (
+            None  # This says why spans were refused that will not be sent again.
+        )
         self.files = PostedFiles(state, f"{FOLDER}/{role}", clock)
-        # Spans of traces that show no agent yet. Most never will, and are not kept.
+        # These spans' traces show no agent yet. Most never will, and are not kept.
         self._held: dict[str, bytes] = {}
         self._held_bytes = 0
         self._lock = threading.Lock()
 
     def take(self, lines: Iterable[Line | None]) -> TakenSpans:
-        """It may be slow. Raises StoreError if the whole folder is at its limit."""
+        """Store the spans, or raise StoreError if the folder is full. Call it in a thread."""
         traces: defaultdict[str, list[Line]] = defaultdict(list)
         rejected, why, size = 0, "", 0
         for number, line in enumerate(lines, 1):
-            size += len(line.data) if line else 0  # each line repeats the resource
+            size += len(line.data) if line else 0  # Each line repeats the resource.
             if number > MAX_SPANS or size > self.files.MAX_FILE_BYTES:
                 raise TooManySpansError(f"a request may have {MAX_SPANS:,} spans, of 100 MB in all")
             if line:
                 traces[line.trace].append(line)
             else:
-                rejected, why = (
-                    rejected + 1,
-                    "a span needs its ids in hex, and its times in nanoseconds",
-                )
+                rejected += 1
+                why = "a span needs its ids in hex, and its times in nanoseconds"
         paths = []
         with self._lock:
             for trace, spans in traces.items():
@@ -67,11 +67,11 @@ class Inbox:
         path, held = self.files.folder / f"{trace}.jsonl", self._held.pop(trace, b"")
         self._held_bytes -= len(held)
         data = held + b"".join(span.data for span in spans)
-        if any(span.is_an_agents for span in spans) or path.exists():
+        if any(span.is_from_an_agent for span in spans) or path.exists():
             limit = self.files.MAX_FILE_BYTES
             try:
                 self._append(path, data, limit)
-            except FullError:  # its tokens must still count
+            except FullError:  # Its tokens must still count.
                 self._append(path, b"".join(map(without_content, data.splitlines())), 2 * limit)
             return [path]
         self._held[trace] = data

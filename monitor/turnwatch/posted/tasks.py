@@ -1,4 +1,4 @@
-"""Transcripts that arrive through the Python API. They are written down, then read as any other."""
+"""Writes down the transcripts that arrive through the Python API, to be read like any other."""
 
 import hashlib
 import json
@@ -18,7 +18,8 @@ from turnwatch.posted.sizes import recorded_bytes
 
 FOLDER = "tasks"
 MAX_RECORDED = 32 * 2**20
-_BACKLOG_LINES, _BACKLOG_BYTES = 2001, 2_500_000  # a client's most, with its opening and our masks
+# A client holds at most this much unsent, counting its opening record and our masks.
+_BACKLOG_LINES, _BACKLOG_BYTES = 2001, 2_500_000
 _LONGEST = {"session": 300, "model": 300, "agent": 300, "cwd": 1000}  # characters
 _LOST = b"null\n"
 _REMEMBERED = 4096
@@ -32,7 +33,7 @@ class PostedRecords(Struct, frozen=True):
     version: Literal[1]
     task: Annotated[str, Meta(min_length=16, max_length=200)]
     opening: dict[str, Any]
-    first: Annotated[int, Meta(ge=0, le=100_000)]  # records that were sent before these
+    first: Annotated[int, Meta(ge=0, le=100_000)]  # So many records were sent before these.
     records: list[dict[str, Any]]
 
 
@@ -46,7 +47,7 @@ class Tasks:
         self._task_locks = [threading.Lock() for _ in range(256)]
 
     def append(self, report: PostedRecords) -> Path:
-        """Add the records that are new: one that is sent again is not doubled. It may be slow."""
+        """Add the records that are new, and skip those sent before. Call it in a thread."""
         name = hashlib.sha256(report.task.encode(errors="replace")).hexdigest()[:32]
         path = self.folder / f"{name}.jsonl"
         opening, *lines = map(_line, (report.opening, *report.records))
@@ -57,7 +58,7 @@ class Tasks:
     def _write(self, path: Path, opening: bytes, first: int, lines: list[bytes]) -> None:
         with self._lock:
             held = self._lines.pop(path, None)
-        if not (held and path.exists()):  # it may have been pruned since
+        if not (held and path.exists()):  # It may have been pruned since.
             held = _whole_lines(path)
         # What never arrived stands as unreadable records, which no decision to stop can rest on.
         lost = [opening if at == 0 else _LOST for at in range(held, first)]
@@ -72,7 +73,7 @@ class Tasks:
 
 
 def _line(record: dict[str, Any]) -> bytes:
-    """Each later run repeats some names, so a long one would be stored any number of times."""
+    """Encode a redacted record. Long names are cut, since each later run repeats them."""
     record = redact_all(record)
     given = {name: str(record.get(name)) for name in _LONGEST}
     short = {n: given[n][:most] for n, most in _LONGEST.items() if len(given[n]) > most}
@@ -87,7 +88,10 @@ def _format_of(first_line: bytes) -> Format:
 
 
 def _charge(path: Path, new: list[bytes], *, is_first: bool) -> int:
-    """A client sends a refused request again for ever, so its backlog is judged step by step."""
+    """Return what the lines will add to the database, or refuse them if that is too much.
+
+    A client sends a refused request again for ever, so its backlog is judged line by line.
+    """
     format = _format_of(new[0] if is_first else _first_line(path))
     lines = [line for line in new if line is not _LOST]
     sizes = recorded_bytes(format, b"".join(lines)).values()

@@ -1,4 +1,4 @@
-"""Which policies are armed. The budget is checked on runs that were exempt from the start."""
+"""Disarms a policy that goes over its false-positive budget, judged on its exempt runs."""
 
 import structlog
 
@@ -33,7 +33,7 @@ class Budget:
         self._metrics = metrics
 
     async def put_in_force(self) -> None:
-        """The policies are new: check them, and record and say where each stands."""
+        """Check newly loaded policies, and record and log whether each is armed."""
         metrics = self._metrics
         per_policy = (
             metrics.armed,
@@ -61,7 +61,7 @@ class Budget:
                 log.warning("without --enforce a cap is only recorded", policy=policy.name)
 
     async def follow_fleet(self, disarmed: dict[str, str]) -> None:
-        """The collector says which policies are disarmed everywhere, and why."""
+        """Disarm the policies that the collector has disarmed. `disarmed` gives each reason."""
         if disarmed == self._policies.fleet_disarmed:
             return
         for name, reason in disarmed.items() - self._policies.fleet_disarmed.items():
@@ -95,10 +95,8 @@ class Budget:
             disarmed = True
             reason = why_over_budget(crossed, good, calibration.basis, calibration.budget)
             record = Disarm(key=key, policy=policy.name, rule="over_budget", reason=reason)
-            summary, data = (
-                f"The policy {policy.name} has disarmed itself: {reason}.",
-                record.members(),
-            )
+            summary = f"The policy {policy.name} has disarmed itself: {reason}."
+            data = record.members()
             alert = self._notices.general(key, "policy.disarmed", 2, policy.name, summary, data)
             self._recorder.record(record, alert)
             log.error("Tier 3 is disarmed until it is calibrated anew", **data)
@@ -107,5 +105,5 @@ class Budget:
         metrics.budget.labels(policy.name).set(calibration.budget)
         metrics.good_exempt.labels(policy.name).set(good)
         metrics.over_budget.labels(policy.name).set(disarmed)
-        if good:  # with no outcomes the share is unknown, not zero
+        if good:  # With no outcomes the share is unknown, not zero.
             metrics.false_positives.labels(policy.name).set(crossed / good)

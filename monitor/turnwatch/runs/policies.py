@@ -1,4 +1,4 @@
-"""The policies in force: reloaded when their files change, and armed or not."""
+"""Holds the policies in force, reloads them when their files change, and says which are armed."""
 
 from pathlib import Path
 
@@ -32,8 +32,8 @@ class Policies:
         self._metrics = metrics
         self._paths = [policy_path(name).absolute() for name in settings.policies]
         self._contents = self._read()
-        self._over_budget: set[str] = set()  # calibration ids
-        self.fleet_disarmed: dict[str, str] = {}  # why, by the policy's name
+        self._over_budget: set[str] = set()  # These are ids of calibrations.
+        self.fleet_disarmed: dict[str, str] = {}  # It maps a policy's name to the reason.
         self._adopt(self._load())
         if settings.enforce and not settings.uncalibrated and not settings.capped:
             for policy in self.current:
@@ -57,7 +57,7 @@ class Policies:
         return self._settings.enforce and any(policy.caps for policy in self.current)
 
     def enforced_caps(self, name: str | None) -> Caps:
-        """The caps that may stop a run. With no name yet, those that all the policies have."""
+        """Return the caps that may stop a run. With no name, return those all policies have."""
         if not self._settings.enforce:
             return Caps()
         return self.terms(name).caps if name else loosest([each.caps for each in self.current])
@@ -66,7 +66,7 @@ class Policies:
         return next((policy.prices for policy in self.current if policy.name == name), {})
 
     def budget(self, policy: Policy) -> float | None:
-        """The share of good runs that it promises to stop at most."""
+        """Return the largest share of good runs that the policy promises to stop."""
         promise = policy.calibration if self.terms(policy.name).guarantee else None
         return promise.budget if promise else None
 
@@ -80,7 +80,7 @@ class Policies:
         self._adopt(self.current)
 
     def in_use(self) -> list[PolicyInUse]:
-        """As a collector is told of them."""
+        """Describe the policies for a collector."""
         told = []
         for policy in self.current:
             terms = self.terms(policy.name)
@@ -114,7 +114,7 @@ class Policies:
         return None
 
     async def reload(self) -> bool:
-        """Whether other policies are in force now. A bad file leaves the old ones."""
+        """Return whether other policies are in force now. A bad file leaves the old ones."""
         contents = await anyio.to_thread.run_sync(self._read)
         if contents == self._contents:
             return False
@@ -154,7 +154,7 @@ class Policies:
         return load_policies(self._paths, watched)
 
     def _read(self) -> list[str | None]:
-        # Contents, not times: a ConfigMap changes by swapping a link.
+        # Contents are compared, not times, because a ConfigMap changes by swapping a link.
         return [_contents(path) for path in self._paths]
 
 

@@ -23,7 +23,7 @@ from turnwatch.store.store import Store
 
 log = structlog.get_logger()
 
-REREAD_A_STEP = 500  # entries
+REREAD_A_STEP = 500  # So many entries are verified at a time.
 
 _STOP_RESULTS = {
     "stopped": "run stopped",
@@ -54,16 +54,17 @@ class Recorder:
         self._notary = notary
         self._courier = courier
         self._metrics = metrics
-        self._verified = False  # the chain since the kept checkpoint, once
-        self._broken = False  # and so no longer signed
-        self._tampering: set[str] = set()  # that was reported
-        self.on_action: Callable[[], object] = lambda: None  # a decision or a stop is committed
+        self._verified = False  # The chain after the kept checkpoint has been verified once.
+        self._broken = False  # A broken chain is no longer signed.
+        self._tampering: set[str] = set()  # These reasons were reported already.
+        # This is called once a decision or a stop is committed.
+        self.on_action: Callable[[], object] = lambda: None
         self._signing = anyio.Lock()
 
     def record(
         self, record: records.Record, alert: Alert | None = None, entry: Redacted | None = None
     ) -> None:
-        """`entry` is the record, where that is redacted already."""
+        """Queue a record for the ledger. Give `entry` if the record is redacted already."""
         chain = partial(self._chain, entry or redacted(record), alert)
         self._journal.write(chain, then=lambda new: self._announce(record, alert) if new else None)
 
@@ -71,22 +72,22 @@ class Recorder:
         self._journal.write(partial(self._send, alert), then=lambda _: self._courier.wake())
 
     async def open_chain(self) -> None:
-        """A new chain must be signed first, or another sidecar would take it for a forgery."""
+        """Resume the chain. A new one is signed at once, or it would look like a forgery."""
         if await self._database.read(self._notary.resume) < SHORT_CHAIN:
             await self.sign()
 
     async def verify_older(self) -> None:
-        """Once through all that `open_chain` took on trust, in the background."""
+        """Verify once, in the background, the entries that `open_chain` took on trust."""
         reread = partial(self._notary.reread, walk=self._notary.new_walk(), count=REREAD_A_STEP)
         try:
             while len(await paced(self._database.read, reread)) == REREAD_A_STEP:
                 pass
         except TamperedError:
-            await self.sign()  # which reports it
+            await self.sign()  # Signing reports the tampering.
         await anyio.sleep_forever()
 
     async def sign(self) -> None:
-        """The long read holds no lock. Until the first has ended, nothing is signed."""
+        """Verify the chain without locking the database, then queue a signed checkpoint."""
         async with self._signing:
             if self._broken:
                 return
@@ -103,7 +104,7 @@ class Recorder:
         if (new := append(store, entry)) and alert:
             self._send(alert, store)
         elif alert and (first := store.ledger.key_of(entry.same_as)):
-            # Another sidecar's entry, whose receivers may not be ours. A pruned one is no news.
+            # Another sidecar chained it, and may have other receivers. A pruned entry is not sent.
             is_anothers = first != entry.key and store.ledger.holds("key", first)
             if is_anothers:
                 self._send(msgspec.structs.replace(alert, id=first), store)
@@ -119,7 +120,7 @@ class Recorder:
         try:
             return self._notary.sign(store, hurry=hurry) if self._verified else None
         except TamperedError:
-            return None  # the notary remembers it, and the next `sign` reports it
+            return None  # The notary remembers it, and the next `sign` reports it.
 
     def report_tampering(self, reason: str) -> None:
         if reason in self._tampering:

@@ -1,4 +1,4 @@
-"""The runs in memory. Every input goes through `apply`, which saves the state that `step` gives."""
+"""Holds the runs in memory. Every input goes through `apply`, which saves the new state."""
 
 import math
 import random
@@ -44,8 +44,8 @@ JUMP_SECONDS = 10
 DEEPEST_SUBAGENT = 10
 
 
-class Lineage(Struct, frozen=True):
-    """Who a run in a transcript is to this sidecar."""
+class RunIdentity(Struct, frozen=True):
+    """Holds the id under which the sidecar knows a run, and the earlier runs it relates to."""
 
     id: str
     known: State | None = None  # where it stood when it was last seen
@@ -72,13 +72,13 @@ class Registry:
         self._policies = policies
         self._metrics = metrics
         self._states: dict[str, State] = {}
-        self._paths: dict[str, Path] = {}  # each run belongs to one transcript
+        self._paths: dict[str, Path] = {}  # Each run belongs to one transcript.
         self._identifying = threading.Lock()
         self._clock_offset = clock.now() - clock.monotonic()
         self._first_task: str | None = None
         self.saw_several_tasks = False
         self.last_stopped: State | None = None
-        # What the steps ask the enforcer to do, each once it is recorded.
+        # The enforcer gets its work from this stream, once that work is recorded.
         self._asked, self.work = anyio.create_memory_object_stream[tuple[str, Work]](math.inf)
 
     @property
@@ -88,8 +88,8 @@ class Registry:
     def path_of(self, run: str) -> Path | None:
         return self._paths.get(run)
 
-    def rivals_of(self, state: State) -> list[Path]:
-        """The transcripts of the other tasks that are at work."""
+    def other_tasks_of(self, state: State) -> list[Path]:
+        """Return the transcripts of the other tasks that are at work."""
         return [
             self._paths[id]
             for id, other in self._states.items()
@@ -97,8 +97,8 @@ class Registry:
         ]
 
     def root_of(self, state: State) -> State | None:
-        """The latest root run of a subagent's session."""
-        for _ in range(DEEPEST_SUBAGENT):  # the agent writes the parents, so they may go round
+        """Return the latest root run of a subagent's session."""
+        for _ in range(DEEPEST_SUBAGENT):  # The agent writes the parents, so they may form a cycle.
             if not state.run.subagent:
                 return state
             if not (above := [s for s in self._states.values() if _is_above(s, state)]):
@@ -106,46 +106,46 @@ class Registry:
             state = max(above, key=lambda s: (not s.run.subagent, not s.run.closed, s.updated))
         return None
 
-    def identify(self, run: Run, path: Path) -> Lineage:
-        """For the threads that read. A run's id comes from its records, which a fork repeats."""
+    def identify(self, run: Run, path: Path) -> RunIdentity:
+        """Tell a run from the forks that repeat its id. It is safe to call from any thread."""
         id = run.id
         with self._identifying:
             known, home = self._known(id)
             if home and _is_another_file(home, path):
                 own = id_in_copy(id, path)
-                lineage = Lineage(own, self._known(own)[0], forked_from=known)
+                identity = RunIdentity(own, self._known(own)[0], forked_from=known)
             elif home != path and (copy := self._known(id_in_copy(id, path))[0]):
-                lineage = Lineage(copy.run.id, copy)
+                identity = RunIdentity(copy.run.id, copy)
             else:
                 follows = self._known(run.follows)[0] if run.follows else None
-                lineage = Lineage(id, known, follows=follows)
-            if lineage.id == id:
+                identity = RunIdentity(id, known, follows=follows)
+            if identity.id == id:
                 self._paths[id] = path
-            return lineage
+            return identity
 
-    def meet(self, lineage: Lineage, run: Run, path: Path | None) -> None:
-        """Hold a run, from where it stood if it was seen before. Without a path it is not saved."""
+    def add(self, identity: RunIdentity, run: Run, path: Path | None) -> None:
+        """Add a run, from its earlier state if it has one. Without a path it is not saved."""
         self._follow_clock()
         if path:
             self._paths[run.id] = path
         if run.id in self._states:
             return
-        if lineage.known:
-            self._states[run.id] = step(lineage.known, Reloaded(), self._clock.now())[0]
+        if identity.known:
+            self._states[run.id] = step(identity.known, Reloaded(), self._clock.now())[0]
             return
         terms = self._policies.terms(run.policy)
         exempt = random.SystemRandom().random() < terms.tier3.exempt_share
-        repeated = lineage.forked_from or self._mirrored(run)
+        repeated = identity.forked_from or self._mirrored(run)
         state = first_state(run, terms, exempt=exempt, original=repeated)
-        if before := self._states.get(run.follows or "") or lineage.follows:
+        if before := self._states.get(run.follows or "") or identity.follows:
             state = continuing(state, before)
-        # What it shows beyond this is counted in the metrics.
+        # It starts from nothing, so that the metrics count all that its first step shows.
         counted = replace(run, turns=0, bill=Bill(), has_ever_ended=False)
         is_task = path and path.parent == self._database.folder / TASKS
         self._states[run.id] = replace(state, run=counted, hook="task" if is_task else None)
 
     def apply(self, run: str, input: Input) -> list[Effect]:
-        """Gives the effects, for a caller that has to answer an order or a hook."""
+        """Step a run. The effects are returned for a caller that answers an order or a hook."""
         self._follow_clock()
         state = self._states.get(run)
         if state is None:
@@ -154,7 +154,7 @@ class Registry:
             self._step(run, TermsChanged(terms))
         effects = self._step(run, input)
         if isinstance(input, Signalled) and input.gone:
-            self._tell_session(self._states[run])
+            self._stop_rest_of_session(self._states[run])
         return effects
 
     def can_forget(self, run: str) -> bool:
@@ -166,7 +166,7 @@ class Registry:
             self._states.pop(run, None)
             self._paths.pop(run, None)
 
-    def _tell_session(self, stopped: State) -> None:
+    def _stop_rest_of_session(self, stopped: State) -> None:
         root = self.root_of(stopped) or stopped
         for run, state in list(self._states.items()):
             if state.unfinished and state.heard_at:
@@ -176,7 +176,7 @@ class Registry:
         self.last_stopped = stopped
 
     def _mirrored(self, run: Run) -> State | None:
-        """The same run at another path, in a format whose records give it no id."""
+        """Find the same run at another path, for a format whose records give it no id."""
         place = (run.session, run.format, run.agent, run.number)
         return next(
             (
@@ -210,7 +210,7 @@ class Registry:
         after, effects = step(before, input, self._clock.now())
         if after is not before:
             self._states[run] = after
-            self._note(before, after)
+            self._count_changes(before, after)
             if run in self._paths:
                 self._journal.save(after)
         for effect in effects:
@@ -222,7 +222,7 @@ class Registry:
                 self._journal.after_commit(partial(self._asked.send_nowait, (run, effect)))
         return effects
 
-    def _note(self, before: State, after: State) -> None:
+    def _count_changes(self, before: State, after: State) -> None:
         was, run, metrics = before.run, after.run, self._metrics
         if run.bill.unpriced and not was.bill.unpriced:
             metrics.unpriced.inc()
@@ -240,7 +240,7 @@ class Registry:
 
 
 def _task(state: State) -> str | None:
-    """What tells one agent's work from another's. None if no process is its own."""
+    """Return what tells one agent's work from another's, or None if it has no process."""
     run = state.run
     return None if run.subagent or state.is_posted else run.session or run.path
 
@@ -256,7 +256,7 @@ def _is_above(above: State, below: State) -> bool:
 
 
 def _is_another_file(home: Path, path: Path) -> bool:
-    """A run whose transcript is gone has been moved, and not copied."""
+    """Tell whether a transcript was copied. If the first is gone, it was only moved."""
     with suppress(OSError):
         return home != path and not home.samefile(path)
     return False

@@ -56,11 +56,11 @@ DRAIN_SECONDS = 5
 FLUSH_SECONDS = 10
 SIGN_SECONDS = 5
 CAP_SECONDS = 0.2
-BUDGET_SECONDS = 30  # for outcomes that reach the store by other ways than the API
+BUDGET_SECONDS = 30  # Outcomes may reach the store by other ways than the API.
 
 
 class Resources(NamedTuple):
-    """What must be opened and found in order before a sidecar starts."""
+    """These must be opened and found in order before a sidecar starts."""
 
     settings: Settings
     clock: Clock
@@ -78,7 +78,7 @@ def opened(settings: Settings, clock: Clock | None = None) -> Iterator[Resources
     clock = clock or Clock()
     formats.named(settings.format)
     metrics = Metrics()
-    policies = Policies(settings, metrics)  # first, so that a bad one leaves no trace
+    policies = Policies(settings, metrics)  # They load first, so that a bad one leaves no trace.
     with ExitStack() as resources:
         database = resources.enter_context(Database(settings.state))
         folder, watching = database.folder, settings.role == "watch"
@@ -159,7 +159,7 @@ class Sidecar:
         """Watch for as long as the block lasts; then read what is left, sign, flush and export."""
         tune_interpreter()
         await self._begin()
-        reading = anyio.CancelScope(shield=True)  # it outlasts the rest, which may wait for it
+        reading = anyio.CancelScope(shield=True)  # The other tasks may wait for reading.
         async with anyio.create_task_group() as outer:
             outer.start_soon(self._read_and_record, reading)
             try:
@@ -238,7 +238,7 @@ class Sidecar:
         await self.journal.try_commit()
 
     async def _finish(self) -> None:
-        await self.reader.rescan()  # the last message holds the claims, and may be just written
+        await self.reader.rescan()  # The last message holds the claims, and may be just written.
         with anyio.move_on_after(DRAIN_SECONDS):
             await self.reader.drain()
         with anyio.move_on_after(DRAIN_SECONDS):

@@ -41,7 +41,7 @@ class Service(StoredRuns):
         return None if self._sidecar.ready else "not watching"
 
     async def metrics(self) -> bytes:
-        await self._sidecar.journal.catch_up()  # so that what is counted is in the ledger
+        await self._sidecar.journal.catch_up()  # What is counted must be in the ledger too.
         sidecar, now = self._sidecar, self._clock.now()
         metrics = sidecar.metrics
         with suppress(StoreError):
@@ -90,12 +90,7 @@ class Service(StoredRuns):
         path = await anyio.to_thread.run_sync(
             self._tasks.append, msgspec.convert(body, PostedRecords)
         )
-        if (run := await self._answers.run_in(path)) is None:
-            return {"run": None, "stop": False}
-        reason = await self._answers.halt(run)
-        advice = None if reason else await self._answers.nudge(run)
-        await self._sidecar.journal.catch_up()
-        return {"run": run, "stop": bool(reason), "reason": reason, "advice": advice}
+        return await self._answers.to_task(path)
 
     @property
     def is_overloaded(self) -> bool:

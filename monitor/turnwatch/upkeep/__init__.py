@@ -1,1 +1,1 @@
-"""Prunes the state folder, and exports it at shutdown."""
+"""Keeps a long-lived sidecar fit: tunes its interpreter, and prunes and exports its state."""

@@ -1,4 +1,4 @@
-"""Pods vanish: at shutdown, the signed ledger and the runs' signals go to a folder or a URL. Putting an export's files at a URL, within the time that a shutdown has."""
+"""Uploads the files of an export to a URL, within the time that a shutdown has."""
 
 import os
 import tempfile
@@ -12,9 +12,9 @@ from turnwatch import network
 from turnwatch.alerts.receivers.http import retry_after
 from turnwatch.clock import Clock
 
-RETRY_SECONDS = 20  # for all files; a pod's grace period is 90
+RETRY_SECONDS = 20  # All files share this time, since a pod's grace period is 90 s.
 TIMEOUT_SECONDS = 5
-# In the query of a URL that S3 or Google Cloud Storage signed for one object.
+# One of these is in the query of a URL that S3 or Google Cloud Storage signed for one object.
 _PRESIGNED = {"x-amz-signature", "x-goog-signature", "awsaccesskeyid", "googleaccessid"}
 
 
@@ -39,7 +39,7 @@ class Bucket:
     def put(self, name: str, content: Iterable[bytes]) -> None:
         parts = urlsplit(self._url)
         below = urlunsplit(parts._replace(path=f"{parts.path.rstrip('/')}/{name}"))
-        # Through a file, since object stores want the length first.
+        # The body goes through a file, since object stores want its length first.
         with tempfile.TemporaryFile() as body:
             body.writelines(content)
             self._send(self._url if self.takes_one_file else below, body)

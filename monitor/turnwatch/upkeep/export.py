@@ -1,4 +1,4 @@
-"""Pods vanish: at shutdown, the signed ledger and the runs' signals go to a folder or a URL. Putting an export's files at a URL, within the time that a shutdown has."""
+"""Exports the signed ledger and the runs' signals to a folder or a URL at shutdown."""
 
 import os
 import re
@@ -29,9 +29,9 @@ Lines = Callable[[], Iterable[bytes]]
 
 
 def check_destination(destination: str) -> None:
-    """At shutdown it is too late to learn that the folder cannot be written."""
+    """Refuse an unusable destination at the start, since at shutdown it is too late."""
     if destination.startswith(_WEB):
-        network.client(destination).close()  # it refuses a URL or a proxy that cannot be used
+        network.client(destination).close()  # This refuses a URL or a proxy that cannot be used.
         return
     if "://" in destination:
         raise UsageError("--export takes a folder, or an http or https URL")
@@ -43,7 +43,7 @@ def check_destination(destination: str) -> None:
 
 
 def export(store: Store, destination: str, clock: Clock) -> bool:
-    """Whether all of it arrived."""
+    """Write or upload the export, and return whether all of it arrived."""
     where = identity()
     name = re.sub(r"[^\w.-]", "_", where.get("pod", where["host"]))
     stem = f"{name}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(clock.now()))}-{os.getpid()}"

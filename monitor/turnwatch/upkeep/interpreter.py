@@ -8,7 +8,7 @@ from contextlib import suppress
 from turnwatch.core.events import Call, Origin, Prompt, Prose, Result, Turn, Usage
 from turnwatch.core.pipeline import Pipeline
 
-_M_ARENA_MAX = -8  # in glibc's malloc.h
+_M_ARENA_MAX = -8  # glibc's malloc.h defines it.
 
 
 def tune_interpreter() -> None:

@@ -1,4 +1,4 @@
-"""Keeping the state folder within an age and a size: what goes, and in which order. What follows pruning: posted transcripts are deleted, and those that are gone are forgotten."""
+"""Deletes what pruning leaves behind: posted transcripts, and traces of files that are gone."""
 
 import math
 from collections.abc import Container, Iterator
@@ -17,16 +17,17 @@ from turnwatch.store.store import Store
 from turnwatch.store.unreported import Marks
 from turnwatch.transcripts.stamps import exists
 
-# Of the database, for runs whose transcript is gone: a copy may turn up, and be read again.
+# Runs whose transcript is gone may take this share of the database, since a copy may turn up.
 GONE_SHARE = 0.25
-SLACK = 0.1  # of that; forgetting goes through all keys, so it waits for enough to do
+# Forgetting goes through all keys, so it waits until that room is exceeded by this share.
+SLACK = 0.1
 FILES_A_STEP = 50
 
 T = TypeVar("T")
 
 
 async def delete_posted(database: Database, before: float, being_read: Container[Path]) -> None:
-    """Only once nothing else is left of one, so that its loss is not taken for tampering."""
+    """Delete old posted files that nothing refers to, so that no loss looks like tampering."""
 
     def find(store: Store) -> list[Path]:
         files = [*store.folder.glob(f"{TASKS}/*.jsonl"), *store.folder.glob(f"{SPANS}/*/*.jsonl")]
@@ -45,7 +46,7 @@ async def delete_posted(database: Database, before: float, being_read: Container
 
 
 async def forget(database: Database, confirmed: Marks, now: float) -> None:
-    """What stayed of a pruned run is kept for as long as its transcript could be read again."""
+    """Drop what is remembered of pruned runs whose transcripts cannot be read again."""
     if await _forget_runs(database, confirmed, now):
         for table in ("pruned_keys", "chained"):
             after: object = -math.inf
@@ -78,7 +79,7 @@ async def _forget_runs(database: Database, confirmed: Marks, now: float) -> int:
 
 
 async def _forget_cursors(database: Database) -> None:
-    """A cursor counts the transcripts at its path, which keeps the ids of their runs apart."""
+    """Drop the cursors of missing files, unless a run still needs one to keep its id apart."""
 
     def find(store: Store) -> list[Path]:
         gone = [path for path in store.cursors.paths() if not exists(path)]

@@ -1,4 +1,4 @@
-"""Keeping the state folder within an age and a size: what goes, and in which order. What follows pruning: posted transcripts are deleted, and those that are gone are forgotten."""
+"""Prunes the state folder, oldest first, to keep it within an age and a size."""
 
 import math
 from collections.abc import Container
@@ -26,10 +26,10 @@ from turnwatch.upkeep.leftovers import (
 
 log = structlog.get_logger()
 
-# Shares of the size. What is left over is for the write-ahead log, and for growth between checks.
+# These are shares of the size. The rest is for the write-ahead log, and growth between checks.
 PRUNE_ABOVE, PRUNE_TO = 0.9, 0.8
 SNAPSHOTS_SHARE = 0.1
-PARTS = 50  # for size, the oldest of so many goes at a time
+PARTS = 50  # Pruning for size drops the oldest of so many parts at a time.
 CHECK_SECONDS = 5
 LONGEST_PAUSE_SECONDS = 600
 
@@ -43,7 +43,7 @@ class OpenTranscripts(Protocol):
 
 
 class JumpSafeClock:
-    """Pruning cannot be undone, so a leap ahead is believed only once it has stood for a day."""
+    """Believes a jump ahead only once it has stood for a day, since pruning cannot be undone."""
 
     def __init__(self) -> None:
         self._offset, self._believed_at = math.inf, 0.0
@@ -95,17 +95,17 @@ class Retention:
             await self._clock.sleep(pause)
 
     async def prune(self, now: float) -> bool:
-        """Whether the folder is within its size afterwards."""
+        """Prune once, and return whether the folder is within its size afterwards."""
         database, before = self._database, -math.inf
         await database.write(partial(self._drop_snapshots, now=now))
         try:
             if self._keep.seconds:
                 await self._prune_before(before := now - self._keep.seconds, now)
-            if not self._reader.catching_up:  # or a transcript that has moved would seem gone
+            if not self._reader.catching_up:  # Until then, a moved transcript would seem gone.
                 await forget(database, await database.read(self._confirmed), now)
             if await self._is_above(PRUNE_ABOVE):
                 await self._prune_for_size(before, now)
-        except TamperedError:  # the recorder reports it
+        except TamperedError:  # The recorder reports it.
             log.warning("nothing is pruned, because the ledger was tampered with")
             return False
         await to_the_end(database.write, pruning.give_back)
@@ -115,7 +115,7 @@ class Retention:
         return not is_above
 
     def _drop_snapshots(self, store: Store, now: float) -> None:
-        """They are only a cache, so no record makes room for them."""
+        """Drop snapshots first. They are only a cache, so no record makes room for them."""
         seconds, size = self._keep.seconds or math.inf, self._keep.bytes or math.inf
         store.snapshots.drop(now - seconds, SNAPSHOTS_SHARE * size)
 

@@ -1,1 +1,1 @@
-"""A sidecar's side of a fleet: reporting to the collector, and taking its grants and orders."""
+"""Reports a sidecar's runs to the collector of a fleet, and takes its grants and orders."""

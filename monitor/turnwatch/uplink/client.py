@@ -1,4 +1,4 @@
-"""Asking the collector."""
+"""Sends a sidecar's requests to the collector, and says why one got no answer."""
 
 import os
 import re
@@ -48,8 +48,8 @@ class OldCollectorError(RejectedError):
 
 class Client:
     def __init__(self, url: str, folder: Path) -> None:
-        """Raises UsageError if the collector rejects this sidecar, but not in an outage."""
-        import httpx  # a sidecar without a collector or receivers does without it
+        """Raise UsageError if the collector rejects this sidecar, but not in an outage."""
+        import httpx  # It loads late, since most sidecars do without it.
 
         from turnwatch import network
 
@@ -64,7 +64,7 @@ class Client:
             raise UsageError("--collector takes an http or https URL")
         self.name = digest(url.rstrip("/"))
         with clear_file_errors(folder):
-            # Beside the database, so that the collector knows the folder when that is replaced.
+            # It is kept outside the database, so that the collector knows a replaced one.
             secret = kept_secret(folder / SECRET_FILE)
         headers = {"authorization": f"Bearer {token}", SECRET_HEADER: secret}
         headers["content-type"] = "application/json"
@@ -84,7 +84,7 @@ class Client:
                 )
 
     async def ask(self, path: str, question: object, answer: type[T], seconds: float) -> T:
-        """Raises NoAnswerError, which says why."""
+        """Post a question and decode the answer, or raise NoAnswerError with the cause."""
         from turnwatch import network
 
         try:
@@ -92,7 +92,7 @@ class Client:
                 reply = await self._http.post(path, content=msgspec.json.encode(question))
         except TimeoutError:
             raise NoAnswerError("it does not answer in time") from None
-        except network.FAILURES:  # its text may hold the URL, which may hold a secret
+        except network.FAILURES:  # Its text may hold the URL, which may hold a secret.
             raise NoAnswerError("it cannot be reached") from None
         if reply.status_code == 401:
             raise WrongTokenError
@@ -107,20 +107,20 @@ class Client:
 
 
 def _is_too_old(status: int, body: bytes) -> bool:
-    """A collector names its own version when it refuses a body."""
+    """Tell whether the collector refused a body and named an older version as its own."""
     named = status == 400 and re.search(rb"the body is no \w+ of version (\d{1,9}):", body)
     return bool(named and int(named[1]) < VERSION)
 
 
 def kept_secret(path: Path) -> str:
-    """Made if need be, for its owner alone to read."""
+    """Return the secret in a file, which is made if need be, for its owner alone to read."""
     draft = path.with_name(f"{path.name}.{os.getpid()}")
     if not path.exists():
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             file.write(secrets.token_hex(32))
             file.flush()
             os.fsync(file.fileno())
-        with suppress(FileExistsError):  # another process was first
+        with suppress(FileExistsError):  # Another process may have been first.
             path.hardlink_to(draft)
         draft.unlink()
     return path.read_text().strip()

@@ -1,4 +1,4 @@
-"""Reports to the collector every few seconds, and does what its answers ask. In a fleet, a stop by policy needs the collector's word. No answer means no stop. Orders that were given at the collector. Each is handed out several times, and obeyed once."""
+"""Asks the collector to grant each stop by policy, and obeys the orders that were given there."""
 
 from turnwatch.clock import Clock
 from turnwatch.core import fleet
@@ -14,10 +14,12 @@ from turnwatch.store.database import Database
 from turnwatch.uplink.client import Client, NoAnswerError
 
 TIMEOUT_SECONDS = 5
-PAUSES = (0, 0.2, 1)  # before each attempt; another replica may answer the next
+PAUSES = (0, 0.2, 1)  # One comes before each attempt, which another replica may answer.
 
 
 class FleetGrants:
+    """A stop by policy needs the collector's grant, and no answer means no stop."""
+
     def __init__(self, client: Client, policies: Policies, clock: Clock) -> None:
         self._client = client
         self._clock = clock
@@ -49,6 +51,8 @@ class FleetGrants:
 
 
 class FleetOrders:
+    """The collector hands each order out several times, and it is obeyed once."""
+
     def __init__(self, database: Database, registry: Registry, orders: Orders, owner: str) -> None:
         self._database = database
         self._registry = registry
@@ -61,7 +65,7 @@ class FleetOrders:
         return [order for order in orders if order.id not in seen]
 
     async def obey(self, order: FleetOrder) -> OrderAnswer | None:
-        """None if the run is another's: several sidecars may share a state folder."""
+        """Obey an order. Return None if the run is another sidecar's, in a shared folder."""
         owner, key = self._owner, digest("order", order.id, self._owner)
         try:
             state, was_obeyed = await self._database.read(

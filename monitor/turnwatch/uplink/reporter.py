@@ -1,4 +1,4 @@
-"""Brings the collector up to date, from wherever it last confirmed. Gathers what the collector has not confirmed, without the words that are to stay at home."""
+"""Sends the collector all that it has not confirmed yet, without the text that must stay here."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import islice
@@ -25,15 +25,15 @@ from turnwatch.uplink.sharing import entry_without_text, state_without_text
 
 TIMEOUT_SECONDS = 10
 
-MAX_BYTES = 2**20  # of each kind
-DAMAGED = "{}"  # stands in for a line that fails its hash, and fails it too
+MAX_BYTES = 2**20  # A report holds about this much of each kind of item.
+DAMAGED = "{}"  # This stands in for a line that fails its hash, and fails it too.
 
 T = TypeVar("T")
 
 
 class News(NamedTuple):
-    members: dict[str, Any]  # of a Sync
-    marks: Marks  # once it is confirmed
+    members: dict[str, Any]  # These are fields of a `fleet.Sync`.
+    marks: Marks  # The marks move here once the report is confirmed.
     is_all: bool
 
 
@@ -47,12 +47,12 @@ class Reporter:
         self._database = database
         self._journal = journal
         self._policies = policies
-        self._marks: Marks | None = None  # until the collector has said where its ledger ends
+        self._marks: Marks | None = None  # They are unknown until the collector first answers.
         self._ledger_is_refused = False
-        self._hourly_dollars: dict[int, float] | None = None  # as the state folder has them
+        self._hourly_dollars: dict[int, float] | None = None  # The state folder has these.
 
     async def report(self, standing: fleet.Sync) -> fleet.Synced:
-        """Adds the news to `standing`, and sends it. Raises NoAnswerError."""
+        """Add the news to `standing` and send it, or raise NoAnswerError."""
         await self._journal.catch_up()
         marks, news = await self._database.read(self._gather)
         asked_at, name = self._clock.now(), self._client.name
@@ -70,7 +70,7 @@ class Reporter:
             self._journal.write(lambda store: store.unreported.note_spending(name, spending))
         # A collector takes no entry of a later format, however often it is sent.
         self.is_behind = self._marks is None or (not news.is_all and reached != marks)
-        if reply.ledger_seq < marks.entry:  # its database was restored, or is a new one
+        if reply.ledger_seq < marks.entry:  # Its database was restored, or is a new one.
             reached, self.is_behind = Marks(reply.ledger_seq), True
         self._marks, self._ledger_is_refused = reached, reply.ledger_fault is not None
         if reached != marks:
@@ -79,7 +79,7 @@ class Reporter:
 
     def _gather(self, store: Store) -> tuple[Marks, News]:
         marks = self._marks or store.unreported.marks(self._client.name)
-        with store.snapshot():  # or pruning could look like a cut
+        with store.snapshot():  # Otherwise pruning could look like a cut.
             return marks, gather(
                 store,
                 marks,
@@ -89,7 +89,7 @@ class Reporter:
 
 
 def gather(store: Store, marks: Marks, *, with_entries: bool, sharing: Container[str]) -> News:
-    """`sharing` names the policies in force that have `privacy.share_text`."""
+    """Gather what follows `marks`. `sharing` names the policies with `privacy.share_text`."""
     ledger, unreported = store.ledger, store.unreported
     after = max(marks.entry, pruned_through(store))
     lines = list(islice(ledger.lines(after=after), MAX_ITEMS)) if with_entries else []
@@ -127,7 +127,7 @@ def gather(store: Store, marks: Marks, *, with_entries: bool, sharing: Container
 
 
 def _place(store: Store, after: int) -> dict[str, Any]:
-    """Where the entries that are sent join the chain."""
+    """Describe where the entries that are sent join the chain."""
     if after and after == pruned_through(store):
         hash = hash_before(store.ledger.line(after + 1) or b"")
         return {
@@ -149,7 +149,7 @@ def _within_limit(items: Iterable[T]) -> Iterator[T]:
 
 
 def _shares_text(store: Store, run: str, sharing: Container[str]) -> bool:
-    """By the policy of each sidecar that followed the run, both then and now."""
+    """Tell whether every sidecar's policy for this run shared text, and still does."""
     states = [state for owner in ("run", "watch") if (state := store.runs.get(run, owner))]
     return bool(states) and all(s.terms.share_text and s.run.policy in sharing for s in states)
 

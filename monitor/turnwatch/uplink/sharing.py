@@ -1,4 +1,4 @@
-"""The text that a collector is sent without `privacy.share_text`.
+"""Lists the text that a collector is sent even without `privacy.share_text`.
 
 Numbers and flags are always sent. Text is sent only if its member is listed here, so a new member
 stays at the sidecar until someone has made sure that it cannot quote a transcript.
@@ -46,12 +46,12 @@ _OF_A_STATE = {*_OF_A_RUN.split(), *(f"ladder.{name}" for name in _OF_ITS_LADDER
 def entry_without_text(entry: Entry) -> Entry:
     allowed = {*_OF_EVERY_ENTRY.split(), *_OF_ENTRIES.get(str(entry.get("kind")), "").split()}
     if entry.get("rule") == "contradicted_claim":
-        allowed.discard("reason")  # it repeats the claim's, which quotes a command's output
+        allowed.discard("reason")  # It repeats the claim's reason, which quotes a command's output.
     return _only(entry, allowed, WITHHELD)
 
 
 def state_without_text(stored: bytes) -> bytes:
-    """Members are left out, so that the collector gives them their defaults."""
+    """Leave a state's text out, so that the collector gives those members their defaults."""
     return msgspec.json.encode(_only(msgspec.json.decode(stored), _OF_A_STATE, None))
 
 

@@ -1,4 +1,4 @@
-"""Reports to the collector every few seconds, and does what its answers ask. In a fleet, a stop by policy needs the collector's word. No answer means no stop. Orders that were given at the collector. Each is handed out several times, and obeyed once."""
+"""Reports to the collector every few seconds, and does what its answers ask."""
 
 import secrets
 
@@ -21,7 +21,7 @@ from turnwatch.uplink.reporter import Reporter
 log = structlog.get_logger()
 
 RETRY_SECONDS = 2.0
-GATHER_SECONDS = 0.3  # between two reports, however urgent
+GATHER_SECONDS = 0.3  # Two reports are at least this far apart, however urgent.
 FLUSH_SECONDS = 20
 
 
@@ -45,8 +45,8 @@ class Uplink:
         self._metrics = metrics
         self._courier = courier
         self._blindness = blindness
-        self._fault: str | None = None  # why the last report got no answer
-        self._is_refused = False  # since its last answer, the collector has rejected this sidecar
+        self._fault: str | None = None  # This says why the last report got no answer.
+        self._is_refused = False  # The collector has rejected this sidecar since its last answer.
         self._answers: list[fleet.OrderAnswer] = []
         self._urgent = anyio.Event()
         self._tried = anyio.Event()
@@ -69,11 +69,11 @@ class Uplink:
                         await self._urgent.wait()
 
     async def has_asked(self) -> None:
-        """Waits until the collector has answered once, or has failed to."""
+        """Wait until the collector has answered once, or has failed to."""
         await self._tried.wait()
 
     async def flush(self) -> None:
-        """A pod's state folder goes with it, so an outage is waited out for a while."""
+        """Send all that is left. It waits out a short outage, since a pod's state goes with it."""
         with anyio.move_on_after(FLUSH_SECONDS):
             while True:
                 if await self._report(leaving=True) is None:
@@ -121,7 +121,7 @@ class Uplink:
 
 
 def _refusal(reason: str, advice: str, now: float) -> Alert:
-    """Unlike an outage, this does not pass by itself, so a person is told."""
+    """Make the alert for a rejection, which unlike an outage does not pass by itself."""
     summary = f"No policy stops a run, since that needs the collector, and {reason}. {advice}"
     data = identity() | {"rule": "collector_refused", "reason": reason}
     id = secrets.token_hex(12)

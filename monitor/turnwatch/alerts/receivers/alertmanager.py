@@ -1,4 +1,4 @@
-"""Prometheus Alertmanager, through its v2 API."""
+"""Sends alerts to Prometheus Alertmanager, through its v2 API."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from turnwatch.alerts.receivers.http import HttpReceiver
 from turnwatch.clock import Clock
 from turnwatch.core.text import one_line
 
-# How long an alert outlives its last sending: several repeats, so that a restart is not an end.
+# An alert outlives its last sending by several repeats, so that a restart does not end it.
 LAPSE_SECONDS = 240.0
 
 _API = "/api/v2/alerts"

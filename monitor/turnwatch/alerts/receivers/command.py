@@ -1,4 +1,4 @@
-"""A local program, started without a shell, that gets the alert's JSON on standard input."""
+"""Sends an alert's JSON to the standard input of a local program, started without a shell."""
 
 import contextlib
 import os
@@ -11,14 +11,20 @@ from collections.abc import Iterable, Sequence
 import anyio
 
 from turnwatch.alerts.alert import Alert
-from turnwatch.alerts.receivers.base import MAX_SAID, TIERS, TIMEOUT_SECONDS, Answer, Receiver
+from turnwatch.alerts.receivers.base import (
+    MAX_REPLY_BYTES,
+    TIERS,
+    TIMEOUT_SECONDS,
+    Answer,
+    Receiver,
+)
 from turnwatch.clock import Clock
 from turnwatch.core.errors import UsageError
 from turnwatch.core.redact import redact
 from turnwatch.core.text import one_line
-from turnwatch.processes.foreground import environment_without_secrets
+from turnwatch.processes.environment import environment_without_secrets
 
-# Their exit statuses are ours to collect, and they are no part of an agent's tree.
+# These processes are notify commands. We collect their statuses, and no agent's tree has them.
 RUNNING: set[int] = set()
 
 
@@ -55,7 +61,7 @@ class CommandReceiver(Receiver):
             "TURNWATCH_ALERT_TYPE": alert.type,
             "TURNWATCH_ALERT_SUMMARY": one_line(alert.summary, 500),
         }
-        # Files, not pipes: it may ignore its input, or leave a child behind that holds them.
+        # It gets files, not pipes, since it may ignore its input or leave a child that holds them.
         with tempfile.TemporaryFile() as payload, tempfile.TemporaryFile() as errors:
             payload.write(alert.payload() + b"\n")
             payload.seek(0)
@@ -81,5 +87,5 @@ class CommandReceiver(Receiver):
             if process.returncode == 0:
                 return Answer("accepted", "exit status 0")
             errors.seek(0)
-            said = one_line(errors.read(MAX_SAID).decode(errors="replace"))
+            said = one_line(errors.read(MAX_REPLY_BYTES).decode(errors="replace"))
             return Answer("refused", f"exit status {process.returncode}: {said}".removesuffix(": "))

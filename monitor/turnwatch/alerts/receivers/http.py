@@ -1,4 +1,4 @@
-"""Posting JSON to an address that is itself a secret."""
+"""Posts JSON to an address that is itself a secret."""
 
 import contextlib
 import logging
@@ -12,7 +12,13 @@ import anyio
 import httpx
 
 from turnwatch import network
-from turnwatch.alerts.receivers.base import MAX_SAID, TIERS, TIMEOUT_SECONDS, Answer, Receiver
+from turnwatch.alerts.receivers.base import (
+    MAX_REPLY_BYTES,
+    TIERS,
+    TIMEOUT_SECONDS,
+    Answer,
+    Receiver,
+)
 from turnwatch.clock import Clock
 from turnwatch.core.errors import UsageError
 from turnwatch.core.text import one_line
@@ -33,7 +39,7 @@ class HttpReceiver(Receiver):
         self._url = self._endpoint(_parse(url))
         super().__init__(name, str(self._url), tiers, timeout)
         self._client: httpx.AsyncClient | None = None
-        self._connect()  # so that a proxy that cannot be used is refused at the start
+        self._connect()  # A proxy that cannot be used is refused at the start.
         pieces = re.split("[/:@?&=#]", str(self._url))
         private = {piece for piece in pieces if len(piece) > 5} | {self._url.password}
         private |= set(map(unquote, private))
@@ -59,7 +65,7 @@ class HttpReceiver(Receiver):
                 async with request as response:
                     async for chunk in response.aiter_raw():
                         reply += chunk
-                        if len(reply) > MAX_SAID:
+                        if len(reply) > MAX_REPLY_BYTES:
                             break
         except (*network.FAILURES, OSError) as error:
             problem = _cause(error)
@@ -90,7 +96,7 @@ class HttpReceiver(Receiver):
         return Answer("unavailable" if pause or status in _BUSY else "refused", detail, pause)
 
     def _scrub(self, text: str) -> str:
-        """Error pages like to quote the address that was asked for."""
+        """Remove the parts of the address, which error pages often quote."""
         for piece in self._private:
             text = text.replace(piece, "…")
         return one_line(text)
@@ -106,7 +112,7 @@ def _parse(text: str) -> httpx.URL:
 
 
 def _cause(error: BaseException) -> str:
-    """httpx's own message is often empty or vague; the system's lies beneath it."""
+    """Describe an error by its deepest cause, since httpx's own message is often empty."""
     kind = type(error).__name__
     while deeper := error.__cause__:
         error = deeper.exceptions[0] if isinstance(deeper, ExceptionGroup) else deeper

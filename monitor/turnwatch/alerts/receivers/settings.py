@@ -1,4 +1,4 @@
-"""From options and a receivers file to receivers. No message here quotes an address."""
+"""Builds receivers from options and a receivers file. No message here quotes an address."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from turnwatch.alerts.receivers.base import TIERS, TIMEOUT_SECONDS, Receiver
 from turnwatch.core.errors import UsageError
 from turnwatch.files.text import read_text
-from turnwatch.processes.foreground import is_our_secret
+from turnwatch.processes.environment import is_our_secret
 
 FILE_VERSION = 1
 SECRET_VARIABLE = "TURNWATCH_WEBHOOK_SECRET"
@@ -29,7 +29,7 @@ _ONLY_FOR = {
 }
 
 
-class Entry(Struct, forbid_unknown_fields=True):
+class ReceiverEntry(Struct, forbid_unknown_fields=True):
     name: str
     kind: Kind
     tiers: Annotated[tuple[Literal[2, 3], ...], Meta(min_length=1)] = (2, 3)
@@ -40,9 +40,9 @@ class Entry(Struct, forbid_unknown_fields=True):
     command: list[str] | str | None = None
 
 
-class File(Struct, forbid_unknown_fields=True):
+class ReceiversFile(Struct, forbid_unknown_fields=True):
     version: int
-    receiver: list[Entry] = []
+    receiver: list[ReceiverEntry] = []
 
 
 def configure(
@@ -52,7 +52,7 @@ def configure(
     notify: Sequence[str] | None = None,
     file: Path | None = None,
 ) -> list[Receiver]:
-    """Every receiver that the user asked for, or a UsageError that names the mistake."""
+    """Return every receiver that the user asked for, or raise a UsageError for a mistake."""
     # Typer would split this variable at spaces, so it is read here.
     if not notify and (command := os.environ.get(NOTIFY_VARIABLE, "").strip()):
         notify = [command]
@@ -72,26 +72,28 @@ def configure(
     return receivers
 
 
-def _from_option(kind: Kind, values: Sequence[str] | None) -> Iterator[tuple[str, Entry]]:
+def _from_option(kind: Kind, values: Sequence[str] | None) -> Iterator[tuple[str, ReceiverEntry]]:
     for number, value in enumerate(dict.fromkeys(values or ()), 1):
         name, where = str(kind), f"--{kind}"
         if number > 1:
             name, where = f"{name}-{number}", f"{where} number {number}"
         if kind == "notify":
-            yield where, Entry(name, kind, TIERS, command=value)
+            yield where, ReceiverEntry(name, kind, TIERS, command=value)
         else:
-            yield where, Entry(name, kind, TIERS, url=value)
+            yield where, ReceiverEntry(name, kind, TIERS, url=value)
 
 
-def _from_file(path: Path) -> Iterator[tuple[str, Entry]]:
+def _from_file(path: Path) -> Iterator[tuple[str, ReceiverEntry]]:
     from turnwatch.files.policies import decode_toml
 
     path = path.expanduser()
-    for index, entry in enumerate(decode_toml(read_text(path), File, path, FILE_VERSION).receiver):
+    for index, entry in enumerate(
+        decode_toml(read_text(path), ReceiversFile, path, FILE_VERSION).receiver
+    ):
         yield f"{path}: receiver[{index}]", entry
 
 
-def _build(entry: Entry) -> Receiver:
+def _build(entry: ReceiverEntry) -> Receiver:
     if not _NAME.fullmatch(entry.name):
         raise UsageError("name: use up to 64 letters, digits, spaces, dots and dashes")
     for key, kinds in _ONLY_FOR.items():
@@ -126,7 +128,7 @@ def _distinct(receiver: Receiver, others: Sequence[Receiver]) -> Receiver:
     return receiver
 
 
-def _url(entry: Entry) -> str:
+def _url(entry: ReceiverEntry) -> str:
     if entry.url is not None and entry.url_env is None:
         return entry.url
     if entry.url is None and entry.url_env is not None:
@@ -134,7 +136,7 @@ def _url(entry: Entry) -> str:
     raise UsageError("give either url or url_env")
 
 
-def _secret(entry: Entry) -> str:
+def _secret(entry: ReceiverEntry) -> str:
     if entry.secret_env is None:
         return os.environ.get(SECRET_VARIABLE, "")
     return _variable("secret_env", entry.secret_env)
@@ -150,7 +152,7 @@ def _variable(key: str, name: str) -> str:
     return value
 
 
-def _argv(entry: Entry) -> list[str]:
+def _argv(entry: ReceiverEntry) -> list[str]:
     if not isinstance(entry.command, str):
         return entry.command or []
     try:

@@ -1,4 +1,4 @@
-"""A Slack incoming webhook. An agent's text goes only into plain-text blocks, escaped."""
+"""Sends alerts to a Slack webhook. An agent's text goes only into plain-text blocks, escaped."""
 
 import html
 import re
@@ -15,7 +15,7 @@ from turnwatch.core.text import one_line
 
 HEADER_LIMIT = 150
 SECTION_LIMIT = 3000
-DIGEST_LIMIT = 2500  # so that the whole message stays within the 4,000 that Slack advises
+DIGEST_LIMIT = 2500  # The whole message must stay within the 4,000 that Slack advises.
 
 _FACTS = {
     "Action": "action",
@@ -56,7 +56,7 @@ def message(alert: Alert) -> dict[str, Any]:
         link = {"type": "mrkdwn", "text": f"<{_escape(url)}|Open the run>", "verbatim": True}
         blocks.append({"type": "section", "text": link})
     return {
-        "text": _escape(f"{title}: {summary}"),  # what a notification shows
+        "text": _escape(f"{title}: {summary}"),  # A notification shows this.
         "blocks": blocks,
         "mrkdwn": False,
         "unfurl_links": False,
@@ -94,8 +94,8 @@ def _plain(text: str, limit: int = SECTION_LIMIT) -> dict[str, Any]:
 
 
 def _escape(text: str, limit: int = SECTION_LIMIT) -> str:
-    """No mention or link can be forged in it. It is never cut inside an entity."""
-    # Counted in UTF-16 units, the stricter way to read the limit.
+    """Escape text so that it forges no mention or link, and cut it outside any entity."""
+    # It is counted in UTF-16 units, the stricter way to read the limit.
     units = html.escape(text, quote=False).encode("utf-16-le")
     if len(units) <= 2 * limit:
         return units.decode("utf-16-le")

@@ -1,4 +1,4 @@
-"""Any service that takes a Standard Webhook (https://www.standardwebhooks.com)."""
+"""Sends signed alerts as Standard Webhooks (https://www.standardwebhooks.com)."""
 
 import base64
 import hmac
