@@ -9,12 +9,25 @@ from tests.transcripts import Own, Say
 from turnwatch.cli import COMMANDS, load
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [README, ROOT / "CHANGELOG.md", *MANUAL]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def links(page):
+    """The file and the anchor of each link that stays within the repository."""
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
+        name, _, anchor = link.partition("#")
+        yield (page.parent / name).resolve() if name else page, anchor
 
 
 def blocks(language):
     found = [
-        pytest.param(block, id=page.name)
+        pytest.param(block, id=name_of(page))
         for page in PAGES
         for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
     ]
@@ -28,18 +41,41 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_each_link_leads_somewhere(page):
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
-        name, _, anchor = link.partition("#")
-        target = page.parent / name if name else page
-        assert target.exists(), link
-        assert not anchor or anchor in anchors(target), link
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), target
+
+
+def test_the_readme_links_every_page():
+    assert {page.resolve() for page in MANUAL} <= {target for target, _ in links(README)}
+
+
+def test_each_page_that_the_code_names_exists():
+    named = {
+        (name_of(file), page)
+        for folder in ("monitor", "policies", "deploy", "bench")
+        for file in (ROOT / folder).rglob("*")
+        if file.suffix in (".py", ".toml", ".yml", ".yaml", ".sh")
+        for page in re.findall(r"\bdocs/[\w/]+\.md", file.read_text())
+    }
+    assert named
+    assert {(file, page) for file, page in named if not (ROOT / page).exists()} == set()
+
+
+def test_the_architecture_names_each_folder_of_the_package():
+    table = (ROOT / "docs" / "architecture.md").read_text().partition("\n## ")[0]
+    package = ROOT / "monitor" / "turnwatch"
+    folders = [*package.glob("*/__init__.py"), *package.glob("core/*/__init__.py")]
+    named = set(re.findall(r"`(\w+)/`", table))
+    assert named == {"monitor"} | {each.parent.name for each in folders}
 
 
 def test_each_example_calls_a_command_with_options_that_it_has():
-    text = "".join(block.values[0] for block in blocks("sh"))
-    calls = re.findall(r"(?:^|&& )turnwatch ([^#&>'\n]+)", text, re.MULTILINE)
+    examples = "".join(block.values[0] for block in blocks("sh"))
+    calls = re.findall(r"(?:^|&& |^\w+=\S+ )turnwatch ([^#&>'\n]+)", examples, re.MULTILINE)
+    calls += re.findall(r"`turnwatch ([a-z-]+(?: -[^`]+)?)`", "".join(map(Path.read_text, MANUAL)))
     assert calls
     for call in calls:
         name, *words = call.partition(" -- ")[0].split()
