@@ -3,13 +3,13 @@
 import json
 
 import pytest
-from turnwatch.views.audit import AuditSummary
 
 from turnwatch.core.audit.prose.language import Language
 from turnwatch.core.audit.records import Claim
 from turnwatch.core.events import Call, Prose, Result, Skipped, Usage
 from turnwatch.core.formats.decoder import Decoder
 from turnwatch.offline.audit import Audit
+from turnwatch.views.audit import AuditSummary
 
 HEADER = '{"turnwatch": 1}'
 SPANISH = "Todas las pruebas pasan."
