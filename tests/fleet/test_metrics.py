@@ -52,7 +52,9 @@ def test_the_series_start_at_zero_follow_the_conventions_and_are_documented(coll
     assert ("stops_total", "stopped") in series(collector)
     text = collector.http.get("/metrics").text
     needs.succeeds("promtool", "check", "metrics", input=text)
-    manual = (pytestconfig.rootpath / "docs" / "metrics.md").read_text().partition("## A fleet")[2]
+    manual = (
+        (pytestconfig.rootpath / "docs/reference/metrics.md").read_text().partition("## A fleet")[2]
+    )
     names = [line.split()[2] for line in text.splitlines() if line.startswith("# TYPE")]
     assert [n for n in names if f"`{n.removeprefix('turnwatch_fleet_')}`" not in manual] == []
 

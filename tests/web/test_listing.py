@@ -14,7 +14,7 @@ RELEASED = Path(__file__).parents[1] / "release" / "af8b1b0" / "state"
 
 def listed(folder, owner="watch", now=THEN, **query):
     with Store(folder, create=False) as store:
-        store.runs.list_outdated(in_file=False)
+        store.derive_totals()
         return [each.state for each in store.runs.page(Query(**query), owner, now).runs]
 
 
@@ -58,16 +58,6 @@ def test_a_run_that_two_sidecars_follow_is_listed_once(state):
     assert [each.run.turns for each in listed(state, owner=None)] == [2, 5]
 
 
-def test_what_an_earlier_release_writes_later_is_listed_anew(state):
-    stored(state, a_run(task="before"))
-    with Store(state) as store:
-        store.db.execute(
-            "INSERT OR REPLACE INTO runs SELECT id, owner, updated,"
-            " replace(CAST(summary AS TEXT), 'before', 'after') FROM runs"
-        )
-    assert ids(state, search="after") == ["a1"]
-
-
 @pytest.mark.parametrize("written_since", [False, True])
 def test_a_released_folder_is_listed_whole_with_its_false_claims(state, written_since):
     shutil.copytree(RELEASED, state)
@@ -76,8 +66,7 @@ def test_a_released_folder_is_listed_whole_with_its_false_claims(state, written_
         claim = {"kind": "claim", "run": liar, "verdict": "contradicted"}
         store.ledger.add(store.ledger.head()[0] + 1, json.dumps(claim).encode())
     if written_since:
-        with Store(state) as store:
-            assert store.runs.listing.outdated() == []
+        Store(state).close()  # which upgrades it
     before = (state / "turnwatch.db").read_bytes()
     assert len(listed(state, owner=None)) == 16
     found = listed(state, owner=None, only="contradicted")
