@@ -1,1 +1,1 @@
-"""Benchmarks. docs/performance.md has the method and the current figures."""
+"""Benchmarks. docs/reference/performance.md has the method and the current figures."""

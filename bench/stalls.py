@@ -94,7 +94,7 @@ def suspended_run(folder: Path) -> None:
 
 
 def lengthen(state: Path, count: int) -> None:
-    """Chain commands, and a checkpoint over them, as docs/ledger.md specifies."""
+    """Chain commands, and a checkpoint over them, as docs/reference/ledger.md specifies."""
     key = load_pem_private_key((state / "signing.key").read_bytes(), None)
 
     def lines(last: int, head: str, when: str) -> Iterator[tuple[int, str]]:

@@ -1,4 +1,4 @@
-# Adds a collector on PostgreSQL to compose.yaml. docs/deployment.md has the command.
+# Adds a collector on PostgreSQL to compose.yaml. docs/reference/deployment.md has the command.
 services:
   turnwatch:
     environment:

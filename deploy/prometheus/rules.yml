@@ -1,4 +1,4 @@
-# docs/runbook.md has an entry for each alert.
+# docs/reference/runbook.md has an entry for each alert.
 groups:
   - name: turnwatch
     rules:

@@ -1,4 +1,4 @@
-"""Defines the Prometheus metrics, which docs/metrics.md lists. Each label has few values."""
+"""Defines the metrics that docs/reference/metrics.md lists. Each label has few values."""
 
 import collections
 from collections.abc import Iterable, Sequence

@@ -28,13 +28,13 @@ def test_each_alert_has_a_passing_case_and_a_runbook_entry(deploy):
     (group,) = yaml.safe_load((folder / "rules.yml").read_text())["groups"]
     for name in (rule["alert"] for rule in group["rules"] if "alert" in rule):
         assert f"alertname: {name}\n" in (folder / "rules_test.yml").read_text()
-        assert f"`{name}`" in (deploy.parent / "docs" / "runbook.md").read_text()
+        assert f"`{name}`" in (deploy.parent / "docs/reference/runbook.md").read_text()
 
 
 def test_the_metrics_follow_the_conventions_and_are_documented(watch, folder, receiver, deploy):
     text = watch(folder, "--webhook", receiver.url).http.get("/metrics").text
     needs.succeeds("promtool", "check", "metrics", input=text)
-    manual = (deploy.parent / "docs" / "metrics.md").read_text()
+    manual = (deploy.parent / "docs/reference/metrics.md").read_text()
     names = [line.split()[2] for line in text.splitlines() if line.startswith("# TYPE turnwatch_")]
     assert [name for name in names if f"`{name.removeprefix('turnwatch_')}" not in manual] == []
 

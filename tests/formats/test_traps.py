@@ -179,7 +179,7 @@ def test_our_own_format_takes_numbers_as_a_shell_script_writes_them(results):
 
 
 def test_the_manuals_example_writes_our_own_format(results, pytestconfig, folder):
-    manual = (pytestconfig.rootpath / "docs" / "formats.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/reference/formats.md").read_text()
     example = manual.partition("```python")[2].partition("```")[0]
     subprocess.run([sys.executable, "-c", example], cwd=folder, check=True)
     assert results((folder / "run.jsonl").read_text()) == [("ok", 0)]

@@ -51,7 +51,7 @@ def rehashed(lines):
 
 
 def by_the_manual(lines, public_key):
-    """A verifier written from docs/ledger.md alone."""
+    """A verifier written from docs/reference/ledger.md alone."""
     prev, signatures = "0" * 64, 0
     for seq, line in enumerate(lines, 1):
         try:

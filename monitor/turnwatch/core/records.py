@@ -1,4 +1,4 @@
-"""Defines one type for each kind of ledger entry. docs/ledger.md lists their members."""
+"""Defines one type for each kind of ledger entry. docs/reference/ledger.md lists their members."""
 
 from typing import Any, ClassVar, Literal
 

@@ -1,4 +1,4 @@
-"""Encodes and decodes a ledger entry, byte for byte as docs/ledger.md specifies it."""
+"""Encodes and decodes a ledger entry, byte for byte as docs/reference/ledger.md specifies it."""
 
 import json
 from collections.abc import Mapping

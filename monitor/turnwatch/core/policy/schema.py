@@ -1,4 +1,4 @@
-"""Defines the tables of a policy file. docs/policy.md describes every key."""
+"""Defines the tables of a policy file. docs/reference/policy.md describes every key."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""Scores each look at a run from 0 to 1, where higher is worse. docs/budget.md explains how.
+"""Scores a run from 0 to 1, where higher is worse. docs/reference/budget.md explains how.
 
 Calibrations depend on the exact value, so any change to a released score, or to a signal behind
 one, needs a new version.
