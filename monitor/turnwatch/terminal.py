@@ -1,4 +1,4 @@
-"""One line on a terminal that says how far long work has come. Results go to standard output; everything else goes to standard error. Printing where the locale has no such character."""
+"""Prints results to standard output, and warnings and progress to standard error."""
 
 import codecs
 import io
@@ -16,28 +16,21 @@ from turnwatch.core.text import one_line
 if TYPE_CHECKING:
     from rich.console import Console
 
-_HANDLER = "turnwatch"
-_PLAIN = dict(zip("▁▂▃▄▅▆▇█‘’“”–—•·×\ufffd", "_.:-=+*#''\"\"--**x?", strict=True)) | {"…": "..."}
+_COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35}
+_ERASE_LINE = "\r\x1b[K"
+
+T = TypeVar("T")
 
 
 def survive_any_locale() -> None:
-    codecs.register_error(_HANDLER, _stand_in)
+    """Make a character that the locale lacks print as an escape, instead of raising."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors=_HANDLER)
+            stream.reconfigure(errors="backslashreplace")
 
 
 def prints_unicode() -> bool:
     return codecs.lookup(sys.stdout.encoding or "utf-8").name == "utf-8"
-
-
-def _stand_in(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    text = "".join(_PLAIN.get(each, each) for each in error.object[error.start : error.end])
-    return text.encode("ascii", "backslashreplace").decode(), error.end
-
-
-_COLOURS = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "magenta": 35}
 
 
 def print_json(value: object) -> None:
@@ -46,24 +39,6 @@ def print_json(value: object) -> None:
     except UnicodeEncodeError:  # a file name that is not UTF-8
         line = _escaped(value)
     sys.stdout.buffer.write(line + b"\n")
-
-
-def _escaped(value: object) -> bytes:
-    import json
-
-    return json.dumps(_decoded(msgspec.to_builtins(value, enc_hook=str))).encode()
-
-
-def _decoded(value: object) -> object:
-    """In an ASCII locale, Python keeps the UTF-8 of a file's name as lone surrogates."""
-    if isinstance(value, dict):
-        return {key: _decoded(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_decoded(item) for item in value]
-    if isinstance(value, str):
-        with suppress(UnicodeError):
-            return value.encode(errors="surrogateescape").decode()
-    return value
 
 
 def warn(message: str) -> None:
@@ -95,18 +70,13 @@ def pruned_in_words(until: float) -> str:
     return f"what sidecars recorded up to {when} was pruned, and is not counted"
 
 
-T = TypeVar("T")
-
-_WIPE = "\r\x1b[K"
-
-
 def with_progress(
     results: Iterable[T],
     total: int,
     template: str = "Read {:,} of {:,} transcripts",
     after: float = 0.3,
 ) -> Iterator[T]:
-    """Work that takes less than `after` seconds shows nothing."""
+    """Yield the results, and show their count on a terminal once `after` seconds have passed."""
     if not sys.stderr.isatty():
         yield from results
         return
@@ -124,5 +94,23 @@ def with_progress(
             _show("")
 
 
+def _escaped(value: object) -> bytes:
+    import json
+
+    return json.dumps(_decoded(msgspec.to_builtins(value, enc_hook=str))).encode()
+
+
+def _decoded(value: object) -> object:
+    """Decode the UTF-8 of file names, which Python keeps as surrogates in an ASCII locale."""
+    if isinstance(value, dict):
+        return {key: _decoded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_decoded(item) for item in value]
+    if isinstance(value, str):
+        with suppress(UnicodeError):
+            return value.encode(errors="surrogateescape").decode()
+    return value
+
+
 def _show(line: str) -> None:
-    print(_WIPE + line, end="", file=sys.stderr, flush=True)
+    print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)

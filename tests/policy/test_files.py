@@ -26,12 +26,29 @@ def test_a_mistake_is_reported_with_its_key(tmp_path, text, message):
         load_policy(append(tmp_path / "p.toml", text))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_a_policy_as_editors_save_it(tmp_path, encoding):
     text = ("# naïve\n" + policy_path("paper").read_text()).replace("\n", "\r\n")
     assert load_policy(append(tmp_path / "paper.toml", text.encode(encoding))) == load_policy(
         "paper"
     )
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (
+            "version = 1\r\n# naïve\r\n".encode("cp1252"),
+            "line 2 is not UTF-8 text; save the file as",
+        ),
+        (b"\xef\xbb\xbf\n\n\xe9", "line 3 is not UTF-8 text"),
+        ("version = 1\n#".encode("utf-16")[:-1], "line 2 is not UTF-16-LE text"),
+    ],
+    ids=["cp1252", "after a mark", "cut short"],
+)
+def test_a_file_that_is_not_unicode_is_refused_with_its_line(tmp_path, data, message):
+    with pytest.raises(UsageError, match=message):
+        load_policy(append(tmp_path / "p.toml", data))
 
 
 @pytest.mark.parametrize("name", ["default", "paper"])

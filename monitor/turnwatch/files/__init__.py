@@ -1,1 +1,1 @@
-"""Reading the files that users write, and writing files whole."""
+"""Reads the files that users write, and writes files safely."""

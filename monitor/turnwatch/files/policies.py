@@ -1,4 +1,4 @@
-"""Reading and writing policy files."""
+"""Reads and writes policy files."""
 
 import os
 import re
@@ -25,7 +25,7 @@ HOW_TO_COMBINE = (
 )
 
 _PACKAGE = Path(__file__).parent.parent
-# Inside the package in a wheel, and at the top of a checkout.
+# The shipped policies are inside the package in a wheel, and at the top of a checkout.
 _FOLDER = next(p for p in (_PACKAGE / "policies", _PACKAGE.parents[1] / "policies") if p.is_dir())
 SHIPPED = {path.stem: path for path in _FOLDER.glob("*.toml")}
 
@@ -39,14 +39,14 @@ def policy_path(name_or_path: str | Path) -> Path:
 
 
 def load_policy(name_or_path: str | Path) -> Policy:
-    """The whole policy, or a UsageError that names the key of the first mistake."""
+    """Load a policy with its base, or raise a UsageError that names the first mistake's key."""
     path = policy_path(name_or_path)
     own = _parse(read_text(path, MAX_SETTINGS_BYTES), path, POLICY_VERSION)
-    # `calibrate` writes a whole policy, whose guarantee must not move with `default`.
+    # `calibrate` writes a whole policy, whose guarantee must not change when `default` does.
     base = own.pop("base", NO_BASE if "calibration" in own else "default")
     if base not in (bases := [*sorted(SHIPPED), NO_BASE]):
         raise UsageError(f"{path}: base: give one of {', '.join(bases)}")
-    policy = _convert(own, Policy, path)  # so that each table of `own` is known to be one
+    policy = _convert(own, Policy, path)  # This checks the shape of `own` before it is merged.
     if policy.calibration and "version" not in own.get("score", {}):
         own = _merged(own, {"score": {"version": policy.calibration.setup.score_version}})
     if base != NO_BASE:
@@ -60,7 +60,7 @@ def load_policy(name_or_path: str | Path) -> Policy:
 
 
 def load_policies(files: Sequence[Path], watched: Sequence[Path] = ()) -> list[Policy]:
-    """A sidecar's policies, each of which some run can get. `watched` is all that it reads."""
+    """Load a sidecar's policies, and refuse any that no run under `watched` could get."""
     policies: list[Policy] = []
     for policy in map(_with_real_paths, map(load_policy, files)):
         name, match = policy.name, policy.match
@@ -81,12 +81,12 @@ def load_policies(files: Sequence[Path], watched: Sequence[Path] = ()) -> list[P
 
 
 def anchored(pattern: str, folder: Path) -> str:
-    """A relative entry of `match.paths` starts at this folder, unless it starts with a glob."""
+    """Resolve a relative `match.paths` entry against the folder, unless it starts with a glob."""
     return pattern if pattern.startswith(tuple("/~*?[")) else os.path.normpath(folder / pattern)
 
 
 def dump_policy(policy: Policy) -> str:
-    """A file that inherits nothing."""
+    """Return the policy as TOML that inherits nothing."""
     import tomli_w
 
     return tomli_w.dumps({"version": policy.version, "base": NO_BASE} | _as_table(policy))
@@ -97,7 +97,7 @@ def decode_toml(text: str, type: type[T], source: object, version: int) -> T:
 
 
 def _inherited(name: str, own: Table) -> Table:
-    """The base's settings, without those that only served a rule which the file has changed."""
+    """Return the base's settings, without those that served a rule which the file has changed."""
     base = load_policy(name)
     if own.get("score", {}).get("version") == 1:
         base = base.with_score_1()
@@ -113,7 +113,7 @@ def _inherited(name: str, own: Table) -> Table:
 
 
 def _merged(base: Table, own: Table) -> Table:
-    """Tables are merged key by key, and any other value replaces the base's."""
+    """Merge tables key by key. Any other value replaces the base's."""
     tables = {key for key, value in base.items() if isinstance(value, dict) and key in own}
     return base | own | {key: _merged(base[key], own[key]) for key in tables}
 
@@ -166,7 +166,7 @@ def _as_table(policy: Policy) -> Table:
 
 
 def _without_nulls(table: Table) -> Table:
-    """TOML has no null; a key that is left out means the same."""
+    """Leave out the keys whose value is None, since TOML has no null."""
     return {
         key: _without_nulls(value) if isinstance(value, dict) else value
         for key, value in table.items()

@@ -1,6 +1,5 @@
-"""Reading users' files as editors, spreadsheets and Windows shells save them."""
+"""Reads users' text files, in any Unicode encoding and with any line ending."""
 
-import codecs
 import io
 import os
 import sys
@@ -8,16 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from turnwatch.core.errors import TooLargeError, UsageError
+from turnwatch.core.formats.parsing import encoding_of
 
 MB = 2**20
-MAX_SETTINGS_BYTES = MB  # of a policy
-MAX_TEXT_BYTES = 64 * MB  # of any other file that is read whole, and of one line of an export
-
-_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+MAX_SETTINGS_BYTES = MB  # This limits a policy.
+# This limits any other file that is read whole, and one line of an export.
+MAX_TEXT_BYTES = 64 * MB
 
 
 def read_lines(file: Path, what: str) -> Iterator[bytes]:
-    """The lines of `numbered_lines`. A file that cannot be read is a UsageError."""
+    """Yield the lines of `numbered_lines`, or raise a UsageError that names the file."""
     try:
         yield from (line for _, line in numbered_lines(file))
     except OSError as error:
@@ -27,11 +26,10 @@ def read_lines(file: Path, what: str) -> Iterator[bytes]:
 
 
 def numbered_lines(file: Path) -> Iterator[tuple[int, bytes]]:
-    """The lines that are not blank, in UTF-8, without space around them. `-` is standard input."""
+    """Yield each line that is not blank, stripped and in UTF-8. `-` is standard input."""
     with _opened(file) as stream:
-        encoding = _ENCODINGS.get(stream.peek(2)[:2], "utf-8-sig")
         # A byte that is not text becomes U+FFFD, so that its entry fails its hash.
-        text = io.TextIOWrapper(stream, encoding, errors="replace")
+        text = io.TextIOWrapper(stream, encoding_of(stream.peek(4)), errors="replace")
         for number, line in enumerate(iter(lambda: text.readline(MAX_TEXT_BYTES + 1), ""), 1):
             if len(line) > MAX_TEXT_BYTES:
                 raise TooLargeError(f"line {number} is longer than {MAX_TEXT_BYTES // MB} MB")
@@ -40,7 +38,7 @@ def numbered_lines(file: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """All of a file of at most `limit` bytes. `-` is standard input."""
+    """Return the text of a file of at most `limit` bytes. `-` is standard input."""
     data = bytearray()
     try:
         with _opened(path) as stream:
@@ -52,18 +50,17 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise UsageError(f"{path}: {error.strerror}") from None
     if size > limit:
         raise UsageError(f"{path}: larger than {limit // MB:,} MB; is it the right file?")
-    return _as_text(data)
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        raise UsageError(
+            f"{path}: line {line} is not {error.encoding.upper()} text; "
+            'save the file as UTF-8 (in Excel, as "CSV UTF-8")'
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _opened(file: Path) -> io.BufferedReader:
     source = sys.stdin.fileno() if str(file) == "-" else file.expanduser()
     return open(source, "rb", closefd=isinstance(source, Path))
-
-
-def _as_text(data: bytearray) -> str:
-    wide = data.startswith(tuple(_ENCODINGS))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,4 +1,4 @@
-"""Bytes to JSON values, however the file was saved."""
+"""Parses bytes into JSON values, however the file was saved."""
 
 import codecs
 import json
@@ -10,28 +10,20 @@ import msgspec
 
 from turnwatch.core.errors import TooLargeError
 
-MAX_VALUES = 5_000_000  # in memory, one can take thirty times its bytes
+MAX_VALUES = 5_000_000  # In memory, a value can take thirty times its size in the file.
 
 _VALUE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = msgspec.json.Decoder().decode
 _lenient = json.JSONDecoder(strict=False)
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16, whose mark it starts with
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-
 
 class TooManyValuesError(TooLargeError, ValueError):
-    """Like any other bad JSON, it costs a line only that line."""
+    """The JSON is too large to parse. It is a ValueError, so only its own line is skipped."""
 
 
 def parse(data: bytes | bytearray) -> Any:
-    """One JSON value, free of lone surrogates. Raises ValueError with the cause."""
+    """Return one JSON value without lone surrogates, or raise ValueError with the cause."""
     if len(data) > MAX_VALUES and any(islice(_VALUE.finditer(data), MAX_VALUES, None)):
         raise TooManyValuesError(f"JSON of over {MAX_VALUES:,} values is too large to read")
     try:
@@ -44,7 +36,7 @@ def parse(data: bytes | bytearray) -> Any:
 
 
 def parse_first(data: bytes | bytearray) -> tuple[Any, str]:
-    """The first value and the text after it. Slower, and forgives NaN and bad characters."""
+    """Return the first value and the text after it, accepting NaN and invalid characters."""
     text = data.decode(errors="replace").lstrip(" \t\r\n\0\ufeff")
     try:
         value, end = _lenient.raw_decode(text)
@@ -64,17 +56,11 @@ def scrub(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def encoding_of(head: bytes) -> tuple[str, int]:
-    """The encoding that a file's first four bytes show, and the length of its byte-order mark."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding, len(mark)
-    match [byte == 0 for byte in head[:4]]:
-        case [False, True, False, True]:
-            return "utf-16-le", 0
-        case [True, False, True, False]:
-            return "utf-16-be", 0
-    return "utf-8", 0
+def encoding_of(data: bytes | bytearray) -> str:
+    """Return the Unicode encoding that a file's first four bytes show."""
+    head = bytes(data[:4])
+    # A log that was truncated under its writer starts with a run of zeros, which is not UTF-32.
+    return json.detect_encoding(head if any(head) else b"")
 
 
 class Transcoder:
@@ -91,8 +77,8 @@ class Transcoder:
                 self._head = data
                 return b""
             self._head = None
-            encoding, mark = encoding_of(data)
-            data = data[mark:]
-            if encoding != "utf-8":
+            if (encoding := encoding_of(data)).startswith("utf-8"):
+                data = data.removeprefix(codecs.BOM_UTF8)
+            else:
                 self._wide = codecs.getincrementaldecoder(encoding)("replace")
         return self._wide.decode(data, final).encode() if self._wide else data
