@@ -1,4 +1,4 @@
-"""For runners that hold many tasks in one process: record each step, and ask whether to stop.
+"""Lets a runner with many tasks in one process report each step, and ask whether to stop.
 
     task = Task("django-11099", model="gpt-5")
     while not task.should_stop:
@@ -28,37 +28,27 @@ __all__ = ["Task"]
 
 DEFAULT_URL = "http://127.0.0.1:9747"
 TIMEOUT_SECONDS = 3.0
-RETRY_SECONDS = 10.0  # after a time-out, so that a hung sidecar does not slow every step
+# This pause follows a time-out, so that a hung sidecar does not slow every step.
+RETRY_SECONDS = 10.0
 MAX_UNSENT = 2000
 MAX_REQUEST = 2_000_000
-_HEAD, _TAIL = 8_000, 16_000  # of a long text: more than any signal or summary reads
-# The sidecar could not tell half a secret for one, so what a cut tears is left out.
-_TORN_WORD = re.compile(r"\A\S{0,4000}")
-_TORN_LINE = re.compile(r"\A(?:.{0,4000}\n(?:[A-Za-z0-9+/=]{40,}\r?\n){0,60}|(?:\s?\S{0,2000}){2})")
-
-
-def sidecar_url(given: str | None = None) -> str:
-    return (given or os.environ.get("TURNWATCH_URL") or DEFAULT_URL).rstrip("/")
-
-
-def post_to_hook(url: str, body: bytes, token: str) -> bytes:
-    request = urllib.request.Request(f"{url}/hook", body, {"content-type": "application/json"})
-    if token:
-        request.add_unredirected_header("authorization", f"Bearer {token}")
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(request, timeout=TIMEOUT_SECONDS) as reply:
-        return bytes(reply.read())
+# This much of a long text is kept, which is more than any signal or summary reads.
+_HEAD, _TAIL = 8_000, 16_000
+# The sidecar cannot recognise half a secret, so a word or line that is cut is left out.
+_CUT_WORD = re.compile(r"\A\S{0,4000}")
+_CUT_LINE = re.compile(r"\A(?:.{0,4000}\n(?:[A-Za-z0-9+/=]{40,}\r?\n){0,60}|(?:\s?\S{0,2000}){2})")
 
 
 class Channel:
-    """One task's transcript, sent record by record, and the sidecar's latest answer."""
+    """Sends one task's transcript record by record, and keeps the sidecar's latest answer."""
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
-        self.run: str | None = None  # its id in the sidecar, for `turnwatch outcome`
+        # This is the run's id in the sidecar, which `turnwatch outcome` takes.
+        self.run: str | None = None
         self.should_stop = False
         self.reason: str | None = None
         self._advice: str | None = None
-        self._url = sidecar_url(url)
+        self._url = (url or os.environ.get("TURNWATCH_URL") or DEFAULT_URL).rstrip("/")
         self._token = (token or os.environ.get("TURNWATCH_POST_TOKEN", "")).strip()
         self._key = secrets.token_hex(16)  # only its holder can write to this task, or ask about it
         self._opening = ""
@@ -68,7 +58,7 @@ class Channel:
         self._warned = False
 
     def take_advice(self) -> str | None:
-        """What the agent is repeating, to be told to it once."""
+        """Return the sidecar's advice about what the agent is repeating. Each is returned once."""
         advice, self._advice = self._advice, None
         return advice
 
@@ -91,7 +81,7 @@ class Channel:
         )
         started = time.monotonic()
         try:
-            answer = json.loads(post_to_hook(self._url, body.encode(), self._token))
+            answer = json.loads(_post(self._url, body.encode(), self._token))
             stop, self.run = answer["stop"] is True, answer["run"]
         except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:
             self._warn(error)
@@ -105,7 +95,7 @@ class Channel:
         return True
 
     def _warn(self, error: Exception) -> None:
-        # Logged, since a runner that makes errors of warnings would lose its task.
+        # This is logged, since a runner that turns warnings into errors would lose its task.
         if not self._warned:
             self._warned = True
             what = f"no sidecar answers at {self._url} ({error})"
@@ -118,9 +108,10 @@ class Channel:
 
 
 class Task(Channel):
-    """Use one for each task, from one thread. `url` defaults to TURNWATCH_URL, then to loopback.
+    """Reports one task to a sidecar. Use each instance from one thread.
 
-    A sidecar that is not on loopback needs `token`, which defaults to TURNWATCH_POST_TOKEN.
+    `url` defaults to TURNWATCH_URL, then to loopback. A sidecar that is not on loopback needs
+    `token`, which defaults to TURNWATCH_POST_TOKEN.
     """
 
     def __init__(
@@ -176,14 +167,23 @@ class Task(Channel):
         self._send([{"type": "end", "time": time.time(), "reason": ending}], insist=True)
 
 
+def _post(url: str, body: bytes, token: str) -> bytes:
+    request = urllib.request.Request(f"{url}/hook", body, {"content-type": "application/json"})
+    if token:
+        request.add_unredirected_header("authorization", f"Bearer {token}")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(request, timeout=TIMEOUT_SECONDS) as reply:
+        return bytes(reply.read())
+
+
 def _trimmed(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None  # JSON has no such number, and the whole request would be refused
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str) and len(value) > _HEAD + _TAIL:
-        head = _TORN_WORD.sub("", value[:_HEAD][::-1])[::-1]
-        return f"{head}\n{_TORN_LINE.sub('', value[-_TAIL:])}"
+        head = _CUT_WORD.sub("", value[:_HEAD][::-1])[::-1]
+        return f"{head}\n{_CUT_LINE.sub('', value[-_TAIL:])}"
     if isinstance(value, Mapping):
         # A command stays whole, since a part of one may parse as another.
         return {str(k): v if k == "command" else _trimmed(v) for k, v in value.items()}

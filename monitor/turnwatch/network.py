@@ -1,4 +1,4 @@
-"""The one place that builds HTTP clients, and so decides what goes through a proxy.
+"""Builds every HTTP client, and so decides what goes through a proxy.
 
 A client is for the host of one URL. It takes the environment's proxies, unless that host is this
 machine: a proxy cannot reach our loopback, and should not see what we send there.
@@ -15,14 +15,14 @@ from socksio import SOCKSError
 
 from turnwatch.core.errors import UsageError
 
-# All that a request raises when it gets no answer. httpx lets a SOCKS proxy's faults through.
+# A request raises these when it gets no answer. httpx lets a SOCKS proxy's faults through.
 FAILURES = (httpx.HTTPError, httpx.InvalidURL, SOCKSError)
 
 C = TypeVar("C")
 
 
 def client(url: str | httpx.URL, *, direct: bool = False, **options: Any) -> httpx.Client:
-    """`direct` is for an address that is known to be this machine's, whatever it looks like."""
+    """Build a client. With `direct` it uses no proxy, whatever the address looks like."""
     return _build(httpx.Client, httpx.HTTPTransport, url, direct, options)
 
 
@@ -55,7 +55,7 @@ def _build(
 
 
 def _is_this_machine(host: str) -> bool:
-    with suppress(OSError, ValueError):  # such forms as 127.1
+    with suppress(OSError, ValueError):  # This normalises short forms such as 127.1.
         host = socket.inet_ntoa(socket.inet_aton(host))
     try:
         address = ipaddress.ip_address(host)

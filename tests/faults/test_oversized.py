@@ -23,7 +23,7 @@ from turnwatch.files.policies import load_policy
 from turnwatch.offline.audit import audit_file
 from turnwatch.offline.parallel import Failure, map_files
 from turnwatch.offline.replay import replay_file
-from turnwatch.transcripts import files
+from turnwatch.transcripts import files, unpacking
 from turnwatch.transcripts.follower import Follower
 
 FALSE = (Shell("pytest", 1), Say("The tests pass."))
@@ -105,7 +105,7 @@ def test_marks_inside_text_are_not_values(monkeypatch):
 
 
 def test_a_gzip_may_grow_only_so_much(folder, monkeypatch):
-    monkeypatch.setattr(files, "MAX_DOCUMENT", 2**20)
+    monkeypatch.setattr(unpacking, "MAX_DOCUMENT", 2**20)
     for name, output in (("real", os.urandom(2**20).hex()), ("alike", "x" * 2**21)):
         (folder / name).write_bytes(gzip.compress(Own()(Shell("ls", 0, output)).encode()))
     assert events_of(folder / "real")

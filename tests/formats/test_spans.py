@@ -14,7 +14,8 @@ from turnwatch.core.account.caps import Used, standing
 from turnwatch.core.audit.records import AuditSettings
 from turnwatch.core.events import Result, Rewind
 from turnwatch.core.formats.decoder import LineDecoder
-from turnwatch.core.formats.otlp.reader import MAX_BYSTANDERS, SpanReader, SpanTree
+from turnwatch.core.formats.otlp.reader import MAX_TRACES_WITHOUT_AGENT, SpanReader
+from turnwatch.core.formats.otlp.tree import SpanTree
 from turnwatch.core.formats.registry import FORMATS
 from turnwatch.core.lifecycle.state import State
 from turnwatch.core.listing import Listed
@@ -156,7 +157,10 @@ def test_other_services_traces_do_not_fill_memory():
         web = [span("aa", "", START, START, {}, f"{batch}-{n}") for n in range(100)]
         assert [*reader.read(request(web), batch), *reader.flush()] == []
     gc.collect()
-    assert sum(isinstance(each, SpanTree) for each in gc.get_objects()) < 1.5 * MAX_BYSTANDERS
+    assert (
+        sum(isinstance(each, SpanTree) for each in gc.get_objects())
+        < 1.5 * MAX_TRACES_WITHOUT_AGENT
+    )
 
 
 def test_one_request_may_be_pretty_printed(folder):

@@ -6,11 +6,12 @@ from tests.formats.billing import header, task
 from tests.transcripts import append, jsonl
 from turnwatch.core.errors import TooLargeError, UnreadableError
 from turnwatch.core.events import Skipped
-from turnwatch.transcripts import files
-from turnwatch.transcripts.files import find, read, zstd
+from turnwatch.transcripts import unpacking
+from turnwatch.transcripts.files import find, read
 from turnwatch.transcripts.layout import usual_folders
 from turnwatch.transcripts.opencode_store import is_store
 from turnwatch.transcripts.subagents import SubagentFiles
+from turnwatch.transcripts.unpacking import zstd
 
 TEXT = jsonl([header(), *task(1, 3)]).encode()
 
@@ -40,7 +41,7 @@ def test_a_file_that_is_damaged_from_the_start_is_unreadable(folder):
 
 
 def test_it_may_not_unpack_without_limit(folder, monkeypatch):
-    monkeypatch.setattr(files, "MAX_DOCUMENT", 2**20)
+    monkeypatch.setattr(unpacking, "MAX_DOCUMENT", 2**20)
     path = append(folder / "a.jsonl.zst", zstd.compress(TEXT + b" " * 2**23))
     with pytest.raises(TooLargeError, match="unpacks"):
         list(read(path).events)

@@ -1,1 +1,1 @@
-"""Ready-made uses of `turnwatch.client` for agent frameworks."""
+"""Connects agent frameworks to a sidecar through `turnwatch.client`."""

@@ -1,4 +1,4 @@
-"""For mini-swe-agent 2: a condemned task ends alone, and submits the patch that it has.
+"""Watches mini-swe-agent 2. A task that is stopped ends alone, and submits its patch so far.
 
     agent = watched(DefaultAgent)(model, environment, **config)
 
@@ -21,7 +21,7 @@ Agent = TypeVar("Agent")
 
 
 class _Trajectory(Channel):
-    """The agent's own messages, so that a calibration on its trajectory files covers the task."""
+    """Sends the agent's own messages, so that a calibration on its trajectories covers the task."""
 
     def __init__(self, agent: Any, url: str | None) -> None:
         super().__init__(url)
@@ -42,7 +42,7 @@ class _Trajectory(Channel):
 def watched(
     agent_class: type[Agent], *, url: str | None = None, patch_command: str = PATCH_COMMAND
 ) -> type[Agent]:
-    """A subclass whose runs report to the sidecar. `agent.turnwatch.run` is a run's id there."""
+    """Return a subclass that reports to the sidecar. `agent.turnwatch.run` is the run's id."""
 
     class Watched(agent_class):  # type: ignore[valid-type,misc]
         def run(self, *arguments: Any, **options: Any) -> Any:

@@ -6,16 +6,10 @@ from typing import Annotated
 import typer
 
 from turnwatch.cli.options import new_app
+from turnwatch.client import DEFAULT_URL
 from turnwatch.core.errors import UsageError
 from turnwatch.hooks.installing import change_hooks
-from turnwatch.hooks.settings import (
-    AGENTS,
-    CLAUDE,
-    DEFAULT_URL,
-    Agent,
-    load,
-    set_hooks,
-)
+from turnwatch.hooks.settings import AGENTS, CLAUDE, Agent, load, set_hooks
 
 app = new_app()
 

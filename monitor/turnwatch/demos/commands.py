@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from turnwatch.processes.foreground import PREFIX
+from turnwatch.processes.environment import PREFIX
 
 TURNWATCH = (sys.executable, "-P", "-m", "turnwatch")
 

@@ -1,1 +1,1 @@
-"""Has the program that agents call, the sidecar's answers to it, and its installer."""
+"""Holds the script that agents call as a hook, its installer, and the sidecar's answers."""

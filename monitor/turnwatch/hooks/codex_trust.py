@@ -1,4 +1,4 @@
-"""Codex runs a hook only if its config.toml has the hook's hash. Only ours are vouched for."""
+"""Marks our hooks as trusted in Codex's config.toml. Codex runs a hook only if it is."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from turnwatch.hooks.settings import CODEX, our_entries, save
 
 
 def hashes(path: Path, document: JsonText) -> dict[str, str]:
-    """Of our hooks in this file, by Codex's keys for them."""
+    """Return the hashes of our hooks in this file, under the keys that Codex gives them."""
     found = {}
     for event, at, entry in our_entries(document):
         if len(entry.get("hooks", ())) == 1:
@@ -29,7 +29,7 @@ def hashes(path: Path, document: JsonText) -> dict[str, str]:
 
 
 def trust(old: dict[str, str], new: dict[str, str]) -> bool:
-    """Whether it could be done with the rest of the file left as it is."""
+    """Replace the old trust entries, unless that would change other settings. Say if it worked."""
     path, keys = CODEX.folder / "config.toml", old | new
     try:
         text = before = read_text(path) if path.exists() else ""

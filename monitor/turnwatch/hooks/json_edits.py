@@ -1,4 +1,4 @@
-"""Changing one value in a JSON file, and keeping its layout and comments."""
+"""Changes single values in a JSON file, and keeps its layout and comments."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _scan = json.JSONDecoder().raw_decode
 class _Member(NamedTuple):
     key: str | int
     start: int
-    value: int  # where it starts
+    value: int  # This is where the value starts.
     end: int
 
 
@@ -63,7 +63,7 @@ class JsonText:
         return _blanked(_COMMENTS, self.text)
 
     def _members(self, place: Place) -> tuple[list[_Member], int]:
-        """Those of an object or an array, and where it closes."""
+        """Return the members of an object or an array, and the position at which it closes."""
         text = _blanked(_LAST_COMMAS, self._bare)
         members, closing = _members_at(text, _skip(text, 0))
         for key in place:

@@ -10,11 +10,11 @@ import socket
 import sys
 import time
 
-# Gemini CLI hides variables from its hooks in GitHub Actions, but for those with this prefix.
+# In GitHub Actions, Gemini CLI hides variables from its hooks unless they have this prefix.
 GEMINI_PREFIX = "GEMINI_CLI_"
 TIMEOUT_SECONDS = 3.0
-# The agents' names for what is sent, and ours. A tool's input and output stay here. So does
-# Gemini's `prompt_response`, which repeats claims that were true when they were made.
+# This maps the agents' names for the fields that are sent to ours. A tool's input and output are
+# not sent, nor is Gemini's `prompt_response`, which repeats claims that were true when made.
 SENT = {
     "session_id": "session_id",
     "sessionId": "session_id",
@@ -88,7 +88,7 @@ def _connect(site: str, *, secure: bool) -> socket.socket:
     if not port.isdigit():
         host, port = site, "443" if secure else "80"
     host = host.strip("[]")
-    # As text, the host would have the IDNA codec imported.
+    # The host is given as bytes, since text would make Python import the IDNA codec.
     link = socket.create_connection((host.encode(), int(port)), TIMEOUT_SECONDS)  # type: ignore[arg-type]
     if not secure:
         return link
@@ -100,4 +100,4 @@ def _connect(site: str, *, secure: bool) -> socket.socket:
 if __name__ == "__main__":
     relay(*sys.argv[1:])
     sys.stdout.flush()
-    os._exit(0)  # Tidying up takes time.
+    os._exit(0)  # This skips the interpreter's clean-up, which takes time.

@@ -1,4 +1,4 @@
-"""Where each agent keeps its hooks, and putting ours among them."""
+"""Knows where each agent keeps its hooks, and installs, removes and checks ours there."""
 
 import os
 import re
@@ -20,8 +20,6 @@ from turnwatch.files.writing import write_whole
 from turnwatch.hooks import program
 from turnwatch.hooks.json_edits import JsonText
 
-DEFAULT_URL = "http://127.0.0.1:9747"
-
 _WORD = r"(?:'[^']*'|\"'\"|[^\s;&|'\"])+"
 # These match a whole command, since one that a user has added to is theirs.
 _SCRIPT_COMMAND = re.compile(rf"{_WORD} -I -S(?: {_WORD}){{4}} \|\| true")
@@ -34,10 +32,11 @@ _SCRIPTS = ("/turnwatch/hooks/program.py", "/cli/hook.py")
 class Agent:
     name: str
     title: str
-    variable: str  # it stands for `home`
+    variable: str  # If this environment variable is set, it replaces `home`.
     home: str
     file: str
-    events: dict[str, str | None]  # each with its matcher; a tool call should cost one hook
+    # This maps each event to its matcher. A tool call should trigger only one hook.
+    events: dict[str, str | None]
     timeout: dict[str, int] = field(default_factory=lambda: {"timeout": 10})
     folder_in_home: str = ""
     grouped: bool = True
@@ -118,7 +117,7 @@ def load(agent: Agent, path: Path | None) -> JsonText:
 
 
 def set_hooks(agent: Agent, document: JsonText, url: str | None) -> None:
-    """Ours take the place of any that are there. With no address, they are taken out."""
+    """Replace our hooks in the document, or remove them if there is no `url`."""
     wanted = {event: agent.entry(event, url) for event in agent.events} if url else {}
     ours = list(our_entries(document))
     for event, at, entry in reversed(ours):
@@ -164,7 +163,7 @@ def warn_of_broken_hooks() -> None:
 
 
 def our_entries(document: JsonText) -> Iterator[tuple[str, int, dict[str, Any]]]:
-    """Each entry that holds a hook of ours, after its event and its position."""
+    """Yield the event, position and content of each entry that holds a hook of ours."""
     for event, entries in document.value().get("hooks", {}).items():
         for at, entry in enumerate(entries if isinstance(entries, list) else ()):
             if any(map(_is_ours, _hooks_in(entry))):

@@ -1,1 +1,1 @@
-"""Tying a process to a session, and stopping it."""
+"""Ties a process to a session, and stops it."""

@@ -1,4 +1,4 @@
-"""Finding the conversations of a script that uses the OpenHands SDK.
+"""Finds the conversations of a script that uses the OpenHands SDK.
 
 The script chooses the folder, holds no file open and leaves no pid. So a conversation is ours if
 one of our processes could be its writer, and no other process could.
@@ -23,8 +23,8 @@ _VARIABLE = re.compile(r"PERSIST|CONVERSATION|OPENHANDS")
 _LITERAL = re.compile(r"""persistence_dir\w*\s*=\s*(?:Path\()?["']([^"'\n\0]{1,500})["']""", re.I)
 # Pure Python leaves no trace in a process, but these compiled dependencies of the SDK do.
 _LIBRARY = re.compile(r" (/.*)/(?:fastuuid|tiktoken|tokenizers)/[^/\n]*\.so$", re.M)
-_DEPTH = 4  # of a conversation below a place
-_MOST_FOLDERS = 1000  # searched below each place
+_DEPTH = 4  # A conversation lies at most this deep below a searched folder.
+_MOST_FOLDERS = 1000  # At most this many folders are searched below each starting point.
 _UNSEARCHED = {".git", ".venv", "node_modules", "__pycache__", "site-packages"}
 _MOST_BYTES = 2**25
 
@@ -38,38 +38,42 @@ class _SdkScript(msgspec.Struct, frozen=True):
     places: tuple[Path, ...]
 
     def could_write(self, conversation: Path, recorded: str | None) -> bool:
-        """`recorded` is where the conversation says that it is, which a copy of it is not."""
+        """Whether it could write there. A copy fails, since its `recorded` folder is another."""
         is_there = not recorded or _real(self.cwd / recorded) == conversation
         return is_there and not set(self.places).isdisjoint(conversation.parents[:_DEPTH])
 
 
 class Conversations:
-    """Make it before the child starts."""
+    """Finds the conversations that a child writes. Create it before the child starts."""
 
     def __init__(self) -> None:
         self._since = self._without_sdk_at = time.time()
-        self._scripts: dict[int, _SdkScript] = {}  # ours, kept after they end
+        # These are our scripts, including those that have ended.
+        self._scripts: dict[int, _SdkScript] = {}
         self._judged: set[Path] = set()
         self._found: list[Path] = []
 
     def find(self, pids: Collection[int]) -> list[Path]:
-        """The event folders that these processes or their descendants have written. Slow."""
+        """Return the event folders written by these processes or their descendants. It is slow."""
         now, table = time.time(), system.snapshot()
         family = set(system.family(list(pids), table))
         self._scripts |= {pid: script for pid in family if (script := _script(pid))}
         if not (ours := set(self._scripts.values())):
-            self._without_sdk_at = now  # so what is written by now is another's
+            # Whatever was written before now belongs to another process.
+            self._without_sdk_at = now
         places = {place for script in ours for place in script.places}
         found = {each for place in places for each in _below(place)} - self._judged
         if not (written := sorted(filter(self._was_written, found))):
             return self._found.copy()
-        rivals = [script for pid in table.keys() - family if (script := _script(pid))]
+        others = [script for pid in table.keys() - family if (script := _script(pid))]
         for folder in written:
-            with suppress(OSError, ValueError, RecursionError):  # half-written, so asked again
-                saved = msgspec.json.decode(_start(folder / openhands.FILE), type=_Saved)
-                self._judged.add(folder)  # for good: a rival that has ended is still its writer
+            # A half-written file is tried again later.
+            with suppress(OSError, ValueError, RecursionError):
+                saved = msgspec.json.decode(_first_bytes(folder / openhands.FILE), type=_Saved)
+                # The verdict is final, since another writer may have ended by the next look.
+                self._judged.add(folder)
                 where = folder, saved.persistence_dir
-                is_shared = any(rival.could_write(*where) for rival in rivals)
+                is_shared = any(other.could_write(*where) for other in others)
                 if not is_shared and any(script.could_write(*where) for script in ours):
                     self._found.append(folder / "events")
         return self._found.copy()
@@ -105,7 +109,7 @@ def _has_sdk(pid: int) -> bool:
 
 
 def _named(cwd: Path, arguments: list[str], environment: dict[str, str]) -> Iterator[str]:
-    """What could be the folder, among its arguments, its variables and its script's literals."""
+    """Yield possible folders from a process's arguments, variables and script."""
     yield f"{environment.get('HOME', '')}/.openhands/conversations"
     yield from (value for name, value in environment.items() if _VARIABLE.search(name))
     for word in arguments:
@@ -113,11 +117,11 @@ def _named(cwd: Path, arguments: list[str], environment: dict[str, str]) -> Iter
             yield word.partition("=")[2] if word.startswith("-") else word
             continue
         with suppress(OSError):
-            yield from _LITERAL.findall(_start(cwd / word).decode(errors="replace"))
+            yield from _LITERAL.findall(_first_bytes(cwd / word).decode(errors="replace"))
 
 
 def _below(place: Path) -> Iterator[Path]:
-    """The conversations in a folder, nearest first."""
+    """Yield the conversations in a folder, nearest first."""
     folders = deque([(place, 1)])
     for _ in range(_MOST_FOLDERS):
         if not folders:
@@ -133,7 +137,7 @@ def _below(place: Path) -> Iterator[Path]:
                     folders.append((Path(entry), depth + 1))
 
 
-def _start(file: Path) -> bytes:
+def _first_bytes(file: Path) -> bytes:
     with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as stream:  # a FIFO must not block
         return stream.read(_MOST_BYTES) or b""
 

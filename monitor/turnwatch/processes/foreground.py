@@ -1,4 +1,4 @@
-"""A child that shares our terminal, files and process group, as if a shell had started it. The environment that we hand to the programs that we start."""
+"""Runs a child that shares our terminal, files and process group, as a shell would."""
 
 import os
 import signal
@@ -10,32 +10,15 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from turnwatch.processes import system
-
-PREFIX = "TURNWATCH_"
-# A receiver's address is a secret too: it is all that is needed to post to it.
-_RECEIVERS = ("WEBHOOK", "SLACK", "ALERTMANAGER", "NOTIFY", "RECEIVER")
-_CREDENTIALS = ("SECRET", "TOKEN", "KEY", "PASSWORD")
-
-
-def environment_without_secrets() -> dict[str, str]:
-    """A copy of our environment without our own secrets. The agent's API keys stay."""
-    return {name: value for name, value in os.environ.items() if not is_our_secret(name)}
-
-
-def is_our_secret(name: str) -> bool:
-    if not name.startswith(PREFIX):
-        return False
-    words = name.removeprefix(PREFIX).split("_")
-    return words[0].removesuffix("S") in _RECEIVERS or any(word in _CREDENTIALS for word in words)
-
+from turnwatch.processes.environment import environment_without_secrets
 
 _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
 PASSED_ON = _FROM_KEYBOARD | {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
 class Exit(Struct, frozen=True):
-    exit_code: int  # as a shell gives it
-    complaint: str | None = None  # why it could not be started
+    exit_code: int  # As in a shell, a signal gives 128 plus its number.
+    complaint: str | None = None  # This says why the child could not be started.
 
 
 def spawn(
@@ -45,7 +28,7 @@ def spawn(
     stdout: int | None = None,
     variables: dict[str, str] | None = None,
 ) -> int | Exit:
-    """The child's pid, or how it failed to start."""
+    """Start a child and return its pid, or an Exit that says why it could not be started."""
     try:
         return os.posix_spawnp(
             command[0],
@@ -61,7 +44,7 @@ def spawn(
 
 
 def collect(pid: int) -> Exit | None:
-    """How the child ended; None while it lives."""
+    """Reap the child and return how it ended, or return None while it runs."""
     reaped, status = os.waitpid(pid, os.WNOHANG)
     if not reaped:
         return None
@@ -70,7 +53,7 @@ def collect(pid: int) -> Exit | None:
 
 
 def was_typed(number: int) -> bool:
-    """Whether the terminal may have sent this signal, and so has told the child itself."""
+    """Whether the terminal may have sent this signal, in which case the child got it too."""
     try:
         with open("/dev/tty", "rb") as terminal:
             return number in _FROM_KEYBOARD and os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
@@ -86,7 +69,7 @@ def is_a_screen(descriptor: int) -> bool:
         front = os.tcgetpgrp(descriptor)
     except termios.error:
         return False
-    except OSError:  # it is not our controlling terminal, so nothing says whose the mode is
+    except OSError:  # It is not our controlling terminal, so we cannot tell who set the mode.
         return True
     # While we are in the background, the mode is the shell's.
     return front == os.getpgrp() or os.getpid() in system.ancestors(front)
@@ -94,7 +77,7 @@ def is_a_screen(descriptor: int) -> bool:
 
 @contextmanager
 def signals_held() -> Iterator[set[int]]:
-    """Inside, a signal is the command's business and does not end us. Gives the mask before."""
+    """Block the signals that are meant for the child, and yield the previous mask."""
     held = PASSED_ON | {signal.SIGCHLD}
     # With its default action, macOS discards SIGCHLD even while it is blocked.
     handler = signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -109,7 +92,7 @@ def signals_held() -> Iterator[set[int]]:
 
 
 def run_to_end(command: Sequence[str], mask: set[int]) -> Exit:
-    """Call it inside `signals_held`."""
+    """Run a command to its end and pass signals on to it. Call it inside `signals_held`."""
     pid = spawn(command, mask=mask)
     if isinstance(pid, Exit):
         return pid

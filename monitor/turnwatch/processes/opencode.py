@@ -1,4 +1,7 @@
-"""Which OpenCode serves a session. All of them hold the store open, and none writes down its pid.
+"""Works out which OpenCode process serves a session.
+
+Every such process holds the store open, and none records its pid. So a process must fit the
+session's latest prompt, and nothing else may explain that prompt.
 
 So a process must fit the session's latest prompt, and nothing else may explain that prompt.
 """
@@ -13,7 +16,8 @@ from turnwatch.core.formats.readers.opencode import PromptRequest
 from turnwatch.processes import signs, system
 
 Role = Literal["task", "screen", "server", "client"]
-Asked = Callable[[float], list[PromptRequest]]  # each root session's latest prompt, since a time
+# It returns each root session's latest prompt since a given time.
+Asked = Callable[[float], list[PromptRequest]]
 
 _SERVING = ("serve", "web", "acp")
 _WITH_VALUE = """
@@ -24,8 +28,8 @@ _WITH_VALUE = """
 
 class Invocation(NamedTuple):
     role: Role
-    session: str | None = None  # that it was told to go on with
-    message: str = ""  # empty where the prompt comes from elsewhere, such as standard input
+    session: str | None = None  # This is the session that it was told to continue.
+    message: str = ""  # It is empty if the prompt comes from elsewhere, such as standard input.
     has_dir: bool = False
 
 
@@ -73,7 +77,7 @@ class _Program(NamedTuple):
 
 
 def serving(store: Path, session: str, requests: Asked, table: signs.Table) -> int | str:
-    """The one process that serves it, which may be a server; or why none can be named."""
+    """Return the pid of the one process that serves the session, or why there is no such one."""
     programs = _programs(store, table)
     if not programs:
         return "no OpenCode that we can see has its store open"
@@ -95,7 +99,7 @@ def serving(store: Path, session: str, requests: Asked, table: signs.Table) -> i
 
 
 def suspects(store: Path, session: str, requests: Asked, table: signs.Table) -> set[int]:
-    """All that could be serving it, whatever else they serve."""
+    """Return every process that could be serving the session, even if it serves others too."""
     programs = _programs(store, table)
     asked = requests(min(each.since for each in programs)) if programs else []
     return {each.pid for each in _candidates(programs, session, asked)}
@@ -106,7 +110,7 @@ def _candidates(
 ) -> list[_Program]:
     fitting = [p for p in programs if any(r.session == session and p.fits(r) for r in asked)]
     tasks = [each for each in fitting if each.how.role == "task"]
-    # A task has one session, so one that had its prompt before another task began is taken.
+    # A task serves one session, so rule out any that had its prompt before the newest task began.
     newest = max((each.since for each in tasks), default=0.0)
     tasks = [t for t in tasks if not any(t.fits(r) and r.time < newest for r in asked)]
     hosts = [each for each in fitting if each.how.role in ("screen", "server")]
@@ -141,7 +145,7 @@ def _program(pid: int, since: float) -> _Program:
 
 
 def _plain(text: str) -> str:
-    """OpenCode puts quotes around an argument that has a space, and escapes those within."""
+    """Remove the quotes and escapes that OpenCode adds to an argument with a space."""
     return text.replace("\\", "").replace('"', "").strip()
 
 

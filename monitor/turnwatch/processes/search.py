@@ -1,4 +1,4 @@
-"""Finding the one process behind a transcript. In any doubt there is none, and we say why."""
+"""Finds the one process behind a transcript, or says why there is doubt about it."""
 
 import os
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from turnwatch.processes.system import Process
 _RELAYS = (
     *("tee", "cat", "tail", "dd", "pv", "ts", "sponge", "jq", "sed", "awk", "grep"),
     *("cp", "rsync", "scp", "ssh", "sftp-server", "docker", "podman", "kubectl"),
-    "output_relay",  # `turnwatch run`'s own
+    "output_relay",  # This is the relay of `turnwatch run`.
 )
 
 
@@ -26,7 +26,7 @@ def find_process(
     others: Iterable[Path] = (),
     asked: opencode.Asked | None = None,
 ) -> Process | str:
-    """The process that writes `path` and serves no other task, or why there is not exactly one.
+    """Return the process that writes `path` and serves no other task, or why there is none.
 
     `others` are the other active root transcripts. This reads the whole process table, so call it
     on demand, in a thread. The caller closes the process. With `asked`, `path` is a store.
@@ -40,7 +40,7 @@ def find_process(
 
 
 def find_container(user: int) -> Process | str:
-    """The main process of a container that shares our pids, by the user that it runs as.
+    """Return the main process of the container that runs as `user` and shares our pids.
 
     Only a process that was started from outside has no parent here, and a later one is an `exec`.
     """
@@ -103,7 +103,7 @@ class _Search:
         relays = {pid for pid in holders if signs.runs(pid, _RELAYS)}
         writers = holders - relays
         if named := self._named():
-            # A wrapper or a child may hold the file as well. Any other writer is a rival.
+            # A wrapper or a child may hold the file as well. Any other writer makes it ambiguous.
             top = self._only(named)
             kin = {*system.ancestors(top), *system.family([top], self._table)}
             return self._only(named | (writers - kin))
@@ -140,7 +140,7 @@ class _Search:
         return workers
 
     def _only(self, pids: set[int]) -> int:
-        """The topmost of them, if they are all in its tree."""
+        """Return the topmost of these processes, provided that the others descend from it."""
         tops = sorted(pid for pid in pids if pids.isdisjoint(system.ancestors(pid)))
         if len(tops) != 1:
             listed = ", ".join(map(str, tops[:10]))
@@ -148,7 +148,7 @@ class _Search:
         return tops[0]
 
     def _serves_another(self, tree: list[int]) -> bool:
-        """The whole tree counts, since the whole tree would be stopped."""
+        """Whether any process of the tree serves another session, since all would be stopped."""
         if any(self._sessions.get(pid, self._session) != self._session for pid in tree):
             return True
         if self._asked and signs.writers([self._path], tree[1:]):

@@ -1,4 +1,4 @@
-"""The signs that tie a process to a transcript. The agent can write all of them."""
+"""Reads the signs that tie a process to a transcript. The agent can forge any of them."""
 
 import contextlib
 import json
@@ -24,11 +24,11 @@ START_UP_SECONDS = 60.0
 _LOCK = re.compile(r"inuse\.([0-9]{1,10})\.lock")
 _INTERPRETER = re.compile(r"(node(js)?|bun|deno|python[\d.]*|(ba|da|z)?sh)", re.IGNORECASE)
 _SCRIPT_SUFFIX = re.compile(r"\.([cm]?js|py|sh|exe)$")
-_UNKNOWABLE = (OSError, psutil.Error)  # it has gone, or is another user's
+_UNKNOWABLE = (OSError, psutil.Error)  # The process has gone, or belongs to another user.
 
 
 def writers(paths: Iterable[Path], pids: Collection[int]) -> set[int]:
-    """Those of `pids` that hold any of the files open for writing. OSError if we cannot tell."""
+    """Return those of `pids` that have any of the files open for writing, or raise OSError."""
     files = {}
     for path in paths:
         with contextlib.suppress(OSError):
@@ -43,8 +43,8 @@ def writers(paths: Iterable[Path], pids: Collection[int]) -> set[int]:
 
 
 def _written_inodes(pid: int, names: set[str]) -> Iterator[tuple[int, int]]:
-    # Names first, since a stat can hang on a dead mount. Then inodes, since another container
-    # sees the same file at another path.
+    # Compare names first, since a stat can hang on a dead mount. Then compare inodes, since another
+    # container sees the same file at another path.
     for link in _listing(Path(f"/proc/{pid}/fd")):
         with contextlib.suppress(OSError):
             if link.readlink().name in names and link.lstat().st_mode & stat.S_IWUSR:
@@ -53,7 +53,7 @@ def _written_inodes(pid: int, names: set[str]) -> Iterator[tuple[int, int]]:
 
 
 def _writers_by_lsof(paths: Iterable[Path]) -> set[int]:
-    """psutil does not tell readers from writers on macOS."""
+    """Ask lsof for the writers, since psutil does not tell them from readers on macOS."""
     lsof = shutil.which("lsof") or "/usr/sbin/lsof"
     command = [lsof, "-w", "-F", "pfa", "--", *(str(path.resolve()) for path in paths)]
     try:
@@ -70,7 +70,7 @@ def _writers_by_lsof(paths: Iterable[Path]) -> set[int]:
 
 
 def named_by_pid_files(transcript: Path, table: Table, programs: Sequence[str]) -> dict[int, str]:
-    """Claude Code's live sessions: for each pid, its session id."""
+    """Return the session id of each running Claude Code, by pid."""
     named = {}
     for file in _listing(_claude_folder(transcript) / "sessions"):
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError, ArithmeticError):
@@ -159,7 +159,7 @@ def arguments(pid: int) -> list[str]:
 
 
 def environment(pid: int) -> dict[str, str]:
-    """As it was when the program started."""
+    """Return the environment with which the process started."""
     try:
         return psutil.Process(pid).environ()
     except _UNKNOWABLE:

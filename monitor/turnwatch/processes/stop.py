@@ -1,4 +1,4 @@
-"""Stopping a whole process tree: freeze, TERM, CONT, wait, freeze again, KILL, confirm.
+"""Stops a whole process tree: freeze, TERM, CONT, wait, freeze again, KILL, confirm.
 
 Freezing comes first because a running tree can fork faster than it can be listed.
 """
@@ -18,10 +18,10 @@ from turnwatch.processes.strays import Strays
 from turnwatch.processes.system import Process, Status
 from turnwatch.processes.ties import is_harmed_by_term
 
-Identity = tuple[int, str]  # a pid, and its `started`
+Identity = tuple[int, str]  # This is a pid with its `Status.started`.
 
-FREEZE_SECONDS = 5.0  # for a tree that keeps growing
-STILL_SECONDS = 0.5  # for a process that is slow to stop, as in a disk wait
+FREEZE_SECONDS = 5.0  # This limits the freezing of a tree that keeps growing.
+STILL_SECONDS = 0.5  # This limits the wait for a process that is slow to freeze, as in a disk wait.
 KILL_SECONDS = 5.0
 POLL_SECONDS = 0.05
 
@@ -45,7 +45,7 @@ async def stop_tree(
 
 
 def thaw(frozen: Iterable[Identity]) -> int:
-    """Let recorded processes run on. Returns how many of them still exist."""
+    """Let frozen processes continue, and return how many of them still exist."""
     thawed = 0
     for identity in frozen:
         with contextlib.suppress(OSError):
@@ -69,14 +69,14 @@ def _not_permitted(pids: Iterable[int]) -> str:
 
 
 def _send(identity: Identity, number: int) -> bool:
-    # Held only for the signal, so that a large tree cannot use up our descriptors.
+    # The process is held only for the signal, so that a large tree cannot use up our descriptors.
     with contextlib.suppress(ProcessLookupError), Process.hold(*identity) as process:
         return process.signal(number)
     return False
 
 
 class ProcessTree:
-    """It remembers what each `look` found, so its root may die before it is ended."""
+    """Tracks the processes below a root, so that they can be ended even after it has died."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class ProcessTree:
         self._record = record
         self._adopted = adopted
         self._spared = {1, os.getpid(), *system.ancestors(os.getpid())}
-        self._living: list[Identity] = [root]  # parents first
+        self._living: list[Identity] = [root]  # Parents come before their children.
         self._sessions: set[int] = set()
         self._groups: set[int] = set()
         self._recorded: set[Identity] = set()
@@ -153,7 +153,7 @@ class ProcessTree:
         return [each for each in self._living if each not in self._denied]
 
     async def _freeze(self) -> None:
-        """Until a look that was taken with everything still finds nothing new."""
+        """Freeze the tree, and repeat until a listing of the frozen tree shows no new process."""
         deadline = anyio.current_time() + FREEZE_SECONDS
         while anyio.current_time() < deadline:
             await self.look()
@@ -171,14 +171,14 @@ class ProcessTree:
                         await anyio.sleep(0.002)
 
     async def _wait(self, seconds: float) -> None:
-        """Keeps looking, since a child is easier to find while its parent lives."""
+        """Wait for the tree to end, and keep listing it, since orphans are harder to find."""
         deadline = anyio.current_time() + seconds
         await self.look()
         while self._targets() and anyio.current_time() < deadline:
             await anyio.sleep(POLL_SECONDS)
             await self.look()
         if not self._targets():
-            await self.look()  # the last may have forked as it went, behind the listing
+            await self.look()  # The last process may have forked just as it ended.
 
     async def _signal(self, targets: list[Identity], number: int, sent: set[Identity]) -> None:
         for count, identity in enumerate(targets, 1):
@@ -213,7 +213,7 @@ class ProcessTree:
         self._untied = set(untied) - set(members)
 
     def _orphans(self, members: set[int], table: dict[int, Status]) -> list[int]:
-        """Orphans, known by a session or a group that a member began.
+        """Return the orphans that are in a session or a group that a member began.
 
         The root's own group does not count: a shell puts the rest of its pipeline there.
         """

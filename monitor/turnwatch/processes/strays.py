@@ -1,4 +1,4 @@
-"""Commands that have left an agent's tree, known by what the agent put in their environment."""
+"""Finds the commands that have left an agent's tree, by the variables that it gave them."""
 
 import os
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from turnwatch.processes.system import Process, Status
 
 _SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "COPILOT_AGENT_SESSION_ID")
 _PID_VARIABLE = "OPENCODE_PID"
-# These show an agent's command, but not whose. Gemini CLI sets nothing better.
+# These show that an agent started a command, but not which session. Gemini CLI sets no other.
 _MARKS = ("CLAUDECODE", "CODEX_CI", "COPILOT_CLI", "GEMINI_CLI", _PID_VARIABLE)
 _TURNWATCH = ("turnwatch",)
 _GUARDED = (*_TURNWATCH, *(name for format in FORMATS.values() for name in format.programs))
@@ -21,23 +21,24 @@ _SAME_TICK = 0.005  # seconds
 
 class Found(NamedTuple):
     tied: list[int]
-    untied: list[int]  # they may be the session's, but nothing shows that they are safe to end
+    untied: list[int]  # These may be the session's, but nothing shows that they are safe to end.
 
 
 class Strays(NamedTuple):
-    """How to know one session's strays. It outlasts the agent's process."""
+    """Identifies the commands that left one session's tree, even after the agent has ended."""
 
     session: str | None
     folder: str | None
     user: int | None
     since: float
     agent: int = 0
-    above: frozenset[int] = frozenset()  # the agent's ancestors
-    inherited: Mapping[str, str] = {}  # what the agent was given says nothing of who started whom
+    above: frozenset[int] = frozenset()  # These are the agent's ancestors.
+    # Variables that the agent itself inherited do not show that it started a process.
+    inherited: Mapping[str, str] = {}
 
     @classmethod
     def of(cls, agent: Process, session: str | None, folder: str | None) -> Self | None:
-        """None if the agent has gone."""
+        """Describe a running agent, or return None if it has gone."""
         pid = agent.pid
         found, user, above = system.status(pid), signs.owner(pid), frozenset(system.ancestors(pid))
         inherited = _marks_of(pid)
@@ -46,7 +47,7 @@ class Strays(NamedTuple):
         return cls(session, folder, user, found.since, pid, above, inherited)
 
     def find(self, table: Table) -> Found:
-        """It reads many processes, so call it in a thread."""
+        """Find the strays. This reads many processes, so call it in a thread."""
         tree = set(system.family([self.agent], table))
         tied, untied = [], []
         for pid, each in table.items():
@@ -75,9 +76,9 @@ class Strays(NamedTuple):
         return bool(folder and self.folder and Path(folder).is_relative_to(self.folder))
 
     def _others(self, table: Table, tree: set[int]) -> set[int]:
-        """Other agents and every turnwatch, with all that they have started."""
+        """Return other agents and every turnwatch, with all that they have started."""
         guarded = {pid for pid in table.keys() - tree if signs.runs(pid, _GUARDED)} | {os.getpid()}
-        # One that is above the agent adopts its orphans.
+        # The descendants of the agent's ancestors are not spared, since those adopt its orphans.
         return guarded | set(system.family(guarded - self.above, table))
 
 
@@ -87,6 +88,6 @@ def _marks_of(pid: int) -> dict[str, str]:
 
 
 def _hosts_of(pids: set[int], table: Table) -> set[int]:
-    """Those whose end would take one of these with it: a stop follows trees, groups, sessions."""
+    """Return the ancestors and leaders of these processes. Stopping one would stop these too."""
     leaders = {n for pid in pids if pid in table for n in (table[pid].group, table[pid].session)}
     return leaders.union(*(system.ancestors(pid) for pid in pids | leaders))

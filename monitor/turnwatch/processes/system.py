@@ -1,4 +1,4 @@
-"""Knowing processes and holding on to them: by /proc and pidfds on Linux, by psutil elsewhere."""
+"""Inspects and holds processes, with /proc and pidfds on Linux and with psutil elsewhere."""
 
 import contextlib
 import functools
@@ -19,18 +19,18 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Status(NamedTuple):
-    """A living process, as it was at one moment."""
+    """Describes a living process at one moment."""
 
     pid: int
-    started: str  # with the pid, it names this process and no other, whatever the clock does
-    since: float  # the same in Unix seconds, to compare with the times of files
+    started: str  # With the pid, this identifies the process, even if the clock is changed.
+    since: float  # This is the start in Unix seconds, to compare with the times of files.
     parent: int
     group: int
     session: int
 
 
 class Process:
-    """One process, and never another that later gets its pid."""
+    """Refers to one process, and never to another that later gets its pid."""
 
     def __init__(self, pid: int, started: str, pidfd: int | None) -> None:
         self.pid = pid
@@ -39,11 +39,12 @@ class Process:
 
     @classmethod
     def hold(cls, pid: int, started: str | None = None) -> Self:
-        """Raises ProcessLookupError unless it lives and, given `started`, is that very process."""
+        """Hold the process with this pid and start time, or raise ProcessLookupError."""
         found = status(pid)
         if found and started in (None, found.started) and not _is_thread(pid):
             process = cls(pid, found.started, _open_pidfd(pid))
-            if process.alive():  # so the pidfd is not a successor's
+            # This proves that the pidfd is not that of a later process with the pid.
+            if process.alive():
                 return process
             process.close()
         raise ProcessLookupError(f"there is no process {pid}")
@@ -53,7 +54,7 @@ class Process:
         return found is not None and found.started == self.started
 
     def signal(self, number: int) -> bool:
-        """False if it has gone. Raises PermissionError if it is not ours to signal."""
+        """Send a signal, and return False if the process has gone. It may raise PermissionError."""
         if not self.alive():
             return False
         try:
@@ -81,7 +82,7 @@ class Process:
 
 
 def status(pid: int) -> Status | None:
-    """None if it has gone, or is a zombie."""
+    """Return the process's status, or None if it has gone or is a zombie."""
     if not 0 < pid < 2**31:  # to kill(), zero and less mean whole groups
         return None
     try:
@@ -103,7 +104,7 @@ def ancestors(pid: int) -> Iterator[int]:
 
 
 def family(roots: Iterable[int], table: Mapping[int, Status]) -> list[int]:
-    """Those of `roots` that are in the table, and their descendants, parents first."""
+    """Return those of `roots` that are in the table, and their descendants, parents first."""
     children = defaultdict(list)
     for each in table.values():
         children[each.parent].append(each.pid)
@@ -114,7 +115,7 @@ def family(roots: Iterable[int], table: Mapping[int, Status]) -> list[int]:
 
 
 def forbidden(pid: int) -> str | None:
-    """Why this process must never be a target, if it must not."""
+    """Return why this process must never be signalled, or None if it may be."""
     if pid <= 1:
         return f"process {pid} is the system's init" if pid == 1 else f"{pid} is not a process id"
     if pid == os.getpid():
@@ -143,7 +144,7 @@ def has_controlling_terminal(pid: int) -> bool:
 
 
 def become_subreaper() -> bool:
-    """Adopt our descendants' orphans, which we must then reap. False where that cannot be done."""
+    """Adopt our descendants' orphans, which we must then reap. Return whether that worked."""
     if not HAS_PROC:
         return False
     import ctypes
@@ -175,7 +176,7 @@ def _status_from_psutil(pid: int) -> Status | None:
 
 
 def _stat_fields(folder: Path) -> list[bytes]:
-    """The fields after the program's name, which may itself hold spaces and brackets."""
+    """Return the fields of `stat` after the program's name, which may hold spaces and brackets."""
     fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
     if not fields:
         raise ProcessLookupError
@@ -197,7 +198,7 @@ def _boot_id() -> str:
 
 
 def _is_thread(pid: int) -> bool:
-    """A thread's id passes for a pid in /proc and in kill(), where it means its whole process."""
+    """Whether this is a thread's id, which /proc and kill() would take for its whole process."""
     try:
         return HAS_PROC and b"\nTgid:\t%d\n" % pid not in Path(f"/proc/{pid}/status").read_bytes()
     except (FileNotFoundError, ProcessLookupError):
@@ -206,6 +207,7 @@ def _is_thread(pid: int) -> bool:
 
 def _open_pidfd(pid: int) -> int | None:
     if sys.platform == "linux" and HAS_PROC:
-        with contextlib.suppress(OSError, AttributeError):  # an old kernel, or a sandbox
+        # An old kernel or a sandbox has no pidfds.
+        with contextlib.suppress(OSError, AttributeError):
             return os.pidfd_open(pid)
     return None

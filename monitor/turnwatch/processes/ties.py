@@ -1,4 +1,4 @@
-"""What a process shows of how it is used: by a person, by many sessions, or by one task."""
+"""Tells whether a process is used by a person, by many sessions or by one task."""
 
 import time
 from pathlib import Path
@@ -9,26 +9,26 @@ from turnwatch.core.run import Facts
 from turnwatch.processes import opencode, signs, system
 from turnwatch.processes.system import Process
 
-# The arguments with which each program runs unattended, even in a terminal.
+# With these arguments, a program runs unattended even in a terminal.
 _UNATTENDED = {
     "claude": ("-p", "--print"),
     "codex": ("exec", "e"),
     "copilot": ("-p", "--prompt"),
     "cursor-agent": ("-p", "--print"),
     "gemini": ("-p", "--prompt"),
-    "opencode": (),  # its subcommand tells
+    "opencode": (),  # Its subcommand decides this.
 }
 _UNATTENDED_ANYWHERE = ("--headless", "--non-interactive")
 _SERVERS = {"codex": ("app-server", "mcp-server", "exec-server")}
 
 
 def tie_to(process: Process, path: Path, facts: Facts, *, inferred: bool) -> Tie:
-    """A process that the user named needs no proof, and a terminal says less about it."""
+    """Describe a run's process. One that the user named is trusted more than an inferred one."""
     pid, link = process.pid, FORMATS[facts.format].process
     if not inferred:
         since = 0.0
     elif link in ("cwd", "prompt") or not (found := system.status(pid)):
-        since = time.time()  # it works in the folder, but the writer may have just gone
+        since = time.time()  # It works in the folder, but the real writer may have just ended.
     else:
         since = found.since - signs.SLACK_SECONDS
     return Tie(
@@ -60,14 +60,14 @@ def is_unattended(pid: int) -> bool:
 
 
 def is_harmed_by_term(pid: int, table: signs.Table) -> bool:
-    """On TERM, Gemini CLI's worker drops the run from its history, so that it cannot be resumed."""
+    """Whether this is Gemini CLI's worker, which on TERM drops the run from its history."""
     children = (each.pid for each in table.values() if each.parent == pid)
     return _program(pid) == "gemini" and all(_program(child) != "gemini" for child in children)
 
 
 def is_server(pid: int) -> bool:
     """Whether it serves any session that asks, and outlives them."""
-    if _program(pid) == "opencode":  # to end a server's client would stop nothing
+    if _program(pid) == "opencode":  # A client counts too, since ending it would stop nothing.
         return opencode.invocation(pid).role in ("server", "client")
     return _has_argument(pid, _SERVERS.get(_program(pid), ()))
 

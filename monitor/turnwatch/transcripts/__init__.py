@@ -1,1 +1,1 @@
-"""Finding, reading and following transcript files."""
+"""Finds, reads and follows transcript files."""

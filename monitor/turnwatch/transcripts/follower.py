@@ -1,4 +1,4 @@
-"""Following one path through growth, rewriting, truncation, rotation and deletion."""
+"""Follows one path through growth, rewriting, truncation, rotation and deletion."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,9 +11,17 @@ from turnwatch.core.events import Event, Session
 from turnwatch.core.formats.base import Format
 from turnwatch.core.formats.detector import NotATranscriptError
 from turnwatch.core.formats.registry import named
+from turnwatch.transcripts.consumed import RewrittenError
 from turnwatch.transcripts.layout import event_files
-from turnwatch.transcripts.sources import BATCH_BYTES, Lines, Rewritten, Rows, Source, open_source
-from turnwatch.transcripts.stamps import RewrittenError, Stamp, stamp_of
+from turnwatch.transcripts.sources import (
+    BATCH_BYTES,
+    Lines,
+    Rows,
+    SavedDocument,
+    Source,
+    open_source,
+)
+from turnwatch.transcripts.stamps import Stamp, stamp_of
 
 Restart = Literal["", "edited", "replaced"]
 
@@ -22,20 +30,20 @@ class Batch(Struct, frozen=True):
     events: Sequence[Event] = ()
     history: bool = False
     more: bool = False
-    # The events begin at the start again: of the same transcript, or of another at its path.
+    # This is set when the events start again, for the same transcript or another at its path.
     restarted: Restart = ""
     gone: bool = False
 
 
 class Bookmark(Struct, frozen=True):
-    """All that another follower needs to go on from here."""
+    """Holds all that another follower needs to continue from this point."""
 
     source: Lines | Rows
     has_id: bool
 
 
 class _Predecessor(Struct, frozen=True):
-    """What was at the path before it was rewritten."""
+    """Describes the transcript that was at the path before it was rewritten."""
 
     opening: str
     length: int
@@ -45,7 +53,7 @@ class _Predecessor(Struct, frozen=True):
 class Follower:
     def __init__(self, path: Path, *, format: str | None = None, history: bool = False) -> None:
         self.path = path
-        self.unreadable: UnreadableError | None = None  # why no format shows yet
+        self.unreadable: UnreadableError | None = None  # This says why no format is known yet.
         self._wanted = named(format)
         self._source: Source | None = None
         self._stamp: Stamp | None = None
@@ -68,7 +76,7 @@ class Follower:
 
     @property
     def modified(self) -> float:
-        """When the transcript was last written, as of the last poll."""
+        """The time at which the transcript was last written, as of the last poll."""
         return self._stamp.mtime_ns / 1e9 if self._stamp else 0.0
 
     @property
@@ -83,18 +91,18 @@ class Follower:
 
     @property
     def backlog(self) -> int:
-        """Bytes not yet read; a share of the size, where the source counts in another unit."""
+        """The number of unread bytes, which is an estimate if the source is not read by bytes."""
         if self._stamp is None or self._source is None:
             return self._mark or 0
         return self._stamp.size * (self._end - self._source.position) // max(1, self._end)
 
     @property
     def is_document(self) -> bool:
-        return isinstance(self._source, Rewritten)
+        return isinstance(self._source, SavedDocument)
 
     @property
     def bookmark(self) -> Bookmark | None:
-        """None for a document or a folder of events, and while a rewrite is looked into."""
+        """The point to resume from, or None for a document, a folder or a suspected rewrite."""
         source = self._source
         is_settled = source is not self._edited and not self._predecessor
         return (
@@ -104,7 +112,7 @@ class Follower:
         )
 
     def resume(self, bookmark: Bookmark) -> bool:
-        """Before the first poll. It cannot if another format is asked for."""
+        """Continue from a bookmark, unless another format is wanted. Call it before any poll."""
         if self._wanted not in (None, bookmark.source.translator.format):
             return False
         if self._history and self._mark is None:
@@ -113,17 +121,17 @@ class Follower:
         return True
 
     def mark_history(self, size: int | None = None) -> None:
-        """History ends here, or where a file had this size, although the reading starts later."""
+        """Treat what the transcript holds now, or its first `size` bytes, as history."""
         try:
             if self.path.is_dir():
                 self._mark = len(event_files(self.path))
             else:
                 self._mark = self.path.stat().st_size if size is None else size
         except OSError:
-            return  # the first read reports it
+            return  # The first read reports the error.
 
     def poll(self) -> Batch:
-        """What is new. Raises OSError, and then loses nothing."""
+        """Return the new events. If it raises OSError, a later poll still gets them."""
         stamp = stamp_of(self.path)
         if isinstance(self._source, Lines) and (rest := self._source.drain_rotated(stamp)):
             return Batch(rest, self._history, more=True)
@@ -139,7 +147,7 @@ class Follower:
             return Batch(more=True)
 
     def verify(self) -> bool:
-        """Whether all that was read is unchanged; if not, the next poll starts over."""
+        """Check that all that was read is unchanged. If it is not, the next poll starts over."""
         source = self._source
         if source is None or source.verify():
             return True
@@ -147,7 +155,7 @@ class Follower:
         return False
 
     def read_again(self) -> None:
-        """The next poll starts over, as after an edit."""
+        """Make the next poll start over, as it would after an edit."""
         self._edited = self._source
 
     def _read(self, stamp: Stamp) -> Batch:
@@ -181,7 +189,8 @@ class Follower:
         try:
             return open_source(self.path, self._wanted)
         except UnreadableError as error:
-            self.unreadable = error.with_traceback(None)  # which would keep the text alive
+            # A traceback would keep the file's text in memory.
+            self.unreadable = error.with_traceback(None)
             return None
 
     def _end_of_history(self, source: Source) -> int:
@@ -202,7 +211,7 @@ class Follower:
     def _compare(self) -> Restart:
         before, self._predecessor = self._predecessor, None
         assert before
-        # Without an id, two runs of one task open alike; but the second starts out short.
+        # Two runs of one task that have no id begin alike, but the second is short at first.
         if before.opening == self.opening and (before.has_id or 2 * self._end > before.length):
             return "edited"
         self._history, self._history_end = False, 0

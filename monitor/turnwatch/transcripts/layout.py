@@ -1,4 +1,4 @@
-"""What on disk could be a transcript, judged by names and first bytes."""
+"""Judges by names and first bytes what on disk could be a transcript."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from turnwatch.transcripts.opencode_store import is_data_folder, is_store
 _SUFFIXES = (".jsonl", ".json", ".traj", ".ndjson", ".log")
 _EVENT_FILE = re.compile(r"(\d{1,12})\.json|event-(\d{1,12})-[\w-]+\.json")
 _NEVER_SEARCHED = {".git", "node_modules", "__pycache__", "site-packages"}
-# Keys near the top of every transcript that is one document. Other JSON is not worth parsing.
+# Every one-document transcript has one of these keys near its top. Other JSON is not parsed.
 HINT = re.compile(
     rb'"(?:role|messages|trajectory|trajectory_format|model_stats|mini_version|exit_status|steps'
     rb"|schema_version|sessionId|session_id|action|observation|tools|turnwatch|system|kind"
@@ -48,7 +48,7 @@ def event_number(name: str) -> int | None:
 
 
 def event_files(folder: str | os.PathLike[str]) -> list[str]:
-    """The names of the folder's one-event files, in order."""
+    """Return the names of the folder's event files, in order."""
     numbered = ((event_number(name), name) for name in os.listdir(folder))
     return [name for _, name in sorted(pair for pair in numbered if pair[0] is not None)]
 
@@ -58,7 +58,7 @@ def state_beside(events: Path) -> Path:
 
 
 def is_event_folder(folder: str, names: Iterable[str]) -> bool:
-    """Numbered files could be anything, so they count only in a folder called `events`."""
+    """Whether a folder holds events. Files with only a number count if it is named `events`."""
     numbered = os.path.basename(os.path.abspath(folder)) == "events"
     return any(
         (numbered or name.startswith("event-")) and _EVENT_FILE.fullmatch(name) for name in names
@@ -68,13 +68,14 @@ def is_event_folder(folder: str, names: Iterable[str]) -> bool:
 def walk(
     root: str, wanted: Callable[[str], bool], seen: set[tuple[int, int]]
 ) -> Iterator[tuple[str, os.stat_result | OSError]]:
-    """Files with wanted names, stores and event folders, in depth; also what cannot be looked at.
+    """Yield the wanted files, stores and event folders below `root`, with a status or an error.
 
     Links are followed, and `seen` keeps any folder from being searched twice.
     """
     folders, linked = [root], list[str]()
     while folders or linked:
-        folder = (folders or linked).pop()  # links last, so that a file goes by its real name
+        # Links come last, so that a file is found under its real name.
+        folder = (folders or linked).pop()
         try:
             status = os.stat(folder)
             if (status.st_dev, status.st_ino) in seen:
@@ -101,7 +102,8 @@ def walk(
                 elif (wanted(entry.name) or is_store(entry.path)) and (
                     entry.is_file() or _is_broken(entry)
                 ):
-                    yield entry.path, os.stat(entry.path)  # which the entry would keep
+                    # `entry.stat()` would keep the result in memory.
+                    yield entry.path, os.stat(entry.path)
             except OSError as error:
                 if wanted(entry.name):
                     yield entry.path, error

@@ -1,4 +1,4 @@
-"""One session of a store, read from its numbered log of updates."""
+"""Reads one OpenCode session from the numbered log of updates in its store."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,11 +11,11 @@ from turnwatch.core.formats.decoder import MAX_LINE
 from turnwatch.core.formats.parsing import parse
 from turnwatch.core.formats.readers import opencode
 from turnwatch.core.formats.translator import Translator
+from turnwatch.transcripts.consumed import Consumed
 from turnwatch.transcripts.opencode_store import mark_of, query
-from turnwatch.transcripts.stamps import Consumed
 
 _BATCH_ROWS = 100
-_STRANGE_ROWS = 20  # in a row
+_MAX_UNKNOWN_ROWS = 20  # This many unknown rows in a row are reported.
 
 _LOG = f"""
     SELECT seq, type, CASE WHEN length(data) <= {MAX_LINE} THEN CAST(data AS BLOB) END FROM event
@@ -43,7 +43,7 @@ _PARTS = """
 
 
 class SessionLog:
-    """Position 0 is what the session held before its log began, and the log's rows follow."""
+    """Reads a session in batches. Position 0 is what it held before its log began."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -93,12 +93,12 @@ class SessionLog:
             self.unknown_records = 0
         elif not self.translator.is_bookkeeping(record):
             self.unknown_records += 1
-            if self.unknown_records == _STRANGE_ROWS:
+            if self.unknown_records == _MAX_UNKNOWN_ROWS:
                 events.append(Skipped(Origin(self._lines), "updates of kinds that we do not know"))
 
 
 def read_session(path: Path) -> Iterator[Event]:
-    """Raises OSError or UnreadableError at once. A later fault is a Skipped event."""
+    """Return a session's events, or raise if it cannot be opened. Later faults are Skipped."""
     log, end = SessionLog(path), _end_of(path)
     first = log.read(end)
 
@@ -125,7 +125,7 @@ def _end_of(path: Path) -> int:
 
 
 def _batch(path: Path, position: int, end: int) -> tuple[list[Any], int]:
-    """The kind and data of some rows, and the position after them."""
+    """Return the kind and data of the next rows, and the position after them."""
     rows = query(path.parent, _LOG, path.name, position - 1, end - 1)
     return [row[1:] for row in rows], int(rows[-1][0]) + 2 if len(rows) == _BATCH_ROWS else end
 

@@ -1,6 +1,7 @@
-"""What a store says of who may be serving a session. Which sessions a store holds, and which of them have changed. OpenCode's SQLite store, whose sessions go by the path `…/opencode.db/<session id>`.
+"""Queries OpenCode's SQLite store for its sessions, their changes and their prompts.
 
-It is only read, a moment at a time, so that OpenCode's writes and checkpoints never wait for us.
+A session has the path `…/opencode.db/<session id>`. The store is only read, and each query is
+brief, so that OpenCode's writes and checkpoints never wait for us.
 """
 
 import hashlib
@@ -16,17 +17,55 @@ from typing import Any
 from turnwatch.core.formats.readers.opencode import PART, PromptRequest
 
 _NAME = re.compile(r"opencode[\w.-]*\.db")
-# The store also holds accounts and their keys.
+# Only these tables may be read, since the store also holds accounts and their keys.
 _READABLE = {"session", "message", "part", "event", "sqlite_master"}
 _HARMLESS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_FUNCTION}
 _BUSY_SECONDS = 0.2
-_RETRY_SECONDS = 1.0  # so that a locked store is not waited for once a session
+# A locked store is left alone for this long, so that each session does not wait for it.
+_RETRY_SECONDS = 1.0
 
-# Closing a file drops all of a process's locks on it, and so those of another thread's query.
+# Closing a file drops all of a process's locks on it, including those of another thread's query.
 _one_at_a_time = threading.Lock()
 _locked_at: dict[str, float] = {}
 
 Version = tuple[tuple[int, int, int] | None, ...]
+
+# These are the fields of a Stamp, with the size counted in rows.
+Mark = tuple[int, int, int, int, int]
+
+# A listing is cached only after this long without a write, since a commit shows a little after its
+# write, and file times can be coarse.
+_IDLE_NS = 2 * 10**9
+_SESSIONS = """
+    SELECT id,
+        (SELECT coalesce(max(seq) + 1, 0) FROM event WHERE aggregate_id = session.id),
+        CAST(max(time_updated, coalesce((
+            SELECT CASE WHEN json_valid(data) THEN json_extract(data, '$.time') + 0 END FROM event
+            WHERE aggregate_id = session.id AND type = ? ORDER BY seq DESC LIMIT 1
+        ), 0)) AS INTEGER)
+    FROM session
+"""
+
+_listed: dict[str, tuple[Version, dict[str, Mark]]] = {}  # This caches the sessions of idle stores.
+
+_PROMPTS = """
+    SELECT session.id, session.directory, message.time_created / 1000.0,
+        coalesce(json_extract(part.data, '$.text'), '')
+    FROM session CROSS JOIN message ON message.session_id = session.id
+        CROSS JOIN part ON part.message_id = message.id
+    WHERE session.parent_id IS NULL AND session.time_updated >= ?1 AND message.time_created >= ?1
+        AND json_extract(message.data, '$.role') = 'user'
+        AND json_extract(part.data, '$.type') = 'text'
+        AND NOT coalesce(json_extract(part.data, '$.synthetic'), 0)
+    ORDER BY message.time_created, part.id DESC
+"""
+# A command gets its metadata when it starts, which is after any permission was given.
+_UNSTARTED = """
+    SELECT id FROM part WHERE message_id = (
+        SELECT id FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC LIMIT 1
+    ) AND json_extract(data, '$.state.status') = 'running'
+        AND json_extract(data, '$.state.metadata') IS NULL AND time_updated < ?
+"""
 
 
 def is_store(path: Path | str) -> bool:
@@ -40,26 +79,26 @@ def is_session(path: Path | str) -> bool:
 
 
 def file_of(path: Path) -> Path:
-    """The file or folder on disk that holds a transcript."""
+    """Return the file or folder on disk that holds a transcript."""
     return path.parent if is_session(path) else path
 
 
 def is_data_folder(folder: Path | str) -> bool:
-    """OpenCode's own, in which nothing but the stores is ours to read."""
+    """Whether this is OpenCode's data folder, in which we may read only the stores."""
     named = os.path.basename(os.path.abspath(folder)) == "opencode"
     has = (os.path.isfile(os.path.join(folder, name)) for name in ("opencode.db", "auth.json"))
-    # Its keys can come before any store, and a copy or a mounted volume has another name.
+    # The keys may be saved before any store, and a copy or a mounted volume has another name.
     return any(has) if named else all(has)
 
 
 def version_of(store: Path | str) -> Version:
-    """The time, size and inode of the store, of its log and of its journal."""
+    """Return the time, size and inode of the store, of its log and of its journal."""
     real = os.path.realpath(store)
     return tuple(_version(real + suffix) for suffix in ("", "-wal", "-journal"))
 
 
 def query(store: Path | str, sql: str, *values: object) -> list[Any]:
-    """No rows while OpenCode is still making the store. Raises OSError with the cause."""
+    """Run a query, or raise OSError with the cause. A store without tables gives no rows."""
     real = os.path.realpath(store)
     with _one_at_a_time:
         if not os.path.isfile(real):
@@ -71,13 +110,13 @@ def query(store: Path | str, sql: str, *values: object) -> list[Any]:
         except sqlite3.Error as error:
             if "locked" in str(error):
                 _locked_at[real] = time.monotonic()
-            raise OSError(f"OpenCode's store {_trouble(str(error))}") from None
+            raise OSError(f"OpenCode's store {_describe_error(str(error))}") from None
 
 
 def _query(store: str, sql: str, values: tuple[object, ...]) -> list[Any]:
     before = version_of(store)
     if not any(before[1:]):
-        # Nobody has it open. To take locks, SQLite would leave files of its own beside it.
+        # Nobody has the store open, so read it without locks, which would leave files beside it.
         try:
             rows = _rows(store, sql, values, unlocked=True)
         except sqlite3.Error:
@@ -107,7 +146,7 @@ def _authorize(action: int, table: str | None, *_: str | None) -> int:
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
-def _trouble(error: str) -> str:
+def _describe_error(error: str) -> str:
     if "locked" in error:
         return "is locked"
     if "no such" in error:
@@ -125,31 +164,14 @@ def _version(file: str) -> tuple[int, int, int] | None:
     return status.st_mtime_ns, status.st_size, status.st_ino
 
 
-Mark = tuple[int, int, int, int, int]  # a stamp's fields, with the size in rows
-
-# A commit shows a little after its write, and file times can be coarse.
-_RESTED_NS = 2 * 10**9
-_SESSIONS = """
-    SELECT id,
-        (SELECT coalesce(max(seq) + 1, 0) FROM event WHERE aggregate_id = session.id),
-        CAST(max(time_updated, coalesce((
-            SELECT CASE WHEN json_valid(data) THEN json_extract(data, '$.time') + 0 END FROM event
-            WHERE aggregate_id = session.id AND type = ? ORDER BY seq DESC LIMIT 1
-        ), 0)) AS INTEGER)
-    FROM session
-"""
-
-_listed: dict[str, tuple[Version, dict[str, Mark]]] = {}  # stores that were at rest
-
-
 def marks(store: Path | str) -> dict[str, Mark]:
-    """Of all its sessions, oldest first, by path. Raises OSError."""
+    """Return the marks of a store's sessions by path, oldest first, or raise OSError."""
     version, known = version_of(store), _listed.get(str(store))
     if known and known[0] == version:
         return known[1]
-    rested = all(time.time_ns() - each[0] > _RESTED_NS for each in version if each)
+    is_idle = all(time.time_ns() - each[0] > _IDLE_NS for each in version if each)
     found = _marks(store, "ORDER BY time_created")
-    if rested:
+    if is_idle:
         _listed[str(store)] = version, found
     return found
 
@@ -167,7 +189,7 @@ def is_readable(store: Path | str) -> bool:
 
 
 def descendants(session: Path) -> list[Path]:
-    """Its subagents and theirs, parents first."""
+    """Return the session's subagents and their subagents, parents first."""
     ids = [session.name]
     for id in ids:
         rows = query(session.parent, "SELECT id FROM session WHERE parent_id = ?", id)
@@ -176,7 +198,7 @@ def descendants(session: Path) -> list[Path]:
 
 
 class ChangedSessions:
-    """The sessions that were written to since the last call, at a cost that ignores the rest."""
+    """Lists the sessions written since the last call, without looking at the others."""
 
     def __init__(self, store: str) -> None:
         self._store = store
@@ -209,32 +231,12 @@ def _marks(store: Path | str, clause: str, *values: str) -> dict[str, Mark]:
 
 
 def _is_name(id: object) -> bool:
-    """The agent writes the ids, and they become parts of paths."""
+    """Whether an id, which the agent chose, is safe to use as a part of a path."""
     return isinstance(id, str) and id.replace("_", "").replace("-", "").isalnum()
 
 
-_PROMPTS = """
-    SELECT session.id, session.directory, message.time_created / 1000.0,
-        coalesce(json_extract(part.data, '$.text'), '')
-    FROM session CROSS JOIN message ON message.session_id = session.id
-        CROSS JOIN part ON part.message_id = message.id
-    WHERE session.parent_id IS NULL AND session.time_updated >= ?1 AND message.time_created >= ?1
-        AND json_extract(message.data, '$.role') = 'user'
-        AND json_extract(part.data, '$.type') = 'text'
-        AND NOT coalesce(json_extract(part.data, '$.synthetic'), 0)
-    ORDER BY message.time_created, part.id DESC
-"""
-# A command gets its metadata when it starts, which is after any permission was given.
-_UNSTARTED = """
-    SELECT id FROM part WHERE message_id = (
-        SELECT id FROM message WHERE session_id = ? ORDER BY time_created DESC, id DESC LIMIT 1
-    ) AND json_extract(data, '$.state.status') = 'running'
-        AND json_extract(data, '$.state.metadata') IS NULL AND time_updated < ?
-"""
-
-
 def requests(store: Path, since: float) -> list[PromptRequest]:
-    """The latest prompt of each root session that has had one since then, oldest first."""
+    """Return the latest prompt of each root session prompted since then, oldest first."""
     latest = {row[0]: PromptRequest(*row) for row in query(store, _PROMPTS, int(since * 1000))}
     return sorted(latest.values(), key=lambda request: request.time)
 

@@ -1,4 +1,4 @@
-"""The ways in which a transcript grows: by lines, by being rewritten, by files and by rows. A transcript kept as a folder with one file for each event.
+"""Reads a growing transcript in batches, whether it grows by lines, rewrites, files or rows.
 
 No file stays open between reads, so a thousand transcripts cost no descriptors.
 """
@@ -21,41 +21,187 @@ from turnwatch.core.formats.parsing import Transcoder, parse
 from turnwatch.core.formats.readers import openhands
 from turnwatch.core.formats.translator import Translator, digest
 from turnwatch.transcripts import opencode_store
+from turnwatch.transcripts.consumed import Consumed, RewrittenError
 from turnwatch.transcripts.layout import could_be_transcript, event_files, state_beside
 from turnwatch.transcripts.opencode_log import SessionLog, rows_before
 from turnwatch.transcripts.opencode_store import is_session, is_store
-from turnwatch.transcripts.stamps import Consumed, RewrittenError, Stamp, stamp_of
+from turnwatch.transcripts.stamps import Stamp, stamp_of
+
+# One read is small enough that a backlog never holds up a live run for long.
+BATCH_BYTES = 64 * 1024
+BATCH_RECORDS = 100
+_LARGEST_READ = 4 * 2**20  # This limits one read of a document.
+# Every read compares this many bytes at the start and before the cursor, to notice a rewrite.
+_CHECKED_BYTES = 256
+
+
+class Source(Protocol):
+    """Reads one growing transcript. `position` and `end` count bytes, records or files."""
+
+    @property
+    def translator(self) -> Translator | None: ...
+    @property
+    def position(self) -> int: ...
+    @property
+    def unknown_records(self) -> int: ...
+
+    def refresh(self, stamp: Stamp) -> int:
+        """Return where the transcript ends now, or raise RewrittenError."""
+
+    def read(self, end: int) -> list[Event]:
+        """Return the next batch of events from before `end`."""
+
+    def verify(self) -> bool:
+        """Whether all that was read is unchanged. It is slow, and safe to call from a thread."""
+
+
+class Lines:
+    def __init__(self, path: Path, format: Format, stamp: Stamp) -> None:
+        self._path = path
+        self._inode = stamp[:2]
+        self._transcoder = Transcoder()
+        self._decoder = LineDecoder(format, path.absolute().parts)
+        self._head = self._tail = b""
+        self.consumed = Consumed(_bytes_before, path)
+        self.translator = self._decoder.translator
+
+    @property
+    def position(self) -> int:
+        return self.consumed.position
+
+    @property
+    def unknown_records(self) -> int:
+        return self._decoder.unknown_records
+
+    def refresh(self, stamp: Stamp) -> int:
+        if stamp.size < self.position or (stamp[:2] != self._inode and not self.verify()):
+            raise RewrittenError
+        self._inode = stamp[:2]
+        return stamp.size
+
+    def read(self, end: int) -> list[Event]:
+        return self._read(self._path, end)
+
+    def drain_rotated(self, stamp: Stamp | None) -> list[Event]:
+        """Return the next unread events of a file that was renamed within its folder."""
+        if stamp and stamp[:2] == self._inode:
+            return []
+        events: list[Event] = []
+        with suppress(OSError, RewrittenError), os.scandir(self._path.parent) as entries:
+            for entry in entries:
+                if entry.inode() == self._inode[1] and entry.is_file(follow_symlinks=False):
+                    size, before = entry.stat().st_size, -1
+                    while not events and before < self.position < size:
+                        before = self.position
+                        events += self._read(Path(entry.path), size)
+        return events
+
+    def verify(self) -> bool:
+        return self.consumed.is_unchanged()
+
+    def _read(self, path: Path, end: int) -> list[Event]:
+        tail = self._tail
+        with _opened(path) as file:
+            head = os.pread(file.fileno(), _CHECKED_BYTES, 0)
+            file.seek(self.position - len(tail))
+            data = file.read(len(tail) + min(BATCH_BYTES, end - self.position))
+        if not (data.startswith(tail) and head.startswith(self._head)):
+            raise RewrittenError
+        new = data[len(tail) :]
+        self.consumed.add([new], self.position + len(new))
+        self._tail, self._head = data[-_CHECKED_BYTES:], head[: self.position]
+        events = self._decoder.feed(self._transcoder.feed(new))
+        # Flush only at the end, so that a backlog of spans is sorted once.
+        return events + self.translator.flush() if self.position >= end else events
+
+
+class SavedDocument:
+    """Reads the new records of a JSON document that the agent saves anew at every step."""
+
+    def __init__(self, path: Path, document: Document, stamp: Stamp, wanted: Format | None) -> None:
+        self._wanted = wanted
+        self._path = path
+        self._stamp = stamp
+        self._known = hashlib.sha256()
+        self._strays = list[Event](document.strays)
+        self._unread: Sequence[Record] = document.records
+        self.translator = Translator(document.format, path.absolute().parts)
+        self.position = 0
+        self.unknown_records = 0
+
+    def refresh(self, stamp: Stamp) -> int:
+        if stamp != self._stamp:
+            try:
+                self._take(detect(self._path, self._wanted))
+            except (NotATranscriptError, TooLargeError):
+                raise RewrittenError from None
+            except UnreadableError:  # It is half-written, so it is read again when it changes.
+                self.unknown_records += stamp.size > self._stamp.size
+            self._stamp = stamp
+        return self.position + len(self._unread)
+
+    def read(self, end: int) -> list[Event]:
+        count = min(BATCH_RECORDS, end - self.position)
+        records, self._unread = self._unread[:count], self._unread[count:]
+        events = self.translator.translate_all(records, self.position + 1)
+        for record in records:
+            self._known.update(digest(settled(record)).encode())
+        self.position += len(records)
+        strays, self._strays = self._strays, []
+        return strays + events
+
+    def verify(self) -> bool:
+        return True  # Every refresh already compares all records.
+
+    def _take(self, found: Format | Document) -> None:
+        if (
+            not isinstance(found, Document)
+            or found.format.reader is not self.translator.format.reader
+        ):
+            raise RewrittenError
+        start = "".join(digest(settled(record)) for record in found.records[: self.position])
+        if hashlib.sha256(start.encode()).digest() != self._known.digest():
+            raise RewrittenError
+        self._unread, self.unknown_records = found.records[self.position :], 0
+
+
+class Rows(SessionLog):
+    def refresh(self, stamp: Stamp) -> int:
+        if stamp.size < self.position:
+            raise RewrittenError
+        return stamp.size
 
 
 class EventFolder:
-    """Reads each file once, in order. A file's number among them is its events' `line`."""
+    """Reads a folder that has one file for each event. A file's position is its events' `line`."""
 
     def __init__(self, path: Path, wanted: Format | None) -> None:
         self.path = path
         self.translator = Translator(wanted) if wanted else None
-        self.count = 0  # files consumed
-        self.size = 0  # their bytes
+        self.count = 0  # This counts the files that were read.
+        self.size = 0  # This counts their bytes.
         self.unknown_records = 0
-        self._state: tuple[int, int] | None = None  # the time and size of the one last read
+        # This is the time and size of the state file when it was last read.
+        self._state: tuple[int, int] | None = None
 
     @property
     def format(self) -> Format | None:
         return self.translator.format if self.translator else None
 
     def read_files(self, names: list[str], budget: int, *, final: bool) -> list[Event]:
-        """Writes are not atomic, so unless `final`, a broken last file is left for later."""
+        """Read these files. Unless `final`, a broken last one is left, as it may be unfinished."""
         events: list[Event] = []
         limit = self.size + budget
         self._read_state(events)
         for name in names:
             data = b""
             try:
-                data = content(self.path / name)
+                data = _file_content(self.path / name)
                 record = parse(Transcoder().feed(data, final=True))
             except (ValueError, OSError) as error:
                 if not final and isinstance(error, OSError):
                     if events:
-                        break  # deliver these first; the next read raises
+                        break  # Deliver these events first; the next read raises.
                     raise
                 if not final and name == names[-1]:
                     break
@@ -78,10 +224,10 @@ class EventFolder:
         if not self.translator or self.format is not openhands.SDK:
             return
         file = state_beside(self.path)
-        with suppress(OSError, ValueError):  # missing, or half-written and so read again
+        with suppress(OSError, ValueError):  # A missing or half-written file is read again later.
             status = file.stat()
             if (version := (status.st_mtime_ns, status.st_size)) != self._state:
-                record = {openhands.KEY: parse(content(file))}
+                record = {openhands.KEY: parse(_file_content(file))}
                 self._state = version
                 self.translator.translate(record, max(self.count, 1), events)
 
@@ -92,160 +238,6 @@ class EventFolder:
         if not self.translator:
             return False
         return self.translator.translate(record, self.count + 1, events)
-
-
-def content(path: Path) -> bytes:
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # a FIFO must not block
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            raise ValueError("not a regular file")
-        if status.st_size > MAX_LINE:
-            raise ValueError(f"larger than {MAX_LINE // 2**20} MB")
-        return file.read()
-
-
-# One read: small enough that a backlog never holds up a live run for long.
-BATCH_BYTES = 64 * 1024
-BATCH_RECORDS = 100
-_LARGEST_READ = 4 * 2**20  # of a document
-_SEAM = 256  # bytes at the start and before the cursor, which are compared at every read
-
-
-class Source(Protocol):
-    """`position` and `end` are in the source's own unit: bytes, records or files."""
-
-    @property
-    def translator(self) -> Translator | None: ...
-    @property
-    def position(self) -> int: ...
-    @property
-    def unknown_records(self) -> int: ...
-
-    def refresh(self, stamp: Stamp) -> int:
-        """Where the transcript ends now. Raises RewrittenError."""
-
-    def read(self, end: int) -> list[Event]:
-        """One batch, from before `end`."""
-
-    def verify(self) -> bool:
-        """Whether all that was read is still the same. Slow, and safe in a thread."""
-
-
-class Lines:
-    def __init__(self, path: Path, format: Format, stamp: Stamp) -> None:
-        self._path = path
-        self._inode = stamp[:2]
-        self._transcoder = Transcoder()
-        self._decoder = LineDecoder(format, path.absolute().parts)
-        self._head = self._seam = b""
-        self.consumed = Consumed(_bytes_before, path)
-        self.translator = self._decoder.translator
-
-    @property
-    def position(self) -> int:
-        return self.consumed.position
-
-    @property
-    def unknown_records(self) -> int:
-        return self._decoder.unknown_records
-
-    def refresh(self, stamp: Stamp) -> int:
-        if stamp.size < self.position or (stamp[:2] != self._inode and not self.verify()):
-            raise RewrittenError
-        self._inode = stamp[:2]
-        return stamp.size
-
-    def read(self, end: int) -> list[Event]:
-        return self._read(self._path, end)
-
-    def drain_rotated(self, stamp: Stamp | None) -> list[Event]:
-        """The last lines of a file that was renamed within its folder, a batch at a time."""
-        if stamp and stamp[:2] == self._inode:
-            return []
-        events: list[Event] = []
-        with suppress(OSError, RewrittenError), os.scandir(self._path.parent) as entries:
-            for entry in entries:
-                if entry.inode() == self._inode[1] and entry.is_file(follow_symlinks=False):
-                    size, before = entry.stat().st_size, -1
-                    while not events and before < self.position < size:
-                        before = self.position
-                        events += self._read(Path(entry.path), size)
-        return events
-
-    def verify(self) -> bool:
-        return self.consumed.is_unchanged()
-
-    def _read(self, path: Path, end: int) -> list[Event]:
-        seam = self._seam
-        with _opened(path) as file:
-            head = os.pread(file.fileno(), _SEAM, 0)
-            file.seek(self.position - len(seam))
-            data = file.read(len(seam) + min(BATCH_BYTES, end - self.position))
-        if not (data.startswith(seam) and head.startswith(self._head)):
-            raise RewrittenError
-        new = data[len(seam) :]
-        self.consumed.add([new], self.position + len(new))
-        self._seam, self._head = data[-_SEAM:], head[: self.position]
-        events = self._decoder.feed(self._transcoder.feed(new))
-        # Only at the end, so that a backlog of spans is put in order once.
-        return events + self.translator.flush() if self.position >= end else events
-
-
-class Rewritten:
-    """One JSON document, saved anew at every step. Only its new records are read."""
-
-    def __init__(self, path: Path, document: Document, stamp: Stamp, wanted: Format | None) -> None:
-        self._wanted = wanted
-        self._path = path
-        self._stamp = stamp
-        self._known = hashlib.sha256()
-        self._strays = list[Event](document.strays)
-        self._unread: Sequence[Record] = document.records
-        self.translator = Translator(document.format, path.absolute().parts)
-        self.position = 0
-        self.unknown_records = 0
-
-    def refresh(self, stamp: Stamp) -> int:
-        if stamp != self._stamp:
-            try:
-                self._take(detect(self._path, self._wanted))
-            except (NotATranscriptError, TooLargeError):
-                raise RewrittenError from None
-            except UnreadableError:  # half-written, so it is read again when it changes
-                self.unknown_records += stamp.size > self._stamp.size
-            self._stamp = stamp
-        return self.position + len(self._unread)
-
-    def read(self, end: int) -> list[Event]:
-        count = min(BATCH_RECORDS, end - self.position)
-        records, self._unread = self._unread[:count], self._unread[count:]
-        events = self.translator.translate_all(records, self.position + 1)
-        for record in records:
-            self._known.update(digest(settled(record)).encode())
-        self.position += len(records)
-        strays, self._strays = self._strays, []
-        return strays + events
-
-    def verify(self) -> bool:
-        return True  # every refresh compares it all
-
-    def _take(self, found: Format | Document) -> None:
-        if (
-            not isinstance(found, Document)
-            or found.format.reader is not self.translator.format.reader
-        ):
-            raise RewrittenError
-        start = "".join(digest(settled(record)) for record in found.records[: self.position])
-        if hashlib.sha256(start.encode()).digest() != self._known.digest():
-            raise RewrittenError
-        self._unread, self.unknown_records = found.records[self.position :], 0
-
-
-class Rows(SessionLog):
-    def refresh(self, stamp: Stamp) -> int:
-        if stamp.size < self.position:
-            raise RewrittenError
-        return stamp.size
 
 
 class EventFiles(EventFolder):
@@ -275,31 +267,31 @@ class EventFiles(EventFolder):
 
     def verify(self) -> bool:
         for name, expected in zip(self._names, self._digests, strict=False):
-            with suppress(ValueError):  # it was skipped then, too
-                if hashlib.sha256(content(self.path / name)).digest() != expected:
+            with suppress(ValueError):  # This file was skipped when it was first read, too.
+                if hashlib.sha256(_file_content(self.path / name)).digest() != expected:
                     return False
         return True
 
 
 def open_source(path: Path, wanted: Format | None) -> Source:
-    """Raises UnreadableError while the format does not show."""
+    """Return the source that fits the path, or raise UnreadableError if its format is unknown."""
     if (stamp := stamp_of(path)) is None:
         raise UnreadableError("it is gone")
     if is_session(path):
         return Rows(path)
     if is_store(path):
-        opencode_store.marks(path)  # which raises the cause
+        opencode_store.marks(path)  # If the store is unreadable, this raises the cause.
         raise UnreadableError("it is a store of many sessions")
     if path.is_dir():
         return EventFiles(path, wanted)
     found = detect(path, wanted)
     if isinstance(found, Document):
-        return Rewritten(path, found, stamp, wanted)
+        return SavedDocument(path, found, stamp, wanted)
     return Lines(path, found, stamp)
 
 
 def detect(path: Path, wanted: Format | None) -> Format | Document:
-    """The format of JSON Lines, or else the whole document."""
+    """Return the format of a JSON Lines file, or else the whole document."""
     detector, transcoder = Detector(wanted), Transcoder()
     with _opened(path) as file:
         while not detector.lines and (
@@ -316,8 +308,18 @@ def detect(path: Path, wanted: Format | None) -> Format | Document:
 
 
 def consumed_of(path: Path, position: int) -> Consumed:
-    """As if a transcript of lines or of rows had been read this far."""
+    """Hash a transcript of lines or of rows as if it had been read up to `position`."""
     return Consumed(rows_before if is_session(path) else _bytes_before, path, position)
+
+
+def _file_content(path: Path) -> bytes:
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:  # a FIFO must not block
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("not a regular file")
+        if status.st_size > MAX_LINE:
+            raise ValueError(f"larger than {MAX_LINE // 2**20} MB")
+        return file.read()
 
 
 def _bytes_before(path: Path, end: int) -> Iterator[bytes]:

@@ -1,15 +1,13 @@
-"""How far a transcript has been read, with a hash that shows whether that part is still there. Telling cheaply whether a transcript has changed."""
+"""Tells cheaply, from its size and times, whether a transcript has changed."""
 
 import ctypes
-import hashlib
 import os
 import stat
 import struct
 import time
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from turnwatch.transcripts import opencode_store
 from turnwatch.transcripts.layout import event_files, state_beside
@@ -23,13 +21,14 @@ class Stamp(NamedTuple):
     inode: int
     size: int
     mtime_ns: int
-    ctime_ns: int  # unlike the other time, this one cannot be set back
+    ctime_ns: int  # Unlike the modification time, this one cannot be set back.
 
 
 def stamp_of(path: Path | str, status: os.stat_result | None = None) -> Stamp | None:
-    """None unless a file, a folder or a session is there. Raises OSError if that cannot be told.
+    """Return the stamp of a file, folder or session, or None if there is none at the path.
 
-    A store has a stamp only while it cannot be read, and so stands in for its sessions.
+    It raises OSError if it cannot tell. A store has a stamp of its own only while it is unreadable;
+    otherwise its sessions have them.
     """
     try:
         if is_session(path):
@@ -49,7 +48,7 @@ def stamp_of(path: Path | str, status: os.stat_result | None = None) -> Stamp | 
 
 
 def exists(path: Path) -> bool:
-    """Also for a session of a store. One that cannot be looked at may well be there."""
+    """Whether a file, folder or session exists. One that cannot be checked is presumed to."""
     try:
         return path.is_file() or path.is_dir() or stamp_of(path) is not None
     except OSError:
@@ -57,14 +56,14 @@ def exists(path: Path) -> bool:
 
 
 def made_at(path: Path) -> float:
-    """Gives the earliest time at which the file is known to have been there."""
+    """Return the earliest time at which the file is known to have existed."""
     stamp = stamp_of(path)
     modified = stamp.mtime_ns / 1e9 if stamp else time.time()
     return min(modified, _birth(path) or modified)
 
 
 def _birth(path: Path) -> float | None:
-    """Python has no `st_birthtime` on Linux, where only statx(2) tells it."""
+    """Return the file's creation time. On Linux only statx(2) gives it."""
     if (statx := getattr(ctypes.CDLL(None), "statx", None)) is None:
         return getattr(path.stat(), "st_birthtime", None) if path.exists() else None
     answer = ctypes.create_string_buffer(256)
@@ -74,59 +73,14 @@ def _birth(path: Path) -> float | None:
 
 
 def _with_last_event(folder: Path, own: Stamp) -> Stamp:
-    """A folder's own times do not move while its newest file is being filled."""
+    """Add the newest event file to a folder's stamp, which does not change as that file grows."""
     if not (names := event_files(folder)):
         return own
     last = (folder / names[-1]).lstat()
-    with suppress(OSError):  # a turn's tokens are saved there after its events
+    with suppress(OSError):  # A turn's tokens are saved in the state file after its events.
         own = own._replace(ctime_ns=max(own.ctime_ns, state_beside(folder).stat().st_ctime_ns))
     return own._replace(
         size=last.st_size,
         mtime_ns=max(own.mtime_ns, last.st_mtime_ns),
         ctime_ns=max(own.ctime_ns, last.st_ctime_ns),
     )
-
-
-Content = Callable[[Path, int], Iterable[bytes]]  # what a path holds before a position
-
-
-class RewrittenError(Exception):
-    """What was read before is no longer the start of the transcript."""
-
-
-class Consumed:
-    def __init__(self, content: Content, path: Path, position: int = 0) -> None:
-        self.path, self._content = path, content
-        self._hash: hashlib._Hash | None = self._hash_of(position)
-        self._reached = (position, self._hash.digest())  # one value, since a thread reads it
-
-    @property
-    def position(self) -> int:
-        return self._reached[0]
-
-    @property
-    def digest(self) -> bytes:
-        return self._reached[1]
-
-    def add(self, pieces: Iterable[bytes], position: int) -> None:
-        if self._hash is None:
-            if (found := self._hash_of(self.position)).digest() != self.digest:
-                raise RewrittenError
-            self._hash = found
-        for piece in pieces:
-            self._hash.update(piece)
-        self._reached = (position, self._hash.digest())
-
-    def is_unchanged(self) -> bool:
-        position, expected = self._reached
-        return self._hash_of(position).digest() == expected
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A hash cannot be saved half-way, so it is worked out again when more is added."""
-        return vars(self) | {"_hash": None}
-
-    def _hash_of(self, position: int) -> "hashlib._Hash":
-        found = hashlib.sha256()
-        for piece in self._content(self.path, position) if position else ():
-            found.update(piece)
-        return found

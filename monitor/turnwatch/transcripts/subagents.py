@@ -1,4 +1,4 @@
-"""The files that a session's subagents write, and what they did, in the order of the session. What the start of a transcript says about whose it is."""
+"""Finds the transcripts of a session's subagents, and merges their calls into its order."""
 
 import glob
 import heapq
@@ -14,12 +14,15 @@ from turnwatch.core.formats.base import Format
 from turnwatch.transcripts import files, opencode_store
 from turnwatch.transcripts.follower import Follower
 from turnwatch.transcripts.opencode_store import is_session
+from turnwatch.transcripts.unpacking import SUFFIXES
 
 _MOST_READS = 32
 
+_MOST_DAYS = 400
+
 
 class Header:
-    """It is read up to the first turn, in as many calls as that takes to be written."""
+    """Reads a transcript up to its first turn, to learn its session, parent and prompt."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -29,12 +32,13 @@ class Header:
         self.cwd: str | None = None
         self.prompt: str | None = None
         self.has_turn = False
-        self.agent = ""  # whose the first turn is, if a subagent's
+        self.agent = ""  # This names the subagent that made the first turn, if one did.
         self._follower: Follower | None = Follower(path)
 
     def read_on(self) -> None:
         with suppress(OSError, UnreadableError):
-            if self._follower and self.path.suffix in files.SUFFIXES:  # it is finished
+            # A compressed transcript is finished, so it is not followed.
+            if self._follower and self.path.suffix in SUFFIXES:
                 self._follower, transcript = None, files.read(self.path)
                 self.format = transcript.format
                 self._take(transcript.events)
@@ -61,9 +65,6 @@ class Header:
                 return
 
 
-_MOST_DAYS = 400
-
-
 def _below_the_session(root: Path, session: str) -> Iterable[Path]:
     return root.parent.glob(f"{glob.escape(root.stem)}/subagents/**/agent-*.jsonl")
 
@@ -73,7 +74,7 @@ def _in_a_folder_of_its_id(root: Path, session: str) -> Iterable[Path]:
 
 
 def _among_later_rollouts(root: Path, session: str) -> Iterator[Path]:
-    """Rollouts are filed by day, and their names sort by time."""
+    """Yield Codex's later transcripts. They are filed by day, and their names sort by time."""
     folders = [root.parent]
     with suppress(ValueError, TypeError, IndexError):
         first = date(*map(int, root.absolute().parts[-4:-1]))
@@ -106,7 +107,7 @@ class SubagentFiles:
         self._headers: dict[Path, Header] = {}
 
     def candidates(self) -> list[Path]:
-        """Gives the files that may be its subagents', parents first, without opening any."""
+        """Return the files that may belong to subagents, parents first, without opening any."""
         with suppress(OSError, ValueError):
             paths = self._candidates(self._root, self._session) if self._candidates else ()
             return list(paths) if is_session(self._root) else sorted(paths)
@@ -153,35 +154,31 @@ class _Subagent:
 
 
 class SubagentWork:
-    """Show it each event of a root transcript, in order."""
+    """Supplies the subagents' calls and results. Pass each root event to `before`, in order."""
 
     def __init__(self, root: Path, format: str) -> None:
         self._root, self._format = root, format
         self._files: SubagentFiles | None = None
         self._subagents: dict[Path, _Subagent] = {}
-        self._has_delegated = False
+        self.has_delegated = False
         self._is_current = False
 
-    @property
-    def has_delegated(self) -> bool:
-        return self._has_delegated
-
     def look_again(self) -> None:
-        """The files may have grown."""
+        """Make the next call look for new files, and for new events in the known ones."""
         self._is_current = False
 
     def before(self, event: Event) -> Iterable[tuple[str, Call | Result]]:
-        """The calls and results that came before it in other files, each with its file's name."""
+        """Return the subagents' calls and results before this event, with their files' names."""
         if type(event) is Call:
-            self._has_delegated |= event.kind == "delegate"
+            self.has_delegated |= event.kind == "delegate"
         elif type(event) is Session and event.id and not event.at.agent:
             self._files = SubagentFiles(self._root, self._format, event.id)
-        if self._has_delegated and event.at.time and isinstance(event, Call | Prose):
+        if self.has_delegated and event.at.time and isinstance(event, Call | Prose):
             return self.until(event.at.time)
         return ()
 
     def until(self, time: float) -> Iterable[tuple[str, Call | Result]]:
-        if self._files and self._has_delegated and not self._is_current:
+        if self._files and self.has_delegated and not self._is_current:
             self._is_current = True
             for path in self._files.find():
                 subagent = self._subagents.get(path) or _Subagent(path)

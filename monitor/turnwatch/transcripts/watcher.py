@@ -1,4 +1,7 @@
-"""Noticing transcripts that appear, change or go. File events are hints; scans are the truth. The few files that are likely to be written next, and so are worth polling."""
+"""Notices transcripts that appear, change or disappear.
+
+Regular scans find every change. File events and polling only make that faster.
+"""
 
 import heapq
 import os
@@ -20,45 +23,26 @@ from turnwatch.transcripts.opencode_store import file_of, is_data_folder, is_ses
 from turnwatch.transcripts.stamps import Stamp, stamp_of
 
 NEWEST = 100
-RECENT_SECONDS = 12 * HOUR  # a session may wait this long for its next prompt, with its file open
-
-
-class ActiveFiles:
-    def __init__(self) -> None:
-        self._files: dict[str, tuple[Path, int]] = {}  # with the time of the last write
-
-    def note(self, name: str, path: Path, stamp: Stamp | None) -> None:
-        """It was found, has changed, or is gone."""
-        if stamp:
-            self._files[name] = path, stamp.mtime_ns
-        else:
-            self._files.pop(name, None)
-
-    def now(self, held: Container[Path]) -> list[str]:
-        """The newest, and those that are `held`. Any other is forgotten until it changes."""
-        since_ns = (time.time() - RECENT_SECONDS) * 1e9
-        files = self._files.items()
-        recent = [(written, name) for name, (_, written) in files if written > since_ns]
-        newest = {name for _, name in heapq.nlargest(NEWEST, recent)}
-        self._files = {name: file for name, file in files if name in newest or file[0] in held}
-        return list(self._files)
-
+RECENT_SECONDS = 12 * HOUR  # A session may wait this long for its next prompt, with its file open.
 
 log = structlog.get_logger()
 
 SCAN_SECONDS = 1.0
 SLOWEST_SCAN_SECONDS = 30.0
-# Scans may take this share of a core; more where they are all that there is.
+# Scans may take this share of a core, and more if file events do not work.
 SCAN_SHARE = 0.004
 SCAN_SHARE_WITHOUT_EVENTS = 0.1
 # macOS reports no write to a file that is held open, so the active files are polled as well.
-POLLING_WITHOUT_EVENTS = (0.2, 0.05)  # the shortest pause in seconds, and the most of a core
+# These are the shortest pause in seconds, and the largest share of a core.
+POLLING_WITHOUT_EVENTS = (0.2, 0.05)
 POLLING = POLLING_WITHOUT_EVENTS if sys.platform == "darwin" else (1.0, 0.001)
-STEP_MILLISECONDS = 20  # an event waits for two at most; each wakes a thread, even when all is idle
+# A file event waits at most two steps. Each step wakes a thread, even when all is idle.
+STEP_MILLISECONDS = 20
 
 T = TypeVar("T")
 OnChange = Callable[[Path, Stamp | None], object]
-Folders = dict[str, tuple[str, int]]  # by real path: the path as the user gave it, and its inode
+# This maps a real path to the path as the user gave it, and its inode.
+Folders = dict[str, tuple[str, int]]
 
 
 class Watcher:
@@ -68,22 +52,20 @@ class Watcher:
         self._stamps: dict[str, Stamp] = {}
         self._active = ActiveFiles()
         self._problems: dict[str, str] = {}
-        self._news: dict[
-            str, opencode_store.ChangedSessions
-        ] = {}  # of each store that is wholly watched
+        self._store_changes: dict[str, opencode_store.ChangedSessions] = {}
         self._events_work = True
         self._scan_soon = anyio.Event()
 
     def scan(self) -> dict[Path, Stamp | None]:
-        """What has changed since it was last reported; None for what is gone."""
+        """Return the stamps that changed since the last report, with None for a deleted file."""
         return self._changes(*self._list())
 
     def paths_with(self, text: str) -> list[Path]:
-        """The known files with this in their names. Safe in a thread."""
+        """Return the known files with this text in their names. Safe to call from any thread."""
         return [Path(path) for path in list(self._stamps) if text in os.path.basename(path)]
 
     async def run(self, on_change: OnChange, held: Container[Path]) -> None:
-        """A file that is `held` counts as active, however long ago it was written."""
+        """Report changes until cancelled. The files in `held` are polled however old they are."""
         folders: tuple[Folders, Folders] | None = None
         events = anyio.CancelScope()
         async with anyio.create_task_group() as tasks:
@@ -92,8 +74,9 @@ class Watcher:
                 if (now := self._folders()) != folders:
                     events.cancel()
                     folders, events = now, anyio.CancelScope()
-                    tasks.start_soon(self._hear, folders, events, on_change)
-                    await anyio.sleep(0.05)  # what is written before the watch holds is scanned
+                    tasks.start_soon(self._watch_events, folders, events, on_change)
+                    # The scan then finds what was written before the watch began.
+                    await anyio.sleep(0.05)
                 self._scan_soon = anyio.Event()
                 listing, cost = await _timed(self._list)
                 for path, stamp in self._changes(*listing).items():
@@ -122,17 +105,18 @@ class Watcher:
                     changed.append(path)
         return changed
 
-    async def _hear(
+    async def _watch_events(
         self, folders: tuple[Folders, Folders], scope: anyio.CancelScope, on_change: OnChange
     ) -> None:
         with scope:
             async with anyio.create_task_group() as tasks:
                 for watched, deep in zip(folders, (True, False), strict=True):
                     if watched:
-                        tasks.start_soon(self._hear_in, watched, deep, on_change)
+                        tasks.start_soon(self._watch_events_in, watched, deep, on_change)
 
-    async def _hear_in(self, folders: Folders, deep: bool, on_change: OnChange) -> None:
-        lenient = False  # watchfiles then hides every fault, and not only a refused folder
+    async def _watch_events_in(self, folders: Folders, deep: bool, on_change: OnChange) -> None:
+        # When it is set, watchfiles hides every fault, and not only a refused folder.
+        lenient = False
         while True:
             try:
                 async for changes in watchfiles.awatch(
@@ -147,11 +131,11 @@ class Watcher:
                 ):
                     self._events_work = True
                     for path in {_as_given(path, folders) for _, path in changes}:
-                        self._hint(path, deep, on_change)
+                        self._on_event(path, deep, on_change)
             except PermissionError:
                 await anyio.sleep(lenient)
                 lenient = True
-            except Exception as error:  # such as too few inotify watches, or an odd file name
+            except Exception as error:  # There may be too few inotify watches, or an odd file name.
                 self._on_problem()
                 if self._events_work:
                     cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
@@ -160,9 +144,9 @@ class Watcher:
                 self._scan_soon.set()
                 await anyio.sleep(5)
 
-    def _hint(self, path: str, deep: bool, on_change: OnChange) -> None:
+    def _on_event(self, path: str, deep: bool, on_change: OnChange) -> None:
         if is_store(store := path.removesuffix("-wal")):
-            self._hint_at_store(store, on_change)
+            self._on_store_event(store, on_change)
             return
         folder, name = os.path.split(path)
         known = next((each for each in (path, folder) if each in self._stamps), None)
@@ -176,16 +160,16 @@ class Watcher:
         elif layout.has_transcript_suffix(name) and self._is_plainly_in_root(path):
             self._check(path, on_change)
 
-    def _hint_at_store(self, store: str, on_change: OnChange) -> None:
-        if news := self._news.get(store):
+    def _on_store_event(self, store: str, on_change: OnChange) -> None:
+        if changes := self._store_changes.get(store):
             with suppress(OSError):  # the next scan reports it
-                for path in news.sessions():
+                for path in changes.sessions():
                     self._check(path, on_change)
         elif any(f"{store}/".startswith(f"{root}/") or store in root for root in self._roots):
             self._scan_soon.set()
 
     def _is_plainly_in_root(self, path: str) -> bool:
-        """Links are left to the scan, which gives each file one name."""
+        """Whether the path is in a root and passes no link. Links are left to the scan."""
         if any(map(is_data_folder, Path(path).parents)):
             return False
         for root in self._roots:
@@ -216,9 +200,10 @@ class Watcher:
         self._problems = faults
         changes: dict[Path, Stamp | None] = {}
         if found != self._stamps:
-            # Each is looked at again, since a hint may be newer than the listing.
+            # Check each again, since a file event may be newer than the listing.
             for path in sorted({path for path, _ in found.items() ^ self._stamps.items()}):
-                if path not in self._stamps and is_session(path):  # there may be thousands
+                # New sessions are not checked again, since there may be thousands.
+                if path not in self._stamps and is_session(path):
                     self._report(path, found[path], changes.__setitem__)
                 else:
                     self._check(path, changes.__setitem__)
@@ -235,7 +220,7 @@ class Watcher:
                 if isinstance(status, OSError):
                     raise status
                 if is_store(path):
-                    if status[1:3] not in stores:  # its inode and device
+                    if status[1:3] not in stores:  # These are its inode and device.
                         stores.add(status[1:3])
                         self._list_store(path, found, faults)
                 elif (stamp := stamp_of(path, status)) is None:
@@ -247,18 +232,21 @@ class Watcher:
                     found.pop(other or path, None)
                     names[stamp[:2]] = path
                     before = known.get(path)
-                    found[path] = before if before and before == stamp else stamp  # one copy of it
+                    # Reusing the old stamp saves memory.
+                    found[path] = before if before and before == stamp else stamp
             except OSError as error:
                 faults[path] = error.strerror or str(error)
         return found, faults
 
     def _list_store(self, store: str, found: dict[str, Stamp], faults: dict[str, str]) -> None:
         try:
-            self._news[store] = self._news.get(store) or opencode_store.ChangedSessions(store)
+            self._store_changes[store] = self._store_changes.get(
+                store
+            ) or opencode_store.ChangedSessions(store)
             found |= {path: Stamp(*mark) for path, mark in opencode_store.marks(store).items()}
         except OSError as error:
             faults[store] = error.strerror or str(error)
-            known = self._stamps.copy().items()  # its sessions are not gone
+            known = self._stamps.copy().items()  # The sessions of an unreadable store are not gone.
             found |= {path: stamp for path, stamp in known if path.startswith(f"{store}/")}
             if stamp := stamp_of(store):
                 found[store] = stamp
@@ -277,7 +265,7 @@ class Watcher:
                 yield root, error
 
     def _folders(self) -> tuple[Folders, Folders]:
-        """Where to listen: in depth in the folders, and beside each file or missing root."""
+        """Return the folders to watch recursively, and those around single or missing roots."""
         deep: Folders = {}
         shallow: Folders = {}
         for root in map(Path, self._roots):
@@ -288,8 +276,30 @@ class Watcher:
         return deep, shallow
 
 
+class ActiveFiles:
+    def __init__(self) -> None:
+        # Each path is kept with the time of its last write.
+        self._files: dict[str, tuple[Path, int]] = {}
+
+    def note(self, name: str, path: Path, stamp: Stamp | None) -> None:
+        """Record that a file was found or has changed, or, without a stamp, that it is gone."""
+        if stamp:
+            self._files[name] = path, stamp.mtime_ns
+        else:
+            self._files.pop(name, None)
+
+    def now(self, held: Container[Path]) -> list[str]:
+        """Return the newest files and those in `held`, and forget the rest until they change."""
+        since_ns = (time.time() - RECENT_SECONDS) * 1e9
+        files = self._files.items()
+        recent = [(written, name) for name, (_, written) in files if written > since_ns]
+        newest = {name for _, name in heapq.nlargest(NEWEST, recent)}
+        self._files = {name: file for name, file in files if name in newest or file[0] in held}
+        return list(self._files)
+
+
 async def _timed(work: Callable[[], T]) -> tuple[T, float]:
-    """Its result, and the seconds of a core that it took in a thread."""
+    """Run `work` in a thread, and return its result and the CPU seconds that it took."""
 
     def timed() -> tuple[T, float]:
         started = time.thread_time()

@@ -13,9 +13,10 @@ from turnwatch.core.records import Decision
 from turnwatch.core.redact import redact_all
 from turnwatch.core.text import one_line
 from turnwatch.offline.replay import Replayed
-from turnwatch.terminal import counted, plain_console, print_json
+from turnwatch.terminal import counted, plain_console, print_json, prints_unicode
 
 BARS = "▁▂▃▄▅▆▇█"
+ASCII_BARS = "_.:-=+*#"
 BITS_AT_FULL_BAR = 3
 SPARKLINE_WIDTH = 24
 SIGNAL_COLUMNS = (
@@ -172,11 +173,11 @@ def _per_turn(run: Replayed) -> list[dict[str, Any]]:
 def _sparkline(values: list[float | None]) -> str:
     """Draws a bar for each turn. Where turns must share a bar, it shows their lowest value."""
     width = min(SPARKLINE_WIDTH, len(values))
-    bars = ""
+    bars, shapes = "", BARS if prints_unicode() else ASCII_BARS
     for index in range(width):
         part = values[index * len(values) // width : (index + 1) * len(values) // width]
         bits = min((value for value in part if value is not None), default=None)
-        bars += " " if bits is None else BARS[min(7, int(bits / BITS_AT_FULL_BAR * len(BARS)))]
+        bars += " " if bits is None else shapes[min(7, int(bits / BITS_AT_FULL_BAR * len(shapes)))]
     return bars
 
 

@@ -1,4 +1,4 @@
-"""What a format module provides."""
+"""Defines what the module of each transcript format provides."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -14,7 +14,8 @@ ProcessLink = Literal[
     "lock-file",  # inuse.<pid>.lock lies beside the transcript
     "cwd",  # one of `Format.programs` works in the session's folder
     "prompt",  # an OpenCode that has the store open was started with the session's prompt
-    "open-file",  # nothing but holding the transcript open for writing, which is always tried
+    # The process holds the transcript open for writing. This is tried for every format.
+    "open-file",
 ]
 
 
@@ -29,29 +30,31 @@ class RecordReader(Protocol):
 
 @runtime_checkable
 class Gatherer(Protocol):
-    """The reader of a format whose records come in any order, and give their events together."""
+    """Reads a format whose records come in any order, and holds their events until a flush."""
 
     def flush(self) -> Iterable[Event]:
-        """The events of the records read since the last flush."""
+        """Return the events of the records that were read since the last flush."""
 
 
 class Format(Struct, frozen=True, kw_only=True):
     name: str
     reader: Callable[[], RecordReader]
-    # Whether one JSON line, or one file of a folder of events, is surely in this format.
+    # This says whether one JSON line, or one file of a folder of events, is surely in this format.
     owns_record: Callable[[Record], bool] | None = None
-    # The records of a whole JSON document, or None if it is in another format. They are only the
-    # settled ones: as the agent works on, the earlier list stays a prefix of the later.
+    # This returns the records of a whole JSON document, or None if it is in another format. It
+    # leaves out unfinished ones, so that as the agent works on, the list only grows at its end.
     split_document: Callable[[Any], Sequence[Record] | None] | None = None
-    # Whether a record that gave no event is known to hold none, and so is no sign of blindness.
+    # This says whether a record is known to hold no event, and so does not count as unknown.
     is_bookkeeping: Callable[[Record], bool] | None = None
-    # The session that started a subagent, from the parts of its file's path, if only they tell.
+    # This finds a subagent's parent session in the parts of its path, if the records do not name
+    # it.
     parent_in_path: Callable[[Sequence[str]], str | None] | None = None
-    # Where the agent usually writes. Any part may be a $VARIABLE, and the last a pattern with *.
+    # The agent usually writes here. Any part may be a $VARIABLE, and the last a pattern with *.
     folders: tuple[str, ...] = ()
     process: ProcessLink = "open-file"
     programs: tuple[str, ...] = ()
-    resume: str = ""  # the command that resumes a session, with {session} for its id
+    resume: str = ""  # This command resumes a session, with {session} for its id.
     has_results: bool = True
     has_exit_codes: bool = True
-    is_unordered: bool = False  # its reader is a Gatherer, and one line may be a whole document
+    # If set, the reader is a Gatherer, and one line may be a whole document.
+    is_unordered: bool = False

@@ -1,19 +1,20 @@
-"""Bytes to events. The events depend neither on how the bytes are cut nor on when they come."""
+"""Decodes bytes into events, which depend neither on how the bytes are cut nor on timing."""
 
 from collections.abc import Sequence
 
 from turnwatch.core.errors import TooLargeError
 from turnwatch.core.events import Event, Origin, Skipped
 from turnwatch.core.formats.base import Format
+from turnwatch.core.formats.damaged import last_object_start, opens_reply
 from turnwatch.core.formats.detector import Detector
 from turnwatch.core.formats.parsing import Transcoder, parse
-from turnwatch.core.formats.translator import Translator, last_object_start, opens_reply
+from turnwatch.core.formats.translator import Translator
 
 MAX_LINE = 64 * 2**20
 
 
 class Decoder:
-    """One transcript. JSON Lines give events as they are fed; a document gives all at the end.
+    """Decodes one transcript. JSON Lines give events as they are fed; a document at its end.
 
     Both methods raise UnreadableError if no format is found, and never after one is.
     """
@@ -36,7 +37,7 @@ class Decoder:
         return self._take(self._transcoder.feed(data))
 
     def finish(self) -> list[Event]:
-        """The input is over, so its last line counts without a newline."""
+        """Return the remaining events. The last line counts even without a newline."""
         events = self._take(self._transcoder.feed(b"", final=True))
         if isinstance(self._stage, Detector) and (document := self._stage.finish()):
             self.format = document.format
@@ -58,14 +59,15 @@ class Decoder:
 
 
 class LineDecoder:
-    """UTF-8 JSON Lines of a known format. A line counts when its newline comes."""
+    """Decodes UTF-8 JSON Lines of a known format. A line counts once its newline has come."""
 
     def __init__(self, format: Format, path: Sequence[str] = ()) -> None:
         self.translator = Translator(format, path)
-        self.unknown_records = 0  # since the last line that gave an event
+        self.unknown_records = 0  # This counts from the last line that gave an event.
         self.lines = 0
         self._fragments: list[bytes] = []
-        self._unfinished = 0  # the size of the line so far, whose fragments may have been dropped
+        # This is the size of the line so far, even if its fragments were dropped.
+        self._unfinished = 0
 
     def feed(self, text: bytes) -> list[Event]:
         events: list[Event] = []
@@ -89,7 +91,7 @@ class LineDecoder:
         return events
 
     def _read(self, line: bytes, size: int, events: list[Event]) -> bool | None:
-        """Whether the line gave an event. None for bookkeeping, which tells nothing either way."""
+        """Append the line's events and return whether it gave any, or None if it is bookkeeping."""
         if size > MAX_LINE:
             reason = f"longer than {MAX_LINE // 2**20} MB"
             events.append(Skipped(Origin(self.lines), reason, too_large=True))
@@ -115,7 +117,7 @@ class LineDecoder:
         return None if self.translator.is_bookkeeping(record) else False
 
     def _recover(self, line: bytes) -> list[Event]:
-        """The events of a whole record that follows one whose writer died mid-line."""
+        """Return the events of a whole record that follows a cut-off one on the same line."""
         if not (start := last_object_start(line)):
             return []
         try:

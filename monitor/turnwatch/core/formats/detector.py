@@ -1,4 +1,4 @@
-"""Which format some text is in, and whether it is JSON Lines or one document."""
+"""Detects the format of some text, and whether it is JSON Lines or one document."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -13,12 +13,12 @@ from turnwatch.core.formats.parsing import parse, parse_first
 from turnwatch.core.formats.registry import FORMATS
 
 MAX_DOCUMENT = 256 * 2**20
-MAX_RECORDS = 200_000  # of a document, whose events are all made at once
-MAX_STRANGERS = 1000  # JSON lines of no known format, before the search is given up
-MAX_PREAMBLE = 2**20  # bytes before the first JSON
+MAX_RECORDS = 200_000  # This limits a document, whose events are all made at once.
+MAX_UNKNOWN_LINES = 1000  # The search is given up after this many JSON lines of no known format.
+MAX_PREAMBLE = 2**20  # This many bytes may come before the first JSON.
 _MAX_OPENERS = 8
 
-# A line that could be a whole record, and one that could open a document (unlike "[INFO] …").
+# These match a line that could be a whole record, and one that could open a document.
 _WHOLE_LINE = re.compile(
     rb"^[ \t\0]*(?:\xef\xbb\xbf)?(?:\{[ \t]*\"|\[[ \t]*\{|(?P<empty>\{ *\}|\[ *\])\r?$)", re.M
 )
@@ -32,24 +32,24 @@ T = TypeVar("T")
 class Document(Struct, frozen=True):
     format: Format
     records: Sequence[Record]
-    strays: tuple[Skipped, ...] = ()  # text before or after it
+    strays: tuple[Skipped, ...] = ()  # These report any text before or after the document.
 
 
 class NotATranscriptError(UnreadableError):
-    """Sound content of some other kind, unlike a transcript that is damaged or half-written."""
+    """The file is intact but holds something else, unlike a damaged or half-written transcript."""
 
 
 class Detector:
-    """Holds UTF-8 text until its format shows. The verdict does not depend on how it is cut."""
+    """Holds UTF-8 text until its format is known. How the text is cut makes no difference."""
 
     def __init__(self, wanted: Format | None = None) -> None:
         self.held = bytearray()
-        self.lines: Format | None = None  # set once the text is known to be JSON Lines
+        self.lines: Format | None = None  # This is set once the text is known to be JSON Lines.
         self._wanted = wanted
         # Formats with one reader differ only in name, so asking for one accepts the others.
         self._formats = [f for f in FORMATS.values() if not wanted or f.reader is wanted.reader]
         self._searched = 0
-        self._strangers = self._empty_lines = 0
+        self._unknown_lines = self._empty_lines = 0
         self._document: Document | None = None
         self._document_end = 0
         self._opened = False
@@ -57,7 +57,7 @@ class Detector:
             self.lines = wanted
 
     def feed(self, text: bytes) -> None:
-        """Raises UnreadableError once the text can no longer be a transcript."""
+        """Add text, and raise UnreadableError once it can no longer be a transcript."""
         self.held += text
         if not self.lines:
             self._search(self.held.rfind(b"\n", len(self.held) - len(text)) + 1)
@@ -65,7 +65,7 @@ class Detector:
             self._check(len(self.held))
 
     def finish(self) -> Document | None:
-        """All the text as one document, or None if `lines` is set. Else raises with the cause."""
+        """Return the text as one document, or None for JSON Lines, or raise UnreadableError."""
         if not self.lines:
             self._search(len(self.held))
         if self.lines:
@@ -73,7 +73,7 @@ class Detector:
         try:
             return self._whole()
         except UnreadableError:
-            if not (self._wanted and self._wanted.owns_record and self._strangers):
+            if not (self._wanted and self._wanted.owns_record and self._unknown_lines):
                 raise
         self.lines = self._wanted
         return None
@@ -113,7 +113,7 @@ class Detector:
         except TooLargeError:
             raise
         except ValueError:
-            self._count_stranger()
+            self._count_unknown()
             return
         document = self._split(value, start)
         if document and not (document.format.is_unordered and isinstance(value, dict)):
@@ -122,16 +122,18 @@ class Detector:
         elif owner := owner_of(value, self._formats):
             self.lines = self._wanted or owner
         else:
-            self._count_stranger()
+            self._count_unknown()
 
     def _count_empty(self, start: int) -> None:
         self._empty_lines += self.held[start] in b"{["  # one that is indented is part of a document
-        if self._empty_lines > MAX_STRANGERS:
-            raise TooLargeError(f"it holds over {MAX_STRANGERS:,} empty records, and no known one")
+        if self._empty_lines > MAX_UNKNOWN_LINES:
+            raise TooLargeError(
+                f"it holds over {MAX_UNKNOWN_LINES:,} empty records, and no known one"
+            )
 
-    def _count_stranger(self) -> None:
-        self._strangers += 1
-        if self._strangers > MAX_STRANGERS:
+    def _count_unknown(self) -> None:
+        self._unknown_lines += 1
+        if self._unknown_lines > MAX_UNKNOWN_LINES:
             raise self._unknown()
 
     def _whole(self) -> Document:
@@ -144,7 +146,7 @@ class Detector:
         for _, opener in zip(range(_MAX_OPENERS), _OPENER.finditer(held), strict=False):
             start = opener.start()
             if fault and held[start] in b" \t":
-                break  # inside the document that has just failed
+                break  # This opener is inside the document that has just failed.
             text = held[start:] if start else held
             try:
                 value, rest = _first_value(text)
@@ -161,8 +163,9 @@ class Detector:
     def _split(self, value: Any, start: int) -> Document | None:
         splits = ((format, _attempt(format.split_document, value)) for format in self._formats)
         format, records = next((pair for pair in splits if pair[1] is not None), (None, None))
-        if format is None and isinstance(value, list):  # JSON Lines, saved as one array
-            owners = (owner_of(record, self._formats) for record in value[:MAX_STRANGERS])
+        # It may be JSON Lines that were saved as one array.
+        if format is None and isinstance(value, list):
+            owners = (owner_of(record, self._formats) for record in value[:MAX_UNKNOWN_LINES])
             format, records = next(filter(None, owners), None), value
         if format is None or records is None:
             return None

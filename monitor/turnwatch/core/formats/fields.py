@@ -1,4 +1,7 @@
-"""Totals that a document keeps apart from its steps, and rewrites as it grows. Shapes that many formats share: timestamps, content blocks and calls awaiting results. Typed access to records. A field of the wrong type raises, so its record counts as skipped."""
+"""Reads the fields that many formats share, such as text, counts, times and content blocks.
+
+A field of the wrong type raises, so that its record counts as skipped.
+"""
 
 import re
 from datetime import UTC, datetime
@@ -10,9 +13,10 @@ _MAX_TOKENS = 2**36
 _MAX_DOLLARS = 1e6
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
+T = TypeVar("T")
 
-def _wrong(value: object, wanted: str) -> TypeError:
-    return TypeError(f"expected {wanted}, found {type(value).__name__}")
+# A document's running totals are put on the latest step's record, under this key.
+TOTALS = "running totals"
 
 
 def string(value: object) -> str:
@@ -42,12 +46,12 @@ def tables(value: object) -> list[Record]:
 
 
 def counts(value: object) -> Record:
-    """A table of token counts. It never raises: they are not worth a record's prose and calls."""
+    """Return a table of token counts. It never raises, so a bad one does not cost the record."""
     return value if isinstance(value, dict) else {}
 
 
 def count(usage: object, *keys: str) -> int:
-    """The sum of some token counts. One that is missing or impossible is 0."""
+    """Return the sum of some token counts. One that is missing or impossible is 0."""
     given, total = counts(usage), 0
     for key in keys:
         if value := given.get(key):
@@ -56,28 +60,17 @@ def count(usage: object, *keys: str) -> int:
 
 
 def amount(usage: object, key: str, units_a_dollar: float = 1) -> float:
-    """A figure in dollars. One that is missing or impossible is 0, which says nothing."""
+    """Return a figure in dollars, or 0 if it is missing or impossible."""
     return _positive(counts(usage).get(key), _MAX_DOLLARS * units_a_dollar) / units_a_dollar
 
 
 def label(value: object) -> str:
-    """The name of the model that some tokens belong to. Like them, it never raises."""
+    """Return a name, such as a model's, or "" if the value is not text."""
     return value if isinstance(value, str) else ""
 
 
-def _positive(value: object, limit: float) -> float:
-    if type(value) is str:
-        try:
-            value = float(value)
-        except ValueError:
-            return 0
-    if type(value) is int or type(value) is float:
-        return value if 0 < value < limit else 0
-    return 0
-
-
 def texts(content: object) -> list[str]:
-    """The pieces of a content that is text, a block or a list of blocks. Images give none."""
+    """Return the texts in a string, a block or a list of blocks. Images give none."""
     blocks = content if isinstance(content, list) else [content]
     found = (string(block.get("text") if isinstance(block, dict) else block) for block in blocks)
     return [text for text in found if text]
@@ -88,15 +81,12 @@ def joined(content: object) -> str:
 
 
 def unique(id: object) -> str:
-    """An id if it is a UUID. Counters and placeholders recur in other transcripts."""
+    """Return the id if it is a UUID, or else "", since other ids recur in other transcripts."""
     return id if isinstance(id, str) and _UUID.fullmatch(id) else ""
 
 
-T = TypeVar("T")
-
-
 def seconds(stamp: object) -> float | None:
-    """Unix seconds from ISO 8601 text (UTC unless it says otherwise), seconds or milliseconds."""
+    """Return Unix seconds from seconds, milliseconds or ISO 8601 text, which defaults to UTC."""
     if isinstance(stamp, str):
         try:
             moment = datetime.fromisoformat(stamp)
@@ -109,7 +99,7 @@ def seconds(stamp: object) -> float | None:
 
 
 def text_of(content: Any) -> str:
-    """The text of a message's content, which is a string, a list of blocks, or nothing."""
+    """Return the text of a message's content, which is a string, a list of blocks, or None."""
     if isinstance(content, str):
         return content
     if content is None:
@@ -121,7 +111,7 @@ def text_of(content: Any) -> str:
 
 
 def between(text: str, tag: str) -> str | None:
-    """What the first <tag>…</tag> holds."""
+    """Return the content of the first <tag>…</tag>."""
     _, opened, rest = text.partition(f"<{tag}>")
     inside, closed, _ = rest.partition(f"</{tag}>")
     return inside if opened and closed else None
@@ -138,12 +128,23 @@ class Recent(dict[str, T], Generic[T]):
             del self[next(iter(self))]
 
 
-# They ride on the latest step's record, under this key, and move on with each new step.
-TOTALS = "running totals"
-
-
 def settled(record: Any) -> Any:
-    """The part of a record that stays the same while its document grows."""
+    """Return the part of a record that stays the same while its document grows."""
     if isinstance(record, dict) and TOTALS in record:
         return {key: value for key, value in record.items() if key != TOTALS}
     return record
+
+
+def _wrong(value: object, wanted: str) -> TypeError:
+    return TypeError(f"expected {wanted}, found {type(value).__name__}")
+
+
+def _positive(value: object, limit: float) -> float:
+    if type(value) is str:
+        try:
+            value = float(value)
+        except ValueError:
+            return 0
+    if type(value) is int or type(value) is float:
+        return value if 0 < value < limit else 0
+    return 0

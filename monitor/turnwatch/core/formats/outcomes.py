@@ -1,4 +1,4 @@
-"""Outcomes that scaffolds write into the text of a result, for formats with no field for them. Outcomes of commands, and the background jobs whose outcome arrives through a later call."""
+"""Works out how commands ended, from the text of their results or from later polls."""
 
 import re
 from collections.abc import Iterator
@@ -8,14 +8,31 @@ from msgspec import Struct
 from turnwatch.core.events import Event, Origin, Result, Status
 from turnwatch.core.formats.fields import Recent
 
-_KEPT_OUTPUT = 32_000  # characters from the end, where runners print their summaries
+# This many characters are kept from the end, where runners print their summaries.
+_KEPT_OUTPUT = 32_000
+
+_Unwrapped = tuple[Status, str, int | None]  # This is a status, the bare output and the exit code.
+
+_HEADERS = (
+    re.compile(r"<returncode>(-?\d{1,10})</returncode>\s*"),
+    re.compile(r"Exit code:? (-?\d{1,10})(?:\r?\n|\Z)"),
+)
+_EXIT_TRAILER = re.compile(
+    r"\[(?:Command finished with exit code (-?\d{1,10})"
+    r"|The command completed with exit code (-?\d{1,10})\.[^\]]*)\]"
+)
+_NOTES = ("[Current working directory: ", "[Python interpreter: ")
+_STILL_RUNNING = ("[The command has no new output after", "[The command timed out after")
+_NOT_RUN = " is NOT executed. The previous command is still running"
+_TOOL_FAILED = ("ERROR:", "Error:", "Error ", "Invalid `", "Ran into ", "No replacement was")
+_TOOL_WORKED = re.compile(r"File created successfully|The file .* has been edited|Here's the ")
 
 
 class ReportedStatus(Struct, frozen=True):
     status: Status
     output: str = ""
     exit_code: int | None = None
-    job: str = ""  # the agent's handle on the process, if the record names one
+    job: str = ""  # This is the agent's handle on the process, if the record names one.
 
     def result(self, at: Origin, call: str) -> Result:
         return Result(at, call, self.status, self.output, self.exit_code)
@@ -27,7 +44,7 @@ def exited(code: int | None, output: str, job: str = "") -> ReportedStatus:
 
 
 class _Running(Recent[tuple[str, str]]):
-    """For each job, its call and its output so far."""
+    """Holds the call and the output so far of each background job."""
 
     LIMIT = 64
 
@@ -37,7 +54,7 @@ class Jobs:
         self._running = _Running()
 
     def started(self, at: Origin, call: str, outcome: ReportedStatus) -> Iterator[Event]:
-        """The first result of a call. One that still runs is remembered."""
+        """Yield a call's first result, and remember the call if its command still runs."""
         if outcome.status == "running":
             self._running.put(outcome.job or call, (call, outcome.output[-_KEPT_OUTPUT:]))
         elif outcome.exit_code is not None:
@@ -45,7 +62,7 @@ class Jobs:
         yield outcome.result(at, call)
 
     def polled(self, at: Origin, poll: str, job: str, outcome: ReportedStatus) -> Iterator[Event]:
-        """The result of a poll. An exit code in it belongs to the call that started the job."""
+        """Yield a poll's result. An exit code in it belongs to the call that started the job."""
         is_over = outcome.exit_code is not None
         yield Result(at, poll, "ok" if is_over else outcome.status, outcome.output)
         if is_over:
@@ -65,29 +82,12 @@ class Jobs:
 
 
 def _continued(earlier: str, later: str) -> str:
-    """Some agents repeat a job's output from its start, and others give only what is new."""
+    """Join a job's outputs. Some agents repeat all of it, and others give only what is new."""
     return later if earlier in later else earlier + later
 
 
-_Unwrapped = tuple[Status, str, int | None]  # with the bare output and the exit code
-
-_HEADERS = (
-    re.compile(r"<returncode>(-?\d{1,10})</returncode>\s*"),
-    re.compile(r"Exit code:? (-?\d{1,10})(?:\r?\n|\Z)"),
-)
-_EXIT_TRAILER = re.compile(
-    r"\[(?:Command finished with exit code (-?\d{1,10})"
-    r"|The command completed with exit code (-?\d{1,10})\.[^\]]*)\]"
-)
-_NOTES = ("[Current working directory: ", "[Python interpreter: ")
-_STILL_RUNNING = ("[The command has no new output after", "[The command timed out after")
-_NOT_RUN = " is NOT executed. The previous command is still running"
-_TOOL_FAILED = ("ERROR:", "Error:", "Error ", "Invalid `", "Ran into ", "No replacement was")
-_TOOL_WORKED = re.compile(r"File created successfully|The file .* has been edited|Here's the ")
-
-
 def command_outcome(text: str) -> _Unwrapped:
-    """Only the very start and end count, since the command itself writes what lies between."""
+    """Read the outcome from the text's first and last lines, which the command did not write."""
     if _NOT_RUN in text[-600:] and text.rstrip().endswith("]"):
         return "refused", text, None
     if outcome := _from_trailers(text):
@@ -108,7 +108,7 @@ def tool_status(text: str) -> Status:
 def _from_trailers(text: str) -> _Unwrapped | None:
     code, running = None, False
     text = text.rstrip()
-    for _ in range(4):  # at most: the exit code, two notes, and the exit code again
+    for _ in range(4):  # There may be an exit code, two notes, and the exit code again.
         rest, _, last = text.rpartition("\n")
         last = last.rstrip("\r")
         if trailer := _EXIT_TRAILER.fullmatch(last):
@@ -124,7 +124,7 @@ def _from_trailers(text: str) -> _Unwrapped | None:
 
 
 def _untagged(text: str) -> str:
-    """mini-swe-agent wraps output in tags, and leaves out the middle of a long one."""
+    """Remove the tags that mini-swe-agent puts around output, or around its two ends."""
     if text.startswith("<output>"):
         return text.removeprefix("<output>").removeprefix("\n").rstrip().removesuffix("</output>")
     if text.startswith("<warning>") and "<output_head>" in text:

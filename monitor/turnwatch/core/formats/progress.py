@@ -1,4 +1,4 @@
-"""What every reader has to remember, so that each fact, turn, token and ending is told once."""
+"""Tracks a run for a reader, so that each fact, turn, token and ending gives one event."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,14 +15,11 @@ from turnwatch.core.events import (
     Turn,
     Waiting,
 )
-from turnwatch.core.formats.spent import (
-    NOTHING,
-    Spent,
-)
+from turnwatch.core.formats.spent import NOTHING, Spent
 
 
 class RunPosition:
-    """Where one agent is in its run."""
+    """Remembers where one agent is in its run."""
 
     def __init__(self) -> None:
         self.running = False
@@ -42,7 +39,7 @@ class RunPosition:
         yield Prompt(at, text)
 
     def turn(self, at: Origin, response: str = "") -> Iterator[Event]:
-        """Note a part of a model response. Its id tells if it is new; failing that, the order."""
+        """Note a part of a response, and yield a Turn if its id or position shows it is new."""
         has_ids = response and self._response
         is_new = response != self._response if has_ids else not self.responding
         if is_new or response:
@@ -60,7 +57,7 @@ class RunPosition:
             yield Prose(at, text, reasoning)
 
     def call(self, call: Call) -> Iterator[Event]:
-        self.running = True  # also when the response's prose had looked like the final reply
+        self.running = True  # The response's prose may have looked like the final reply.
         yield call
         if call.kind == "ask":
             yield Waiting(call.at)
@@ -80,7 +77,7 @@ class RunPosition:
     def spend_up_to(
         self, at: Origin, total: Spent, model: str = "", *, is_sum: bool = True
     ) -> Iterator[Event]:
-        """Tell what a running total adds to all that was told before."""
+        """Yield the usage by which a running total exceeds what was already reported."""
         return self.spend(at, total.beyond(self.spent), model, is_sum=is_sum, of_total=True)
 
     def end(self, at: Origin, reason: Ending, presumed: bool = False) -> Iterator[Event]:

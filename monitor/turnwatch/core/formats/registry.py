@@ -1,4 +1,4 @@
-"""Every known format. Detection tries them in this order, so the most general come last."""
+"""Lists every known format. Detection tries them in this order, so the most general are last."""
 
 from turnwatch.core.errors import UsageError
 from turnwatch.core.formats import otlp
@@ -47,13 +47,13 @@ FORMATS: dict[str, Format] = {
 
 
 def named(name: str | None) -> Format | None:
-    """The format that a user asked for, if any."""
+    """Return the format that a user asked for, if any."""
     if name is not None and name not in FORMATS:
         raise UsageError(f"unknown format {name!r}: choose from {', '.join(sorted(FORMATS))}")
     return None if name is None else FORMATS[name]
 
 
 def session_format(printed: Format) -> Format | None:
-    """The format of the files that an agent keeps, where they say more than what it prints."""
+    """Return the format of an agent's own files, if they say more than what it prints."""
     kept = (each for each in FORMATS.values() if each.folders and each.has_results)
     return next((each for each in kept if set(each.programs) & set(printed.programs)), None)

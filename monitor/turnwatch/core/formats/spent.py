@@ -1,4 +1,4 @@
-"""Tokens and dollars, for readers to add up and compare, and the APIs' names for them."""
+"""Adds up and compares tokens and dollars, and reads them under each API's names."""
 
 from msgspec import Struct
 
@@ -10,14 +10,14 @@ _NEUTRAL = ("standard", "default", "auto", "global", "not_available")
 
 
 class Spent(Struct, frozen=True, gc=False):
-    """The fields mean what Usage's do."""
+    """Holds tokens and dollars. The fields mean the same as those of Usage."""
 
     input: int = 0
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
     cache_write_1h: int = 0
-    cost: float = 0.0  # also where the agent gives none
+    cost: float = 0.0  # It is also 0 if the agent gives no cost.
 
     @classmethod
     def of(cls, usage: Usage) -> "Spent":
@@ -35,7 +35,7 @@ class Spent(Struct, frozen=True, gc=False):
         )
 
     def beyond(self, counted: "Spent") -> "Spent":
-        """What this total adds to what has been counted."""
+        """Return what this total adds to what has been counted."""
         if self == counted:
             return NOTHING
         return Spent(
@@ -56,7 +56,7 @@ class Spent(Struct, frozen=True, gc=False):
         of_total: bool = False,
         options: tuple[str, ...] = (),
     ) -> tuple[Usage, ...]:
-        """Its event, unless it is nothing. With `of_total`, its cost is what a total grew by."""
+        """Return a Usage event if anything was spent. `of_total` marks a running total's growth."""
         if not (self.input or self.output or self.cost):
             return ()
         tokens = self.input, self.output, self.cache_read, self.cache_write, self.cache_write_1h
@@ -68,12 +68,12 @@ NOTHING = Spent()
 
 
 def option(name: str, value: object) -> tuple[str, ...]:
-    """Gives a setting in the form of `Usage.options`, unless it leaves the price as it is."""
+    """Return a setting in the form of `Usage.options`, unless it leaves the price as it is."""
     return (one_line(f"{name}={value}", 60),) if value and value not in _NEUTRAL else ()
 
 
 def by_anthropic(usage: object) -> Spent:
-    """Its `input_tokens` leaves out what the cache took part in."""
+    """Read Anthropic's usage, whose `input_tokens` leaves out cache reads and writes."""
     read = count(usage, "cache_read_input_tokens")
     written = count(usage, "cache_creation_input_tokens")
     for_an_hour = count(counts(usage).get("cache_creation"), "ephemeral_1h_input_tokens")
@@ -87,7 +87,7 @@ def by_codex(usage: object) -> Spent:
 
 
 def by_any_api(given: object) -> Spent:
-    """Anthropic's, either of OpenAI's, or the mixture of them that a gateway writes."""
+    """Read Anthropic's usage, either of OpenAI's, or the mixture that a gateway writes."""
     usage, theirs = counts(given), by_anthropic(given)
     details = counts(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     read = (
@@ -107,5 +107,5 @@ def by_any_api(given: object) -> Spent:
 
 
 def with_writes(prompt: int, read: int, written: int) -> int:
-    """Earlier releases of LiteLLM count cache reads within the prompt, but not cache writes."""
+    """Add cache writes to a prompt's tokens if they were left out, as by older LiteLLM."""
     return prompt + written if read <= prompt < read + written else prompt

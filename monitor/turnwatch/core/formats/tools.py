@@ -1,4 +1,4 @@
-"""What each agent's tools do. Names are pooled, since formats such as ATIF carry any agent's."""
+"""Classifies tool calls. All agents' names share one table, since ATIF can carry any of them."""
 
 import re
 import shlex
@@ -86,7 +86,7 @@ def make_call(at: Origin, id: str, tool: str, arguments: Arguments | str | None)
 
 
 def shell_text(command: object) -> str | None:
-    """A command as shell text, whether it was recorded as text or as an argument vector."""
+    """Return a command as shell text, whether it was recorded as text or as a list of words."""
     if isinstance(command, str):
         return command
     if not (isinstance(command, list) and command and all(isinstance(w, str) for w in command)):

@@ -1,11 +1,9 @@
-"""Runs a format's reader, and lets through only events that the rest can rely on. What can still be told from a record that could not be read."""
+"""Runs a format's reader, and lets through only events that the rest can rely on."""
 
 import hashlib
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -23,61 +21,16 @@ from turnwatch.core.events import (
     Turn,
     Usage,
 )
-from turnwatch.core.formats.base import Format, Gatherer, Record
+from turnwatch.core.formats.base import Format, Gatherer
+from turnwatch.core.formats.damaged import is_reply
 from turnwatch.core.formats.parsing import scrub
 from turnwatch.core.text import one_line
 
-_MAX_MARKS = 500_000  # quotes and braces, so that a huge bad line costs a bounded time
-_MARK_BACKWARDS = re.compile(rb'"\\?|[{}]')
-
-_SPEAKER_KEYS = ("type", "role", "source")
-_SPEAKERS = ("assistant", "assistant.message", "agent", "agent_message", "gemini", "turn")
-_WRAPPERS = ("payload", "item")
-_HEAD = 4096
-_SPEAKER = re.compile(
-    rf'"(?:{"|".join(_SPEAKER_KEYS)})"\s*:\s*"(?:{"|".join(map(re.escape, _SPEAKERS))})"'.encode()
-)
-_WORDS = re.compile(rb'"(?:text|content|message)"\s*:\s*"')
-
-
-def last_object_start(line: bytes) -> int:
-    """Where the object that ends the line begins, or 0.
-
-    It reads backwards, since a cut record may leave a string or a brace open.
-    """
-    line = line.rstrip(b" \t\r\0")
-    if not line.endswith(b"}"):
-        return 0
-    depth, in_text = 0, False
-    for found in islice(_MARK_BACKWARDS.finditer(line[::-1]), _MAX_MARKS):
-        mark = found[0]
-        if in_text:
-            in_text = mark != b'"'  # an opening quote never follows a backslash
-        elif mark in b"{}":
-            depth += 1 if mark == b"}" else -1
-            if depth == 0:
-                return len(line) - found.end()
-        else:
-            in_text = True
-    return 0
-
-
-def is_reply(record: Record) -> bool:
-    parts = [record, *(record.get(key) for key in _WRAPPERS)]
-    return any(
-        part.get(key) in _SPEAKERS for part in parts if type(part) is dict for key in _SPEAKER_KEYS
-    )
-
-
-def opens_reply(line: bytes) -> bool:
-    """Whether a line that is not JSON shows that it held the agent's words."""
-    return bool(_SPEAKER.search(line, 0, _HEAD) and _WORDS.search(line, 0, _HEAD))
-
-
-MAX_DEPTH = 100  # of a call's arguments, the only nested value that an event keeps
-_MAX_NUMBER = 2**40  # so that sums stay within SQLite's integers
-_MAX_TIME = 253_402_300_800  # the year 10000
-_HAND_BACK = "turnwatch:"  # how a hook's words begin, which some agents record as the user's
+MAX_DEPTH = 100  # This limits a call's arguments, the only nested value that an event keeps.
+_MAX_NUMBER = 2**40  # This keeps sums within SQLite's integers.
+_MAX_TIME = 253_402_300_800  # This is the year 10000.
+# Our hooks' messages begin like this, and some agents record them as the user's.
+_HAND_BACK = "turnwatch:"
 
 _TEXTS: dict[type, tuple[str, ...]] = {
     Prompt: ("text",),
@@ -93,11 +46,11 @@ FATAL = "it crashed the sidecar"
 
 
 class Translator:
-    """One transcript's records to events. Whatever a reader raises, that record is Skipped."""
+    """Turns one transcript's records into events. If the reader raises, the record is Skipped."""
 
     def __init__(self, format: Format, path: Sequence[str] = ()) -> None:
         self.format = format
-        self.opening = ""  # a digest of the first record that gave an event
+        self.opening = ""  # This is a digest of the first record that gave an event.
         self._reader = format.reader()
         self._read = self._reader.read
         self._has_turn = False
@@ -124,7 +77,7 @@ class Translator:
             for event in self._read(record, line):
                 if self._parent and type(event) is Session and event.id and event.at.agent:
                     event = replace(event, parent=self._parent)
-                event = _sound(event)
+                event = _validated(event)
                 self._has_turn = self._has_turn or type(event) is Turn
                 if not (self._has_turn and _is_hand_back(event)):
                     events.append(event)
@@ -139,12 +92,12 @@ class Translator:
         return known
 
     def flush(self) -> list[Event]:
-        """What an unordered format has held back. Call it once all that is there has been read."""
+        """Return the events that an unordered format held back. Call it after the last record."""
         events: list[Event] = []
         if self.format.is_unordered and isinstance(self._reader, Gatherer):
             for event in self._reader.flush():
                 try:
-                    events.append(_sound(event))
+                    events.append(_validated(event))
                 except (TypeError, ValueError) as error:
                     reason = f"not a valid {self.format.name} record: {error}"
                     events.append(Skipped(event.at, one_line(reason)))
@@ -154,7 +107,7 @@ class Translator:
         test = self.format.is_bookkeeping
         try:
             return bool(test and test(record))
-        except Exception:  # a shape that the format did not expect
+        except Exception:  # The record has a shape that the format did not expect.
             return False
 
     def translate_all(self, records: Sequence[Any], first: int = 1) -> list[Event]:
@@ -165,7 +118,7 @@ class Translator:
 
 
 def digest(value: Any) -> str:
-    """The same for the same JSON value, however it was laid out or encoded."""
+    """Return a digest that is the same for equal JSON values, however they were laid out."""
     try:
         data = msgspec.json.encode(value)
     except (ValueError, TypeError, RecursionError, OverflowError):
@@ -177,8 +130,8 @@ def _is_hand_back(event: Event) -> bool:
     return type(event) is Prompt and event.text.lstrip().startswith(_HAND_BACK)
 
 
-def _sound(event: Event) -> Event:
-    """The event with clean text. Raises if a record put a value of the wrong type into it."""
+def _validated(event: Event) -> Event:
+    """Return the event with valid text, or raise if one of its values has the wrong type."""
     at = event.at
     if not (type(at.agent) is str and type(at.record) is str):
         raise TypeError("an id is not text")
@@ -191,11 +144,11 @@ def _sound(event: Event) -> Event:
         if not text.isascii() and not _encodable(text):
             event = replace(event, **{name: scrub(text)})
     if type(event) is Call:
-        return _sound_call(event)
+        return _validated_call(event)
     if type(event) is Result and event.exit_code is not None:
         _check_number(event.exit_code, -_MAX_NUMBER, "exit code")
     elif type(event) is Usage:
-        return _sound_usage(event)
+        return _validated_usage(event)
     elif type(event) is Session and not all(
         isinstance(fact, str | None) for fact in (event.id, event.cwd, event.model, event.parent)
     ):
@@ -203,8 +156,8 @@ def _sound(event: Event) -> Event:
     return event
 
 
-def _sound_usage(usage: Usage) -> Usage:
-    """Kinds that do not fit into their total are dropped, and the total is kept."""
+def _validated_usage(usage: Usage) -> Usage:
+    """Drop the counts of cached tokens that exceed their total, and keep the total."""
     _check_number(usage.input_tokens, 0, "token count")
     _check_number(usage.output_tokens, 0, "token count")
     if usage.cache_read_tokens + usage.cache_write_tokens > usage.input_tokens:
@@ -214,8 +167,8 @@ def _sound_usage(usage: Usage) -> Usage:
     return usage if usage.model.isascii() else replace(usage, model=scrub(usage.model))
 
 
-def _sound_call(call: Call) -> Call:
-    if _clean(call.input, MAX_DEPTH) and _clean(
+def _validated_call(call: Call) -> Call:
+    if _is_clean(call.input, MAX_DEPTH) and _is_clean(
         [call.command, *call.writes, *call.deletes, *call.urls], 1
     ):
         return call
@@ -223,15 +176,15 @@ def _sound_call(call: Call) -> Call:
     return replace(call, **{name: _cleaned(getattr(call, name)) for name in fields})
 
 
-def _clean(value: Any, room: int) -> bool:
-    if room == 0:
+def _is_clean(value: Any, depth_left: int) -> bool:
+    if depth_left == 0:
         raise ValueError(f"arguments are nested more than {MAX_DEPTH} deep")
     clean = True
     for item in value if type(value) is list or type(value) is tuple else [*value, *value.values()]:
         if type(item) is str:
             clean = clean and (item.isascii() or _encodable(item))
         elif isinstance(item, dict | list | tuple):
-            clean = _clean(item, room - 1) and clean
+            clean = _is_clean(item, depth_left - 1) and clean
         elif type(item) is float:
             clean = clean and math.isfinite(item)
     return clean

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, as a collector's file exporter writes them."""
+"""Reads OpenTelemetry spans, as a collector's file exporter writes them."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""One agent's spans, in order, to events."""
+"""Turns one agent's spans, given in order, into events."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ from turnwatch.core.formats.outcomes import command_outcome, tool_status
 from turnwatch.core.formats.tools import make_call
 
 _CONTENT = ("replies", "arguments", "results")
-# By the start of the instrumentation scope's name.
+# This says how to record content, by the start of the instrumentation scope's name.
 _SETTINGS = {
     "turnwatch": "its trace outgrew the limit for one file, so start a new trace for each task",
     "pydantic-ai": "set include_content=True in Pydantic AI's InstrumentationSettings",
@@ -37,9 +37,10 @@ class AgentSpans:
         self._agent = agent
         self._started = False
         self._model = ""
-        self._pending: list[Call] = []  # asked for, and without a result
+        self._pending: list[Call] = []  # These calls were asked for, and have no result yet.
         self._calls = 0
-        self._sees_requests = True  # until a turn shows that they are left out
+        # This holds until a turn shows that tool requests are not recorded.
+        self._sees_requests = True
         self._expects_tool_spans = False
         self._has_gap = False
         self._missing: set[str] = set()
@@ -51,7 +52,7 @@ class AgentSpans:
         if not self._started and (span.reply or span.execution):
             self._started = True
             yield Session(at, id=span.trace, service=span.sender.service)
-            # Which span is the first depends on what has come, so the run is not named after it.
+            # Which span is first depends on what has arrived, so the run is named after the trace.
             yield Prompt(replace(at, record=span.trace), span.reply.prompt if span.reply else "")
         if span.reply:
             yield from self._turn(at, span, span.reply)
@@ -83,7 +84,7 @@ class AgentSpans:
         if said.text.strip():
             yield Prose(doubtful, said.text)
         for number, request in enumerate(said.requests):
-            # Without its arguments it is left to its own span, which may have them.
+            # A request without arguments is left to the tool's own span, which may have them.
             if request.arguments is not None or not self._expects_tool_spans:
                 self._pending.append(call := self._call(at, request, f"{span.id}.{number}"))
                 yield call
@@ -91,7 +92,7 @@ class AgentSpans:
             yield End(doubtful, "finished", presumed=True)
 
     def _catch_up(self, at: Origin, reply: Reply) -> Iterator[Event]:
-        """What the model was sent shows the calls whose spans have not come."""
+        """Take the results of calls whose spans are missing from what the model was sent."""
         outputs = {answer.call: answer.output for answer in reply.answers}
         pending, self._pending = self._pending, []
         is_lost = reply.results > self._calls
@@ -111,7 +112,7 @@ class AgentSpans:
         if call := self._asked_for(ran.request):
             self._pending.remove(call)
         else:
-            # Its turn may be late, and know it by another id.
+            # The turn that asked for it may arrive late, and know it by another id.
             at = replace(at, provisional=not ran.request.id and self._sees_requests)
             call = self._call(at, ran.request, span.id)
             yield call
@@ -154,7 +155,7 @@ class AgentSpans:
 def _result(
     at: Origin, call: Call, output: str | None, code: int | None = None, *, failed: bool = False
 ) -> Result:
-    """A span that ends well says that the tool returned, and not that its command succeeded."""
+    """Build a call's result. A span that ends well does not prove that its command succeeded."""
     text = output or ""
     if call.kind in ("shell", "wait", "unknown"):
         status, text, written = command_outcome(text)

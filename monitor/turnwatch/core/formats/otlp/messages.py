@@ -1,4 +1,4 @@
-"""What a model was sent and what it answered, in each of the ways that spans record it."""
+"""Reads what a model was sent and what it answered, in each of the ways that spans record it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,20 +10,20 @@ from turnwatch.core.formats.base import Record
 from turnwatch.core.formats.fields import label, table, tables
 from turnwatch.core.formats.otlp.wire import attributes, first, numbered, structured
 
-_REDACTED = "__REDACTED__"  # what OpenInference leaves in the place of a hidden value
+_REDACTED = "__REDACTED__"  # OpenInference leaves this in the place of a hidden value.
 _REASONING = ("reasoning", "thinking")
 
 
 class ToolRequest(Struct, frozen=True):
-    """A call that a model asked for."""
+    """Describes a call that a model asked for."""
 
     id: str
     tool: str
-    arguments: Any  # None if they were left out
+    arguments: Any  # This is None if they were not recorded.
 
 
 class ToolAnswer(Struct, frozen=True):
-    """A result, as it was passed on to the model."""
+    """Holds a tool's result, as it was passed on to the model."""
 
     call: str
     output: str | None
@@ -37,11 +37,11 @@ class Message(Struct, frozen=True):
     answers: tuple[ToolAnswer, ...] = ()
 
 
-Exchange = tuple[list[Message], list[Message]]  # sent, and received
+Exchange = tuple[list[Message], list[Message]]  # These are the messages sent and received.
 
 
 def exchange(flat: Record, events: list[Record]) -> Exchange:
-    """Each side from the first form that has it."""
+    """Return the messages sent and received, each from the first convention that has them."""
     sent: list[Message] = []
     received: list[Message] = []
     for form in _FORMS:
@@ -56,7 +56,7 @@ def shown(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str | None:
-    """None if it was left out."""
+    """Return a value as text, or None if it was not recorded."""
     if (value := shown(value)) is None or isinstance(value, str):
         return value
     if value and isinstance(value, list) and all(_is_text_block(each) for each in value):
@@ -106,7 +106,7 @@ def _of_parts(message: Record) -> Message:
 
 
 def _message(role: Any, content: Any, call: Any, requests: list[Record]) -> Message:
-    """Of the older forms, which all follow OpenAI's chat messages."""
+    """Build a message of the older conventions, which all follow OpenAI's chat messages."""
     if role == "tool":
         return Message("tool", answers=(ToolAnswer(label(call), as_text(content)),))
     return Message(label(role), as_text(content) or "", requests=tuple(map(_request, requests)))
@@ -119,7 +119,7 @@ def _request(given: Record) -> ToolRequest:
 
 
 def _events(flat: Record, events: list[Record]) -> Exchange:
-    """An event for each message. Pydantic AI used to put them into one attribute."""
+    """Read the convention of one event a message. Pydantic AI put them all in one attribute."""
     bodies = [(label(body.get("event.name")), body) for body in _listed(flat.get("events"))]
     for event in events:
         body = attributes(event.get("attributes"))

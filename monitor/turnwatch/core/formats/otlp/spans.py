@@ -1,4 +1,4 @@
-"""One span, in the GenAI conventions or OpenInference, cut down to what events are made from."""
+"""Reduces a GenAI or OpenInference span to the fields that events are made from."""
 
 from itertools import takewhile
 from typing import Any, Literal
@@ -31,8 +31,8 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
 }
-# For spans that name no operation.
-_TELLTALES: dict[str, Kind] = {
+# These attributes show the kind of a span that names no operation.
+_KIND_BY_ATTRIBUTE: dict[str, Kind] = {
     "gen_ai.tool.name": "tool",
     "gen_ai.request.model": "model",
     "agent_name": "agent",
@@ -41,7 +41,7 @@ _MODEL_KEYS = (
     "gen_ai.response.model", "llm.response.model_name", "llm.model_name", "gen_ai.request.model",
     "llm.request.model_name",
 )  # fmt: skip
-# For each kind of token, the names after "gen_ai.usage.", and the one after "llm.token_count.".
+# Each kind of token has some names after "gen_ai.usage.", and one after "llm.token_count.".
 _TOKENS = (
     ("input_tokens prompt_tokens", "prompt"),
     ("output_tokens completion_tokens", "completion"),
@@ -58,9 +58,9 @@ _TOKENS = (
 _PROVIDER_KEYS = ("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.system")
 _COST_KEYS = ("llm.cost.total", "gen_ai.usage.cost", "operation.cost")
 _TOKEN_KEYS = ("gen_ai.usage.", "llm.token_count.")
-# The starts of the attributes that say what a span is, whose it is and what it cost.
+# Attributes that start like this say what a span is, whose it is and what it cost.
 ACCOUNTING_KEYS = (
-    *(*_KIND_KEYS, *_TELLTALES, *_MODEL_KEYS, *_PROVIDER_KEYS, *_COST_KEYS, *_TOKEN_KEYS),
+    *(*_KIND_KEYS, *_KIND_BY_ATTRIBUTE, *_MODEL_KEYS, *_PROVIDER_KEYS, *_COST_KEYS, *_TOKEN_KEYS),
     *("gen_ai.agent.", "gen_ai.response.", "gen_ai.tool.call.id", "tool.name", "metadata"),
 )
 _FINAL_REASONS = ("stop", "end_turn")
@@ -68,17 +68,17 @@ _ERROR = (2, "STATUS_CODE_ERROR")
 
 
 class Reply(Struct, frozen=True):
-    """Of what the model was sent, which repeats the whole run, only the ends are kept."""
+    """Holds a model's response, and only the end of its request, which repeats the whole run."""
 
     model: str
     provider: str
-    spent: Spent | None  # None if it was left out
+    spent: Spent | None  # This is None if usage was not recorded.
     prompt: str
-    answers: tuple[ToolAnswer, ...]  # to the response before
-    results: int  # that it was sent since the user last spoke
+    answers: tuple[ToolAnswer, ...]  # These answer the calls of the previous response.
+    results: int  # This counts the tool results sent since the user last spoke.
     said: Message
     is_final: bool
-    is_recorded: bool  # if it has no content, the model really said nothing
+    is_recorded: bool  # If this is set and there is no content, the model really said nothing.
 
     @property
     def has_content(self) -> bool:
@@ -88,7 +88,7 @@ class Reply(Struct, frozen=True):
 
 class ToolRun(Struct, frozen=True):
     request: ToolRequest
-    output: str | None  # None if it was left out
+    output: str | None  # This is None if it was not recorded.
     exit_code: int | None
 
 
@@ -102,20 +102,20 @@ class Span(Struct, frozen=True, kw_only=True):
     kind: Kind
     sender: Sender
     failed: bool
-    # A span's ancestors come after it, so these tell whose it is meanwhile.
-    actor: str = ""  # differs between agents
-    nest: str = ""  # the call that its graph runs within
+    # A span's ancestors arrive after it, so until then these two tell whose it is.
+    actor: str = ""  # This differs between agents.
+    nest: str = ""  # This identifies the tool call within which its graph runs.
     reply: Reply | None = None
     execution: ToolRun | None = None
 
 
 def span_of(raw: Record, sender: Sender, line: int) -> Span:
-    """Raises NOT_A_SPAN."""
+    """Read a raw span, or raise one of the errors in NOT_A_SPAN."""
     flat, events = attributes(raw.get("attributes")), tables(raw.get("events"))
     status, graph = table(raw.get("status")), counts(structured(flat.get("metadata")))
     kind = _kind(flat)
     if kind == "agent" and "langgraph_node" in graph:
-        kind = "other"  # one step of a graph, which only has "agent" in its name
+        kind = "other"  # It is one step of a graph, which only has "agent" in its name.
     trace, id = string(raw["traceId"]).lower(), string(raw["spanId"]).lower()
     if not (trace and id):
         raise ValueError("a span has no id")
@@ -142,11 +142,11 @@ def span_of(raw: Record, sender: Sender, line: int) -> Span:
 def _kind(flat: Record) -> Kind:
     if named := [label(flat[key]).lower() for key in _KIND_KEYS if key in flat]:
         return next((_KINDS[name] for name in named if name in _KINDS), "other")
-    return next((kind for key, kind in _TELLTALES.items() if key in flat), "other")
+    return next((kind for key, kind in _KIND_BY_ATTRIBUTE.items() if key in flat), "other")
 
 
 def _nest(namespace: str) -> str:
-    """LangGraph names the nodes that a span is within: "tools:ID|model:ID"."""
+    """Identify the enclosing tool call in a LangGraph namespace such as "tools:ID|model:ID"."""
     outer = namespace.split("|")[:-1]
     while outer and not outer[-1].startswith("tools:"):
         outer.pop()

@@ -1,4 +1,4 @@
-"""OTLP's JSON encoding: requests to spans, and typed values to plain ones."""
+"""Unpacks OTLP's JSON encoding into spans, and its typed values into plain ones."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,12 +8,12 @@ from turnwatch.core.formats.fields import counts, label, string, table, tables
 from turnwatch.core.formats.parsing import parse
 from turnwatch.core.text import one_line
 
-# On the resource of what `run` keeps. Several of its children may be handed one trace.
+# `run` sets this resource attribute, since several of its children may be handed one trace.
 LAUNCH = "turnwatch.launch"
 
 
 class Sender(NamedTuple):
-    scope: str = ""  # the name of the instrumentation
+    scope: str = ""  # This is the name of the instrumentation.
     service: str = ""
     launch: str = ""
 
@@ -36,14 +36,14 @@ def attributes(pairs: object) -> Record:
 
 
 def whole(number: Any) -> int:
-    """A 64-bit number, which may be written as text."""
+    """Return a 64-bit number, which may be written as text."""
     if not -(2**63) <= (value := int(number or 0)) < 2**64:
         raise ValueError("a number is out of range")
     return value
 
 
 def structured(value: Any) -> Any:
-    """Most SDKs have no nested attributes, and put JSON into a string."""
+    """Parse a string that holds JSON, which most SDKs use in place of nested attributes."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return parse(value.encode())
@@ -53,7 +53,7 @@ def structured(value: Any) -> Any:
 
 
 def numbered(flat: Record, prefix: str) -> list[Record]:
-    """The list that was flattened into `prefix.0.name`, `prefix.1.name` and so on."""
+    """Rebuild the list that was flattened into `prefix.0.name`, `prefix.1.name` and so on."""
     items: dict[int, Record] = {}
     for key, value in flat.items():
         if key.startswith(prefix):

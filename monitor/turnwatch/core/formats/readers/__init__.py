@@ -1,1 +1,1 @@
-"""Has a module for each agent's transcripts, which turns its records into events."""
+"""Holds a module for each agent, which turns the records of its transcripts into events."""

@@ -1,4 +1,4 @@
-"""Harbor's Agent Trajectory Interchange Format, in which Devin also exports a session."""
+"""Reads Harbor's Agent Trajectory Interchange Format, in which Devin also exports sessions."""
 
 import re
 from collections.abc import Iterator
@@ -21,20 +21,11 @@ from turnwatch.core.formats.fields import (
     tables,
 )
 from turnwatch.core.formats.progress import RunPosition
-from turnwatch.core.formats.readers.atif_tools import (
-    ClaudeCode,
-    Codex,
-    MiniSwe,
-    OpenClaw,
-    Terminus,
-    Tools,
-)
-from turnwatch.core.formats.spent import (
-    Spent,
-    by_anthropic,
-)
+from turnwatch.core.formats.readers.atif_codex import Codex
+from turnwatch.core.formats.readers.atif_tools import ClaudeCode, MiniSwe, OpenClaw, Terminus, Tools
+from turnwatch.core.formats.spent import Spent, by_anthropic
 
-# By a part of the agent's name.
+# The class is chosen by a part of the agent's name.
 _TOOLS: dict[str, type[Tools]] = {
     "claude": ClaudeCode,
     "codex": Codex,
@@ -56,7 +47,7 @@ def _split(document: Any) -> list[Record] | None:
 
 
 def _own_totals(document: Record) -> Record:
-    """The total cost is left out where it may hold the work of another run."""
+    """Return the document's totals, without the cost if that may include another run's."""
     totals, steps = counts(document.get("final_metrics")), map(counts, document["steps"])
     if document.get("subagent_trajectories") or any(
         step.get("is_copied_context") or _referred(step.get("observation")) for step in steps
@@ -66,7 +57,7 @@ def _own_totals(document: Record) -> Record:
 
 
 def _with_totals(records: list[Record], totals: Record) -> list[Record]:
-    """The totals of tokens count only where no step has tokens of its own."""
+    """Attach the totals to the last turn. Token totals count only if no step has its own."""
     steps = [record for record in records if isinstance(record.get("step"), dict)]
     turns = [record for record in steps if record["step"].get("source") == "agent"]
     if any(record["step"].get("metrics") for record in turns):
@@ -77,7 +68,7 @@ def _with_totals(records: list[Record], totals: Record) -> list[Record]:
 
 
 def _records(trajectory: Record, agent: str) -> Iterator[Record]:
-    """A step's observation is a record of its own, as it may be written after the step."""
+    """Yield the records. An observation is one of its own, since it may be written later."""
     steps, embedded = trajectory.get("steps"), trajectory.get("subagent_trajectories")
     subagents = {
         str(subagent.get("trajectory_id")): subagent
@@ -87,7 +78,8 @@ def _records(trajectory: Record, agent: str) -> Iterator[Record]:
     yield {"of": agent, "agent": trajectory.get("agent")}
     for step in steps if isinstance(steps, list) else ():
         if not isinstance(step, dict):
-            yield {"of": agent, "step": [step]}  # which the reader refuses, so it is counted
+            # The reader refuses this record, so it is counted as skipped.
+            yield {"of": agent, "step": [step]}
         elif step.get("is_copied_context"):
             continue
         elif isinstance(extra := step.get("extra"), dict) and _is_answer(extra):
@@ -102,7 +94,7 @@ def _records(trajectory: Record, agent: str) -> Iterator[Record]:
 
 
 def _is_answer(extra: Record) -> bool:
-    """OpenClaw gives each result a step, in the agent's name."""
+    """Whether a step is a tool's result, which OpenClaw records in the agent's name."""
     return extra.get("openclaw_role") == "toolResult"
 
 
@@ -132,10 +124,11 @@ class _AtifAgent:
         self._program = ""
         self._run = RunPosition()
         self._tools = Tools()
-        self._owes_calls = False  # the latest step was a response's words without its calls
+        # This is set if the latest step had a response's words, but not yet its calls.
+        self._owes_calls = False
         self._has_begun = False
-        self._total_cost_fits = True  # it is that of all the steps, and they are one run
-        self._open: dict[str, Call] = {}  # the latest step's calls
+        self._total_cost_fits = True  # This holds while the total cost covers exactly one run.
+        self._open: dict[str, Call] = {}  # These are the latest step's calls.
         self._time: float | None = None
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
@@ -195,7 +188,7 @@ class _AtifAgent:
                 yield from self._run.prose(at, summary)
             for call in calls:
                 yield from self._run.call(call)
-        # Terminus asks again before it stops, so only its observation tells.
+        # Terminus asks for confirmation before it stops, so only its observation shows the end.
         is_last = not requests or any(call.kind == "finish" for call in self._open.values())
         if is_last and not self._owes_calls and not self._program.startswith("terminus"):
             yield from self._run.end(at, _ENDINGS.get(str(reason), "finished"))
@@ -254,7 +247,7 @@ class _AtifAgent:
 
 
 def _terminus_reply(message: str) -> tuple[str, list[Record]]:
-    """The prose and calls of a reply that Terminus recorded raw, as JSON or as XML."""
+    """Return the prose and calls of a reply that Terminus recorded raw, as JSON or as XML."""
     try:
         reply = msgspec.json.decode(message[message.index("{") : message.rindex("}") + 1])
         prose = joined([reply["analysis"], reply.get("plan")])

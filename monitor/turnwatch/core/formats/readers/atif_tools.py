@@ -1,13 +1,13 @@
-"""Codex in ATIF, which keeps its scripts and what they printed, but not its commands' own ends. ATIF has no field for an exit code or a job, so each agent's results are read in its own way."""
+"""Reads each agent's tool results in ATIF, which has no field for an exit code or a job."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from turnwatch.core.events import Call, Event, Origin, Result, Status
+from turnwatch.core.events import Call, Event, Origin, Result
 from turnwatch.core.formats.base import Record
-from turnwatch.core.formats.fields import Recent, between, integer, string
+from turnwatch.core.formats.fields import integer, string
 from turnwatch.core.formats.outcomes import (
     Jobs,
     ReportedStatus,
@@ -16,14 +16,9 @@ from turnwatch.core.formats.outcomes import (
     tool_status,
 )
 from turnwatch.core.formats.readers.claude_results import ToolResults
-from turnwatch.core.formats.readers.codex_calls import (
-    outcome_of,
-    prints_whole_results,
-    script_calls,
-)
 from turnwatch.core.formats.tools import make_call
 
-_ONLY_JOB = "terminal"  # of an agent whose polls name none
+_ONLY_JOB = "terminal"  # This names the job of an agent whose polls name none.
 _DEVIN_HEADER = re.compile(r"Output from command in shell (\S+):\n")
 _DEVIN_TRAILER = re.compile(r"Exit code: (-?\d{1,10})")
 _CLAUDE_FAILED = "[error] tool reported failure"
@@ -40,13 +35,13 @@ _OPENCLAW_TRAILER = re.compile(
 
 
 class Tools:
-    """Those of any agent that has no class of its own."""
+    """Reads the calls and results of any agent that has no subclass of its own."""
 
     def __init__(self) -> None:
         self._jobs = Jobs()
 
     def calls(self, at: Origin, id: str, tool: str, arguments: Record | str | None) -> list[Call]:
-        """The calls that one request stands for. The first has its id."""
+        """Return the calls that one request stands for. The first has the request's id."""
         return [make_call(at, id, tool, arguments)]
 
     def results(self, at: Origin, call: Call, text: str, extra: Record) -> Iterable[Event]:
@@ -61,7 +56,7 @@ class Tools:
         return [Result(at, call.id, "unknown")]
 
     def told(self, at: Origin, message: str) -> Iterable[Event]:
-        """What a message in the user's name says about earlier calls."""
+        """Return the results of earlier calls that a message in the user's name reports."""
         return ()
 
     def is_prompt(self, message: str) -> bool:
@@ -81,7 +76,8 @@ class Tools:
 
 class Terminus(Tools):
     def _outcome(self, text: str) -> ReportedStatus:
-        return ReportedStatus("unknown", text)  # a screen, all written by the commands
+        # The text is a screen, all of which the commands wrote.
+        return ReportedStatus("unknown", text)
 
 
 class _MiniReply(msgspec.Struct):
@@ -94,7 +90,7 @@ class _MiniReply(msgspec.Struct):
 
 class MiniSwe(Tools):
     def finishes(self, call: Call, output: str) -> bool:
-        """The command that submits the work gets no exit code, unless it failed to."""
+        """Whether the call submitted the work. That command has an exit code only if it failed."""
         submits = _MINI_SUBMITS.search(call.command or "")
         return bool(submits) and self._outcome(output).exit_code is None
 
@@ -107,14 +103,15 @@ class MiniSwe(Tools):
         if reply.output_head or reply.output_tail:
             output = f"{reply.output_head}\n…\n{reply.output_tail}"
         if reply.exception_info == "action was not executed":
-            return ReportedStatus("unknown")  # said also of the command that submits, which did run
+            # The same is said of the submitting command, which did run.
+            return ReportedStatus("unknown")
         if reply.returncode == -1:  # it timed out or could not start
             return ReportedStatus("failed", "\n".join(filter(None, (output, reply.exception_info))))
         return exited(reply.returncode, output)
 
 
 class ClaudeCode(Tools):
-    """Harbor appends Claude Code's own fields to the text of a result. This takes them off."""
+    """Separates a result's text from Claude Code's own fields, which Harbor appends to it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -135,9 +132,7 @@ class ClaudeCode(Tools):
 
     def told(self, at: Origin, message: str) -> Iterator[Event]:
         if message.startswith("<task-notification>"):
-            for notice in message.split("<task-notification>")[1:]:
-                fields = (between(notice, tag) for tag in ("task-id", "status", "summary"))
-                yield from self._results.notified(at, *fields)
+            yield from self._results.notices(at, message)
 
 
 def _with_details(text: str) -> tuple[str, Record]:
@@ -149,7 +144,7 @@ def _with_details(text: str) -> tuple[str, Record]:
 
 
 def _said_once(body: str) -> str:
-    """The streams repeat what the model was shown, or give more of it, if it was cut short."""
+    """Return the output once, although it is recorded both as shown and as raw streams."""
     if not (streams := _CLAUDE_STREAMS.search(body)):
         return body
     shown, whole = body[: streams.start()], body[streams.end() :]
@@ -159,7 +154,7 @@ def _said_once(body: str) -> str:
 
 
 class OpenClaw(Tools):
-    """The step that holds a result has its status and exit code in `extra`."""
+    """Takes a result's status and exit code from the `extra` field of its step."""
 
     def calls(self, at: Origin, id: str, tool: str, arguments: Record | str | None) -> list[Call]:
         call = make_call(at, id, tool, arguments)
@@ -177,7 +172,7 @@ class OpenClaw(Tools):
             outcome = ReportedStatus(
                 "running", "" if named else output, job=named[1] if named else ""
             )
-        elif status == "error":  # of the tool, before any command ran
+        elif status == "error":  # The tool failed before any command ran.
             outcome = ReportedStatus("refused" if call.kind == "shell" else "failed", text)
         elif status == "failed" and not code:  # a signal leaves the code at 0
             outcome = ReportedStatus("failed", output)
@@ -191,113 +186,3 @@ class OpenClaw(Tools):
             yield from self._jobs.ended(at, job, outcome)
         else:
             yield from self._jobs.polled(at, call.id, job, outcome)
-
-
-# Harbor writes a list of content blocks as Python would print it.
-_BLOCK = re.compile(r"""\{'type': '\w+', 'text': ('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")\}""", re.S)
-_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4}|.)", re.S)
-_ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
-_CELL = re.compile(r"Script running with cell ID (\w+)")
-_INJECTED = re.compile(r"<[a-z]+(?:_[a-z]+)+>|# AGENTS\.md instructions")
-
-
-class _Script(msgspec.Struct):
-    calls: list[Call]
-    prints_whole: bool
-    printed: str = ""
-
-
-class _Scripts(Recent[_Script]):
-    LIMIT = 64
-
-
-class _CommandResult(msgspec.Struct):
-    wall_time_seconds: float
-    output: str
-    exit_code: int | None = None
-    session_id: int | str | None = None
-
-
-class Codex(Tools):
-    def __init__(self) -> None:
-        super().__init__()
-        self._scripts = _Scripts()  # by their call
-        self._cells = _Scripts()  # those that still run, by the id that `wait` takes
-
-    def calls(self, at: Origin, id: str, tool: str, arguments: Record | str | None) -> list[Call]:
-        source = arguments.get("input") if isinstance(arguments, dict) else arguments
-        if tool != "exec" or not isinstance(source, str):
-            return super().calls(at, id, tool, arguments)
-        calls = script_calls(at, id, source)
-        self._scripts.put(id, _Script(calls, prints_whole_results(source)))
-        return calls
-
-    def results(self, at: Origin, call: Call, text: str, extra: Record) -> Iterator[Event]:
-        text = _unlisted(text)
-        if script := self._scripts.pop(call.id, None):
-            yield from self._script_printed(at, script, text)
-            if _CELL.match(text):
-                yield from (Result(at, each.id, "running") for each in script.calls)
-        elif script := self._cells.pop(str(call.input.get("cell_id")), None):
-            status: Status = "running" if _CELL.match(text) else "ok"
-            yield Result(at, call.id, status, outcome_of(text).output)
-            yield from self._script_printed(at, script, text)
-        else:
-            yield from super().results(at, call, text, extra)
-
-    def unanswered(self, at: Origin, call: Call) -> Iterable[Event]:
-        script = self._scripts.pop(call.id, None)
-        return [Result(at, each.id, "unknown") for each in (script.calls if script else [call])]
-
-    def is_prompt(self, message: str) -> bool:
-        return not _INJECTED.match(message)
-
-    def _outcome(self, text: str) -> ReportedStatus:
-        return outcome_of(text)
-
-    def _script_printed(self, at: Origin, script: _Script, text: str) -> Iterator[Event]:
-        said = outcome_of(text)
-        script.printed += said.output
-        if cell := _CELL.match(text):
-            self._cells.put(cell[1], script)
-            return
-        acting = [call for call in script.calls if call.kind != "inert"]
-        for call in script.calls:
-            outcome = ReportedStatus("unknown")
-            if call.kind == "edit" and text.startswith("Script completed"):
-                outcome = ReportedStatus("ok")  # a patch that fails throws
-            elif acting == [call]:  # else nothing tells whose the output is
-                outcome = _own_outcome(call, script, said)
-            if call.kind == "wait":
-                job = str(call.input.get("session_id"))
-                yield from self._jobs.polled(at, call.id, job, outcome)
-            else:
-                yield from self._jobs.started(at, call.id, outcome)
-
-
-def _own_outcome(call: Call, script: _Script, said: ReportedStatus) -> ReportedStatus:
-    output = script.printed
-    if said.status == "refused":
-        return ReportedStatus("refused", output)
-    if call.kind == "edit" and "Script error:\napply_patch" in output:
-        return ReportedStatus("failed", output)
-    if script.prints_whole:
-        try:
-            result = msgspec.json.decode(output, type=_CommandResult)
-        except (ValueError, RecursionError):
-            return ReportedStatus("unknown", output)
-        if result.exit_code is None and result.session_id is not None:
-            return ReportedStatus("running", result.output, job=str(result.session_id))
-        return exited(result.exit_code, result.output)
-    return ReportedStatus("unknown", output)
-
-
-def _unlisted(text: str) -> str:
-    if not (text.startswith("[{'type': '") and (blocks := _BLOCK.findall(text))):
-        return text
-    return "".join(_ESCAPE.sub(_unescape, block[1:-1]) for block in blocks)
-
-
-def _unescape(escape: re.Match[str]) -> str:
-    code = escape[1]
-    return chr(int(code[1:], 16)) if len(code) > 1 else _ESCAPED.get(code, code)

@@ -1,4 +1,4 @@
-"""Claude Code: its session files, and the output of `claude -p --output-format stream-json`."""
+"""Reads Claude Code's session files, and the output of `--output-format stream-json`."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,43 +6,16 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from turnwatch.core.events import (
-    End,
-    Ending,
-    Event,
-    Origin,
-    Prompt,
-    Prose,
-    Session,
-    Turn,
-    Waiting,
-)
+from turnwatch.core.events import End, Ending, Event, Origin, Prompt, Prose, Session, Turn, Waiting
 from turnwatch.core.formats.base import Format, Record
-from turnwatch.core.formats.fields import (
-    Recent,
-    amount,
-    between,
-    count,
-    counts,
-    label,
-    seconds,
-    text_of,
-)
-from turnwatch.core.formats.readers.claude_responses import (
-    TITLES,
-    Responses,
-    WrittenRecords,
-    options_of,
-)
+from turnwatch.core.formats.fields import Recent, amount, count, counts, label, seconds, text_of
+from turnwatch.core.formats.readers.claude_history import TITLES, WrittenRecords
+from turnwatch.core.formats.readers.claude_responses import Responses, options_of
 from turnwatch.core.formats.readers.claude_results import ToolResults
-from turnwatch.core.formats.spent import (
-    NOTHING,
-    Spent,
-    by_anthropic,
-)
+from turnwatch.core.formats.spent import NOTHING, Spent, by_anthropic
 from turnwatch.core.formats.tools import make_call
 
-# Records that can open a session file, each with a key that no other format gives it.
+# These records can open a session file, and each has a key that no other format gives it.
 _OPENERS = {
     "summary": "leafUuid",
     "file-history-snapshot": "snapshot",
@@ -94,7 +67,7 @@ _CUT_SHORT = ("hook_stopped", "aborted_streaming", "aborted_tools")
 
 
 class _Agent(Struct, gc=False):
-    """What is known of the root agent, or of one subagent."""
+    """Holds what is known of the root agent, or of one subagent."""
 
     session: Any = None
     cwd: Any = None
@@ -102,11 +75,11 @@ class _Agent(Struct, gc=False):
     interactive: bool | None = None
     working: bool = False
     responses: Responses = field(default_factory=Responses)
-    total: Spent = NOTHING  # tokens since the last `result` record
-    slash_command: str = ""  # a prompt only if the model answers it
-    replied: bool = False  # its latest response ends in words
-    awaited: tuple[str, ...] = ()  # the calls of that response that have no result yet
-    halted: bool = False  # by a hook, which takes effect when those calls are over
+    total: Spent = NOTHING  # These are the tokens since the last `result` record.
+    slash_command: str = ""  # It counts as a prompt only if the model answers it.
+    replied: bool = False  # This is set if its latest response ends in words.
+    awaited: tuple[str, ...] = ()  # These calls of that response have no result yet.
+    halted: bool = False  # A hook has halted it, which takes effect when those calls are over.
     # A stream does not echo prompts. An `init` after a `result` stands for one, unless a
     # notification is what woke the agent.
     idle: bool = False
@@ -119,8 +92,9 @@ class ClaudeReader:
         self._agents: Recent[_Agent] = Recent()
         self._results = ToolResults()
         self._history = WrittenRecords()
-        self._reported: Recent[Responses] = Recent()  # by the subagent whose progress is told
-        self._opened: float | None = None  # the time of the first dated record
+        # These are kept by the subagent whose progress is reported.
+        self._reported: Recent[Responses] = Recent()
+        self._opened: float | None = None  # This is the time of the first dated record.
         self._has_begun = False
 
     def read(self, record: Record, line: int) -> Iterable[Event]:
@@ -133,7 +107,7 @@ class ClaudeReader:
         return (Session(Origin(line), title=self._history.title), *events)
 
     def _beginning(self, record: Record, line: int) -> Iterator[Event]:
-        """Tells what the opening records said, together with the first event.
+        """Yield the title and start time from the opening records, along with the first event.
 
         A fork's own first record is dated later than the history that it goes on to repeat.
         """
@@ -156,7 +130,7 @@ class ClaudeReader:
         if get("isSidechain"):
             name = get("agentId") or "sidechain"
         at = Origin(line, seconds(get("timestamp")), name, get("uuid") or "")
-        # A sign of life comes each second of a long command, and does no harm if it is repeated.
+        # A progress record comes each second of a long command, and does no harm if repeated.
         if kind == "progress" and counts(get("data")).get("type") != "agent_progress":
             return (Session(Origin(line, at.time)),)
         if at.record and self._history.is_repeat(str(at.record), at.time):
@@ -182,7 +156,7 @@ class ClaudeReader:
             agent.halted = agent.idle = agent.notified = False
             yield Turn(at, id)
         for usage in agent.responses.usages(message, at):
-            if not usage.response:  # the totals of a `result` leave out the others too
+            if not usage.response:  # The totals of a `result` also leave out what is billed apart.
                 agent.total += Spent.of(usage)
             yield usage
         content = message["content"]
@@ -226,7 +200,7 @@ class ClaudeReader:
         if text.startswith("[Request interrupted by user"):
             yield from _end(at, agent, "interrupted")
         elif text.startswith("<task-notification>"):
-            yield from self._notification(at, text)
+            yield from self._results.notices(at, text)
         elif text.startswith("<command-name>"):
             agent.slash_command = text
         elif text.startswith("<local-command-std"):
@@ -268,7 +242,7 @@ class ClaudeReader:
         yield from _end(at, agent, _ENDINGS.get(subtype, "error" if failed else "finished"))
 
     def _progress(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
-        """Tells what a subagent spent, which a file of its own may say too."""
+        """Yield what a subagent spent, which its own file may report too."""
         yield Session(Origin(at.line, at.time))
         name, inner = label(record["data"].get("agentId")), counts(record["data"].get("message"))
         if (responses := self._reported.get(name)) is None:
@@ -283,7 +257,7 @@ class ClaudeReader:
     def _queued(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
         text = record.get("content")
         if isinstance(text, str) and text.startswith("<task-notification>"):
-            yield from self._notification(at, text)
+            yield from self._results.notices(at, text)
 
     def _attachment(self, record: Record, at: Origin, agent: _Agent) -> Iterator[Event]:
         attachment = record["attachment"]
@@ -293,18 +267,14 @@ class ClaudeReader:
         elif attachment.get("type") == "queued_command":
             text = text_of(attachment.get("prompt"))
             if text.startswith("<task-notification>"):
-                yield from self._notification(at, text)
-            elif attachment.get("commandMode") == "prompt":  # typed while the agent worked
+                yield from self._results.notices(at, text)
+            elif attachment.get("commandMode") == "prompt":
+                # The user typed it while the agent worked.
                 yield from _facts(record, at, agent)
                 yield from _prompt(at, agent, text)
 
-    def _notification(self, at: Origin, text: str) -> Iterator[Event]:
-        for notice in text.split("<task-notification>")[1:]:
-            fields = (between(notice, tag) for tag in ("task-id", "status", "summary"))
-            yield from self._results.notified(at, *fields)
-
     def _end_subagent(self, at: Origin, call: Any, failed: object) -> Iterator[Event]:
-        """In a stream, a subagent goes by the id of the call that started it."""
+        """End a subagent. In a stream, its name is the id of the call that started it."""
         if call and (agent := self._agents.pop(call, None)):
             at = Origin(at.line, at.time, call, at.record)
             yield from _end(at, agent, "error" if failed else "finished")
@@ -357,11 +327,12 @@ def _end(at: Origin, agent: _Agent, reason: Ending) -> Iterator[Event]:
 
 
 def _own_cost(result: Record, total: Spent) -> float:
-    """Its figures include subagents and earlier prompts, so only one for these tokens will do."""
+    """Return the reported cost if it is for exactly these tokens, and not for subagents too."""
     for model, used in counts(result.get("modelUsage")).items():
         sent = count(used, "inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
         is_this_run = (sent, count(used, "outputTokens")) == (total.input, total.output)
-        if is_this_run and "claude" in model:  # it guesses the price of any other
+        # Claude Code only guesses the price of any other model.
+        if is_this_run and "claude" in model:
             return amount(used, "costUSD")
     return 0.0
 

@@ -1,4 +1,4 @@
-"""Tells which of Claude Code's records make up one response, and what each response cost. What a Claude Code session file says of itself: its name, and which records it repeats.
+"""Groups Claude Code's records into responses, and works out what each response cost.
 
 A response is written as one record for each of its blocks, all with its `message.id`, and results
 may come between them. Some gateways give that same id to every response of every session.
@@ -6,7 +6,6 @@ may come between them. Some gateways give that same id to every response of ever
 
 import re
 from collections.abc import Iterator
-from hashlib import blake2b
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,54 +16,11 @@ from turnwatch.core.formats.fields import Recent, counts, label
 from turnwatch.core.formats.spent import NOTHING, Spent, by_anthropic, option
 from turnwatch.core.text import digest
 
-# The records that name a session, with the field that holds the name. A later kind is preferred.
-TITLES = {"summary": "summary", "ai-title": "aiTitle", "custom-title": "customTitle"}
-_DIGEST_BYTES = 8
-_MOST_RECORDS = 2**16
-
-
-class WrittenRecords:
-    def __init__(self) -> None:
-        self.title: str | None = None
-        self.is_compacted = False
-        self._rank = 0
-        self._seen = bytearray()  # digests of ids, which take a tenth of the room of a set
-        self._latest = 0.0
-        self._summaries: Recent[Record] = Recent()  # by the record that each one awaits
-
-    def is_repeat(self, id: str, time: float | None) -> bool:
-        """Notes a record, and says whether a compaction has written it again."""
-        mark = _mark(id)
-        if time and time > self._latest:
-            self._latest = time
-        elif self.is_compacted and mark in self._seen:
-            return True
-        self._seen += mark
-        if len(self._seen) > _MOST_RECORDS * _DIGEST_BYTES:
-            del self._seen[:_DIGEST_BYTES]
-        if summary := self._summaries.pop(id, None):
-            self.name(summary)
-        return False
-
-    def name(self, record: Record) -> None:
-        """Takes a title. A file also holds the summaries of other sessions, which are left out."""
-        kind, leaf = record["type"], label(record.get("leafUuid"))
-        rank, title = list(TITLES).index(kind), label(record.get(TITLES[kind]))
-        if leaf and _mark(leaf) not in self._seen:
-            self._summaries.put(leaf, record)
-        elif title and rank >= self._rank:
-            self._rank, self.title = rank, title
-
-
-def _mark(id: str) -> bytes:
-    return blake2b(id.encode(errors="replace"), digest_size=_DIGEST_BYTES).digest()
-
-
 _ANTHROPICS_ID = re.compile(r"msg_(?P<cloud>bdrk_|vrtx_)?01[0-9A-Za-z]{22}")
 _SHORTEST_UNIQUE_ID = 20
 
 _OPTIONS = ("speed", "service_tier", "inference_geo")
-# The fields of a usage that are counted, or that only repeat or itemise those that are.
+# These fields of a usage are counted, or only repeat or itemise those that are.
 _ACCOUNTED_FOR = frozenset(
     """input_tokens output_tokens cache_read_input_tokens cache_creation_input_tokens cache_creation
     iterations server_tool_use web_fetch_requests type model total_tokens prompt_tokens
@@ -72,16 +28,16 @@ _ACCOUNTED_FOR = frozenset(
     prompt_cache_miss_tokens cost is_byok""".split()
 )
 _DESCRIPTIVE = ("_details", "_ms", "_time", "_id")
-# The kinds of iteration that a usage's own counts leave out.
+# A usage's own counts leave out these kinds of iteration.
 _BILLED_APART = ("advisor_message", "compaction")
 
 
 class _Response(Struct, gc=False):
     id: str
-    request: tuple[object, int]  # its id, and the tokens that were sent
-    usage: object = None  # as its latest record had it
+    request: tuple[object, int]  # This is the request's id, and the tokens that were sent.
+    usage: object = None  # This is the usage as the latest record had it.
     counted: Spent = NOTHING
-    iterations: int = 0  # those that have been looked at
+    iterations: int = 0  # This counts the iterations that have been read.
 
 
 class _ByMessage(Recent[_Response]):
@@ -89,16 +45,17 @@ class _ByMessage(Recent[_Response]):
 
 
 class Responses:
-    """The responses of one agent."""
+    """Tracks the responses of one agent."""
 
     def __init__(self, *, is_secondhand: bool = False) -> None:
-        self.may_be_over = False  # a prompt or an end has come, or all its calls have results
+        # This is set after a prompt or an end, or once all calls have results.
+        self.may_be_over = False
         self._is_secondhand = is_secondhand
         self._recent = _ByMessage()
         self._latest = _Response("", (None, 0))
 
     def begun_by(self, record: Record) -> str | None:
-        """Gives the response's id if the record starts one, and None if it continues the latest."""
+        """Return the id of the response that the record starts, or None if it continues one."""
         message = record["message"]
         name = label(message.get("id"))
         may_be_over, self.may_be_over = self.may_be_over, False
@@ -119,7 +76,7 @@ class Responses:
         return id
 
     def usages(self, message: Record, at: Origin) -> Iterator[Usage]:
-        """Tells the tokens that a record adds to its response. Each record repeats them all."""
+        """Yield the tokens that a record adds to its response. Each record repeats them all."""
         response, usage = self._latest, counts(message.get("usage"))
         if usage == response.usage or (self._is_secondhand and not response.id):
             return
@@ -155,7 +112,7 @@ def _is_unique(record: Record, name: str) -> bool:
 
 
 def _first_id(record: Record, name: str) -> str:
-    """Names a response whose `message.id` is new here, though another session may have it too."""
+    """Name a response whose `message.id` is new here, though another session may have it too."""
     if _is_unique(record, name):
         return name
     if len(name) < _SHORTEST_UNIQUE_ID:
@@ -171,7 +128,7 @@ def _iterations(usage: Record) -> list[Record]:
 
 
 def options_of(usage: Record) -> tuple[str, ...]:
-    """Gives what may change the price: the options that are set, and the fields that are new."""
+    """Return what may change the price: the options that are set, and any unknown fields."""
     found: list[str] = []
     for fields in (usage, counts(usage.get("server_tool_use"))):
         for key in fields.keys() - _ACCOUNTED_FOR:

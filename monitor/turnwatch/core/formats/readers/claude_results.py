@@ -1,4 +1,4 @@
-"""What Claude Code's tool results mean. It records no exit code for a command that succeeds."""
+"""Interprets Claude Code's tool results, which have no exit code if a command succeeds."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _BACKGROUND = re.compile(
     r"Command (?:running in background|was manually backgrounded"
     r"|did not complete within .{0,40} moved to the background)(?:.{0,40}?ID: ([\w-]+))?"
 )
-# Programs whose exit 1 Claude Code does not report as an error, as the last of a command.
+# If a command ends in one of these programs, Claude Code does not report exit 1 as an error.
 _EXCUSABLE = re.compile(
     r"(?:^|[|;&(\n]|\bgit\b)[ \t]*(?:[ef]?grep|rg|find|diff|test|\[)(?![\w./=-])"
 )
@@ -30,12 +30,12 @@ _SUMMARY_EXIT = re.compile(r"exit code (-?\d{1,10})\)?\s*\Z")
 _JOB_KEYS = ("task_id", "bash_id", "shell_id")
 _KILLERS = {"KillShell", "KillBash", "TaskStop"}
 _ENDED: dict[str, Status] = {
-    "completed": "unknown",  # until an exit code says how
+    "completed": "unknown",  # Only an exit code says how it ended.
     "failed": "failed",
     "killed": "failed",
     "stopped": "failed",
 }
-_KEPT_OUTPUT = 64 * 1024  # of a job's earlier polls
+_KEPT_OUTPUT = 64 * 1024  # This much is kept of a job's earlier polls.
 
 
 class _Pending(Struct, frozen=True, gc=False):
@@ -43,7 +43,7 @@ class _Pending(Struct, frozen=True, gc=False):
     shell: bool = False
     command: str = ""
     background: bool = False
-    job: str = ""  # the job that it polls or kills
+    job: str = ""  # This is the job that the call polls or kills.
 
 
 class _Job(Struct, gc=False):
@@ -84,6 +84,12 @@ class ToolResults:
             yield Result(at, id, "ok", text)
             if pending.job in self._jobs:
                 yield from self._polled(at, text, pending)
+
+    def notices(self, at: Origin, text: str) -> Iterator[Result]:
+        """Yield the results of the background jobs that a message's notifications report."""
+        for notice in text.split("<task-notification>")[1:]:
+            fields = (between(notice, tag) for tag in ("task-id", "status", "summary"))
+            yield from self.notified(at, *fields)
 
     def notified(self, at: Origin, job: Any, status: Any, summary: Any) -> Iterator[Result]:
         if job in self._jobs and status in _ENDED:

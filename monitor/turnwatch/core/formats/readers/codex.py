@@ -1,18 +1,9 @@
-"""Codex CLI rollouts: {timestamp, type, payload} lines, or the bare items of early releases. Names Codex's responses, and tells each one's tokens once.
-
-A `token_count` holds the session's running totals. Newer releases write a `token_usage_record`
-before it, and that alone may hold the tokens of a compaction.
-
-A response is named by its task and by the total that came before it. A fork repeats both, although
-it gives records new times and may leave some out.
-"""
+"""Reads Codex CLI's rollouts: {timestamp, type, payload} lines, or early releases' bare items."""
 
 import re
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from turnwatch.core.events import Ending, Event, Origin, Result, Turn, Usage, Waiting
+from turnwatch.core.events import Ending, Event, Origin, Result, Turn, Waiting
 from turnwatch.core.formats.base import Format, Record
 from turnwatch.core.formats.fields import (
     counts,
@@ -27,79 +18,9 @@ from turnwatch.core.formats.fields import (
 )
 from turnwatch.core.formats.progress import RunPosition
 from turnwatch.core.formats.readers.codex_calls import Calls
-from turnwatch.core.formats.spent import NOTHING, Spent, by_codex, option
+from turnwatch.core.formats.readers.codex_usage import Counts
+from turnwatch.core.formats.spent import option
 from turnwatch.core.formats.tools import make_call
-
-
-class Counts:
-    def __init__(self) -> None:
-        self.options: tuple[str, ...] = ()
-        self._task = ""
-        self._totals: Spent | None = None
-        self._are_parents = False  # the totals; a subagent's own may start again from nothing
-        self._before = self._turns = 0  # the task's latest total of input, and the turns since
-        self._awaiting: str | None = None  # the id of a turn that has no tokens yet
-        self._recorded = NOTHING  # tokens that have been told, and are not yet in the totals
-        self._last = NOTHING  # those of the latest count, unless a record has told them too
-        self._unplaced: tuple[Usage, ...] = ()  # a record that followed no turn
-
-    def begin_task(self, id: str) -> None:
-        self._task, self._before, self._turns, self._awaiting = id, 0, 0, None
-
-    def begin_turn(self) -> str:
-        """Gives the response's id, which is empty where tasks have none."""
-        if self._are_parents:
-            self._totals, self._are_parents = None, False
-        self._awaiting, self._last = self._id(self._before, self._turns), NOTHING
-        self._turns += 1
-        return self._awaiting
-
-    def inherit(self, info: Record) -> None:
-        """Notes a count that a subagent repeats from its parent."""
-        self._totals, self._are_parents = by_codex(info.get("total_token_usage")), True
-
-    def recorded(self, at: Origin, record: Record) -> Iterator[Usage]:
-        yield from self.unplaced()
-        spent, last, self._last = by_codex(record.get("usage")), self._last, NOTHING
-        if self._awaiting is not None:
-            self._recorded += spent
-            yield from self._told(at, spent, self._awaiting)
-            self._awaiting = None
-        elif spent != last:
-            id = self._id(label(record.get("response_id")) or self._before, "unplaced")
-            self._unplaced = self._told(at, spent, id)
-
-    def unplaced(self) -> tuple[Usage, ...]:
-        """Gives the tokens of a record that the totals have turned out not to include."""
-        told, self._unplaced = self._unplaced, ()
-        return told
-
-    def counted(self, at: Origin, info: Record, *, is_inherited: bool) -> Iterator[Usage]:
-        given = counts(info.get("total_token_usage"))
-        before, now, last = self._totals, by_codex(given), by_codex(info.get("last_token_usage"))
-        self._totals = now
-        if given and before and now.input >= before.input and now.output >= before.output:
-            spent = now.beyond(before)
-        else:  # a fork's totals start from its parent's, and a resumed session's may restart
-            spent = last if info.get("last_token_usage") else now
-        if spent == NOTHING:
-            return
-        id = self._awaiting or self._id(self._before, max(0, self._turns - 1))
-        if is_inherited and NOTHING != last != spent:  # the count before it was left out
-            spent, id = last, self._id(now.input - last.input, 0)
-        rest = spent.beyond(self._recorded)
-        self._last = NOTHING if self._unplaced else rest
-        self._awaiting, self._recorded, self._unplaced = None, NOTHING, ()
-        self._before, self._turns = now.input or self._before + spent.input, 0
-        yield from self._told(at, rest, id, is_sum=spent.input != last.input)
-
-    def _id(self, *place: object) -> str:
-        return self._task and "/".join(map(str, (self._task, *place)))
-
-    def _told(self, at: Origin, spent: Spent, id: str, is_sum: bool = False) -> tuple[Usage, ...]:
-        told = spent.told(at, is_sum=is_sum, options=self.options)
-        return tuple(replace(each, response=id) for each in told)
-
 
 _WRAPPERS = ("session_meta", "turn_context", "response_item", "event_msg")
 _INJECTED = re.compile(
@@ -109,7 +30,8 @@ _CWD = re.compile(r"<cwd>([^<\n]+)</cwd>")
 _SOURCES = {
     "cli": {"interactive": True},
     "exec": {"interactive": False},
-    "vscode": {"interactive": True, "shared": True},  # every client of the app server
+    # Every client of the app server gives this source.
+    "vscode": {"interactive": True, "shared": True},
 }
 # A session that is resumed keeps its header, so only each task tells what runs it now.
 _TRIGGERS = {
@@ -156,7 +78,7 @@ def _parent(meta: Record) -> str:
 
 
 def _made_at(id: str) -> float | None:
-    """Gives the time in a UUIDv7, which the ids of threads and tasks are."""
+    """Return the time in a UUIDv7, which is the form of thread and task ids."""
     return int(id[:8] + id[9:13], 16) / 1000 if unique(id)[14:15] == "7" else None
 
 
@@ -166,13 +88,14 @@ class _RolloutReader:
         self._calls = Calls()
         self._meta: Record | None = None
         self._agent = ""
-        self._task = ""  # Codex calls all the work on one prompt a turn
-        self._position = 0  # within the task
+        self._task = ""  # Our task is Codex's turn: all the work on one prompt.
+        self._position = 0  # This counts the records within the task.
         self._trigger = ""
         self._announces_prompts = False
         self._unanswered: str | None = None
         self._counts = Counts()
-        self._inherited_at: float | None = None  # when the task began, if before this thread did
+        # This is when the task began, if that was before this thread.
+        self._inherited_at: float | None = None
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
         kind, payload = record.get("type"), table(record.get("payload"))
@@ -189,7 +112,7 @@ class _RolloutReader:
         id = f"{self._task}/{self._position}" if self._task else ""
         time = seconds(record.get("timestamp"))
         if self._inherited_at and self._meta and (time is None or time >= self._meta["made"]):
-            time = self._inherited_at  # a fork dates what it repeats anew
+            time = self._inherited_at  # A fork gives new times to the records that it repeats.
         at = Origin(line, time, self._agent, id)
         match kind:
             case "turn_context":
@@ -310,7 +233,7 @@ class _RolloutReader:
                 yield from self._end(at, "error")
 
     def _user_message(self, at: Origin, pieces: list[str]) -> Iterator[Event]:
-        """Codex injects context in the user's role. Events, once seen, are the surer source."""
+        """Yield the typed prompt, leaving out the context that Codex adds in the user's role."""
         for piece in pieces:
             if piece.startswith("<environment_context>") and (cwd := _CWD.search(piece)):
                 yield from self._run.session(at, cwd=cwd[1])
@@ -321,7 +244,7 @@ class _RolloutReader:
 
     def _respond(self, at: Origin) -> Iterator[Event]:
         self._unanswered = None
-        # Told only now, since a task starts before its prompt has closed the previous run.
+        # These facts wait until now, since a task starts before its prompt closes the last run.
         yield from self._run.session(at, **_TRIGGERS.get(self._trigger, {}))
         for _ in self._run.turn(at):
             yield from self._counts.unplaced()

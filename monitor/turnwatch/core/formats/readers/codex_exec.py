@@ -1,4 +1,4 @@
-"""The stream of `codex exec --json`. It has no prompt, model, folder or times."""
+"""Reads the stream of `codex exec --json`, which has no prompt, model, folder or times."""
 
 import re
 from collections.abc import Iterator
@@ -8,9 +8,7 @@ from turnwatch.core.formats.base import Format, Record
 from turnwatch.core.formats.fields import Recent, integer, joined, string, table, tables
 from turnwatch.core.formats.outcomes import ReportedStatus, exited
 from turnwatch.core.formats.progress import RunPosition
-from turnwatch.core.formats.spent import (
-    by_codex,
-)
+from turnwatch.core.formats.spent import by_codex
 from turnwatch.core.formats.tools import make_call
 
 _ITEM_EVENTS = ("item.started", "item.updated", "item.completed")
@@ -69,7 +67,7 @@ class _ExecReader:
             yield from self._run.turn(at)
             yield from self._run.call(call)
         if is_complete:
-            if kind != "web_search":  # which runs within the response
+            if kind != "web_search":  # A web search runs within the response.
                 self._run.close_turn()
             yield _outcome(item).result(at, self._open.pop(key))
 
@@ -107,7 +105,7 @@ def _outcome(item: Record) -> ReportedStatus:
 
 
 def _unwrapped(command: str) -> str:
-    """The X of `/bin/bash -lc 'X'`. shlex is quadratic in a word, and misreads "\\$"."""
+    """Return the X of `/bin/bash -lc 'X'`. shlex is too slow for it, and misreads "\\$"."""
     if not (wrapper := _WRAPPER.fullmatch(command)):
         return command
     return "".join(

@@ -1,4 +1,4 @@
-"""GitHub Copilot CLI's events.jsonl, which its subagents share."""
+"""Reads GitHub Copilot CLI's events.jsonl, which its subagents share."""
 
 import re
 from collections.abc import Iterator
@@ -22,10 +22,7 @@ from turnwatch.core.formats.fields import (
 )
 from turnwatch.core.formats.outcomes import Jobs, ReportedStatus, exited
 from turnwatch.core.formats.progress import RunPosition
-from turnwatch.core.formats.spent import (
-    NOTHING,
-    Spent,
-)
+from turnwatch.core.formats.spent import NOTHING, Spent
 from turnwatch.core.formats.tools import make_call
 
 _FAMILIES = ("session.", "user.", "assistant.", "tool.", "subagent.", "system.")
@@ -39,13 +36,13 @@ _BOOKKEEPING = (
     "subagent.started",
     "subagent.configured",
     "system.message",
-    "tool.execution_start",  # its request has told of the call
+    "tool.execution_start",  # The request has already reported the call.
 )
 _MAX_UNSPENT = 100
 _PROVIDER = "github-copilot"
 _NANO_AIU_A_DOLLAR = 1e11
 _NOT_A_PERSON = ("skill", "system", "autopilot", "instruction", "hook")
-# Only in the first line, since the project's own instructions are quoted further down.
+# Only the first line is searched, since the project's own instructions are quoted further down.
 _MODE = re.compile(r".*?You are (?:running in non-interactive mode|(?P<attended>an interactive ))")
 _EXITED = re.compile(
     r"<(?:shellId: (?P<job>\S+) completed|(?:command with id: (?P<id>\S+) )?exited)"
@@ -76,12 +73,12 @@ class _CopilotReader:
         self._subagents: Recent[RunPosition] = Recent()
         self._jobs = Jobs()
         self._open: Recent[Call] = Recent()
-        # By agent, with the model, until its response begins.
+        # Each agent's usage waits here, with its model, until the response begins.
         self._unspent: Recent[list[tuple[str, Spent]]] = Recent()
         self._by_model: Recent[Spent] = Recent()
         self._records_usage = False
         self._provider = _PROVIDER
-        self._has_replied = False  # the root's latest response asked for no tools
+        self._has_replied = False  # This is set if the root's latest response asked for no tools.
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
         data = table(record.get("data"))
@@ -144,7 +141,8 @@ class _CopilotReader:
                 yield from run.end(at, "interrupted")
             case "session.shutdown":
                 yield from self._shutdown(at, data)
-            case "result":  # the last line of `--output-format json`, and the first to name it
+            case "result":
+                # This last line of `--output-format json` is the first to name the session.
                 yield from run.session(at, id=string(record.get("sessionId")))
                 yield from run.end(at, "error" if record.get("exitCode") else "interrupted")
 
@@ -161,7 +159,7 @@ class _CopilotReader:
             yield from self._spend(at)
 
     def _spend(self, at: Origin, output_tokens: int = 0, model: str = "") -> Iterator[Event]:
-        """The root keeps the one account, since the totals at shutdown include subagents."""
+        """Yield an agent's usage. The root adds it all up, as final totals include subagents."""
         otherwise = [] if self._records_usage else [(model, Spent(output=output_tokens))]
         for name, spent in self._unspent.pop(at.agent, otherwise):
             self._by_model.put(name, self._by_model.get(name, NOTHING) + spent)
@@ -215,7 +213,7 @@ class _CopilotReader:
         metrics = counts(data.get("modelMetrics"))
         totals = {model: _spent(counts(each).get("usage")) for model, each in metrics.items()}
         self._unspent.clear()
-        # One model at a time goes from what is known of it to its total.
+        # Replace one model's known usage with its total at a time, so each gets its own event.
         known = {model: self._by_model.get(model, NOTHING) for model in totals}
         for model, total in list(totals.items())[:_MAX_UNSPENT]:
             known[model] = total
@@ -226,7 +224,7 @@ class _CopilotReader:
 
 
 def _spent(usage: object) -> Spent:
-    """Copilot's `cost` counts premium requests, and is no figure in dollars."""
+    """Return the tokens only, since Copilot's `cost` counts premium requests and not dollars."""
     keys = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
     return Spent(*(count(usage, key) for key in keys))
 

@@ -1,4 +1,4 @@
-"""The stream of `cursor-agent -p --output-format stream-json`. Cursor's transcripts. They record what the agent said and called, and no results."""
+"""Reads Cursor's transcripts, which record no results, and the stream of `cursor-agent -p`."""
 
 from collections.abc import Iterator
 
@@ -19,9 +19,7 @@ from turnwatch.core.formats.fields import (
 )
 from turnwatch.core.formats.outcomes import Jobs, ReportedStatus, exited
 from turnwatch.core.formats.progress import RunPosition
-from turnwatch.core.formats.spent import (
-    Spent,
-)
+from turnwatch.core.formats.spent import Spent
 from turnwatch.core.formats.tools import make_call
 
 _ENDINGS: dict[str, Ending] = {
@@ -31,6 +29,11 @@ _ENDINGS: dict[str, Ending] = {
 }
 # Cursor sends this in the user's name when a background job ends.
 _NOTIFICATION = "Briefly inform the user about the task result"
+
+_REFUSALS = ("rejected", "permissionDenied", "writePermissionDenied", "spawnError")
+_LONGEST_DRAFT = 100_000  # At most this many characters of a streamed message are held back.
+# These arguments differ between equal calls, which would hide a loop.
+_VOLATILE_ARGUMENTS = ("toolCallId", "conversationId", "parsingResult", "requestId")
 
 
 def _owns(record: Record) -> bool:
@@ -42,8 +45,8 @@ def _owns(record: Record) -> bool:
     )
 
 
-def typed_text(content: object) -> str | None:
-    """What the person typed, without Cursor's wrapping. None if it was no person."""
+def _typed_text(content: object) -> str | None:
+    """Return what the person typed, without Cursor's wrapping, or None for a notification."""
     text = joined(content)
     _, is_wrapped, query = text.partition("<user_query>")
     if is_wrapped:
@@ -65,7 +68,7 @@ class _CursorReader:
                 yield End(at, reason)
             yield from self._run.end(at, reason)
         elif record.get("role") == "user":
-            if (text := typed_text(table(record["message"]).get("content"))) is not None:
+            if (text := _typed_text(table(record["message"]).get("content"))) is not None:
                 yield from self._run.prompt(at, text)
         elif record.get("role") == "assistant":
             yield from self._turn(at, table(record["message"]).get("content"))
@@ -96,12 +99,6 @@ SESSION = Format(
 )
 
 
-_REFUSALS = ("rejected", "permissionDenied", "writePermissionDenied", "spawnError")
-_LONGEST_DRAFT = 100_000  # characters of deltas held before they are given as they are
-# They differ between equal calls, which would hide a loop.
-_BOOKKEEPING = ("toolCallId", "conversationId", "parsingResult", "requestId")
-
-
 def _in_stream(record: Record) -> bool:
     if record.get("type") == "system":  # Claude Code's opening is alike, but lists its tools
         return record.get("apiKeySource") in ("login", "env", "flag") and "tools" not in record
@@ -114,7 +111,7 @@ class _CursorStreamReader:
     def __init__(self) -> None:
         self._run = RunPosition()
         self._jobs = Jobs()
-        self._open: Recent[str] = Recent()  # call: its kind
+        self._open: Recent[str] = Recent()  # This maps each open call to its kind.
         self._draft = ""
         self._draft_is_reasoning = False
 
@@ -128,7 +125,7 @@ class _CursorStreamReader:
             return
         if kind == "assistant":
             text = "".join(texts(table(record["message"]).get("content")))
-            if milliseconds and not response:  # --stream-partial-output
+            if milliseconds and not response:  # This is a piece from --stream-partial-output.
                 yield from self._delta(at, text, reasoning=False)
                 return
             if not self._draft_is_reasoning:
@@ -143,7 +140,7 @@ class _CursorStreamReader:
                 cwd, model = string(record.get("cwd")), string(record.get("model"))
                 yield from self._run.session(at, cwd=cwd, model=model, interactive=False)
             case "user":
-                if (typed := typed_text(table(record["message"]).get("content"))) is not None:
+                if (typed := _typed_text(table(record["message"]).get("content"))) is not None:
                     yield from self._run.prompt(at, typed)
                 self._run.close_turn()
             case "tool_call":
@@ -172,7 +169,7 @@ class _CursorStreamReader:
         id, holder = string(record["call_id"]), table(record["tool_call"])
         key = next((key for key in holder if key.endswith("ToolCall")), "function")
         body = table(holder[key])
-        given = {k: v for k, v in table(body.get("args")).items() if k not in _BOOKKEEPING}
+        given = {k: v for k, v in table(body.get("args")).items() if k not in _VOLATILE_ARGUMENTS}
         if id not in self._open:
             name = string(body["name"]) if key == "function" else key.removesuffix("ToolCall")
             call = make_call(at, id, name, given or body.get("arguments"))

@@ -1,4 +1,8 @@
-"""The output of `gemini -o stream-json`. It has no exit codes, and tokens only at its end. Gemini CLI's chats: lines in which a repeated id replaces a message, or one whole document."""
+"""Reads Gemini CLI's chats, and the output of `gemini -o stream-json`.
+
+A chat is one whole document, or lines in which a repeated id replaces a message. The stream has no
+exit codes, and has tokens only at its end.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,23 +25,25 @@ from turnwatch.core.formats.fields import (
 )
 from turnwatch.core.formats.outcomes import ReportedStatus, exited
 from turnwatch.core.formats.progress import RunPosition
-from turnwatch.core.formats.spent import (
-    Spent,
-)
+from turnwatch.core.formats.spent import Spent
 from turnwatch.core.formats.tools import make_call
 from turnwatch.core.text import digest
 
 _SETTLED = ("success", "error", "cancelled")
 _INJECTED = ("<session_context>", "<hook_context>", "System: ")
 _SNAPSHOT = re.compile(r"\s*(?:```\w*\s*)?(?:<scratchpad>.*?)?<state_snapshot>", re.DOTALL)
-_FILLER = "[The previous response was interrupted"  # put in the model's mouth on resuming
+# Gemini CLI records this as the model's reply when it resumes.
+_FILLER = "[The previous response was interrupted"
 _WORKSPACE = re.compile(r"(?:Workspace Directories:\*\*\n +- |working in the directory: )(.+)")
-_TRAILER_KEYS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code")  # last first
+# The last line comes first.
+_TRAILER_KEYS = ("Process Group PGID", "Background PIDs", "Signal", "Exit Code")
 _NOTHING = (None, "(none)", "0")
 _CODE = re.compile(r"-?\d{1,10}")
 _BACKGROUND = ("Command moved to background", "Command is running in background")
 _CANCELLED = ("Command was cancelled by user", "Command was automatically cancelled")
 _REFUSAL = re.compile(r"denied|did not allow|not allowed|rejected|blocked|not found in registry")
+
+_MAX_REPLY = 2**20  # At most this many characters of a streamed reply are held back.
 
 
 def _owns(record: Record) -> bool:
@@ -51,7 +57,7 @@ def _is_bookkeeping(record: Record) -> bool:
 
 
 def _split(document: Any) -> list[Record] | None:
-    """A message gains calls and tokens later, so each becomes a record of its own."""
+    """Split a chat into records. Calls and tokens are added later, so each gets its own."""
     if not (isinstance(document, dict) and {"sessionId", "projectHash"} <= document.keys()):
         return None
     if not isinstance(messages := document.get("messages"), list):
@@ -74,7 +80,7 @@ def _split(document: Any) -> list[Record] | None:
 
 
 def _parent(path: Sequence[str]) -> str | None:
-    """A subagent's file is in chats/<its parent's id>/, and does not name the parent itself."""
+    """Return a subagent's parent, which only its folder names: chats/<parent's id>/."""
     return path[-2] if len(path) > 2 and path[-3] == "chats" else None
 
 
@@ -87,7 +93,8 @@ class _ChatReader:
         self._run = RunPosition()
         self._agent = ""
         self._is_prompted = False
-        self._told: Recent[None] = Recent()  # messages, and parts of them
+        # These messages and parts of messages have given their events.
+        self._told: Recent[None] = Recent()
         # A compression appends a summary, then the messages that it keeps, under new ids.
         self._is_restating = False
 
@@ -117,7 +124,7 @@ class _ChatReader:
         return True
 
     def _rewritten(self, at: Origin, patch: Record) -> Iterator[Event]:
-        """Compaction and rewinding restate history, under new ids too. None of it is new work."""
+        """Mark as seen the history that compaction or rewinding repeats, even under new ids."""
         yield from self._run.session(at, title=label(patch.get("summary")))
         for message in tables(patch.get("messages")):
             if message.get("type") == "gemini":
@@ -197,7 +204,7 @@ class _ChatReader:
                 yield from self._run.end(at, "finished")
 
 
-def failure(error: str) -> Status:
+def _failure(error: str) -> Status:
     return "refused" if _REFUSAL.search(error[:300]) and "EACCES" not in error else "failed"
 
 
@@ -214,7 +221,7 @@ def _outcome(call: Call, recorded: Record) -> ReportedStatus:
         shell = _shell_outcome(text or error, call.command) if call.command else None
         if shell and shell.exit_code:
             return shell
-        return ReportedStatus(failure(error), error or text)
+        return ReportedStatus(_failure(error), error or text)
     if call.command is None:
         return ReportedStatus("ok", text)
     outcome = _shell_outcome(text, call.command)
@@ -223,7 +230,7 @@ def _outcome(call: Call, recorded: Record) -> ReportedStatus:
 
 
 def _shell_outcome(text: str, command: str) -> ReportedStatus:
-    """`status` is "success" for a failed command too: only the trailer tells."""
+    """Read the outcome from the trailer, since `status` is "success" for a failed command too."""
     if text.startswith(_BACKGROUND):
         return ReportedStatus("running", text)
     if text.startswith(_CANCELLED):
@@ -242,7 +249,7 @@ def _shell_outcome(text: str, command: str) -> ReportedStatus:
     if trailer.get("Signal") not in _NOTHING:
         return ReportedStatus("failed", output)
     if code is None and "Process Group PGID" in trailer:
-        code = "0"  # a whole trailer leaves out exactly that code
+        code = "0"  # A complete trailer leaves out the exit code only if it is 0.
     return exited(int(code) if code and _CODE.fullmatch(code) else None, output)
 
 
@@ -260,9 +267,6 @@ SESSION = Format(
 )
 
 
-_MAX_REPLY = 2**20  # characters held, before they are told as they are
-
-
 def _in_stream(record: Record) -> bool:
     if record.get("type") == "init":
         return {"session_id", "model"} <= record.keys()
@@ -273,7 +277,7 @@ class _GeminiStreamReader:
     def __init__(self) -> None:
         self._run = RunPosition()
         self._is_shell: Recent[bool] = Recent()
-        self._reply = ""  # it comes in pieces, which may end within a word
+        self._reply = ""  # The reply comes in pieces, which may end within a word.
         self._reply_at = Origin(0)
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
@@ -310,7 +314,7 @@ class _GeminiStreamReader:
         status: Status = "unknown" if self._is_shell.pop(id, False) else "ok"
         if record.get("status") == "error":
             output = string(table(record.get("error")).get("message")) or output
-            status = failure(output)
+            status = _failure(output)
         return Result(at, id, status, output)
 
     def _end(self, at: Origin, record: Record) -> Iterator[Event]:

@@ -1,4 +1,4 @@
-"""Plain message lists, as the OpenAI and Anthropic APIs take them. A list is always one run."""
+"""Reads plain message lists, as the OpenAI and Anthropic APIs take them. Each is one run."""
 
 import re
 from collections.abc import Iterator
@@ -19,9 +19,7 @@ from turnwatch.core.events import (
 from turnwatch.core.formats.base import Format, Record
 from turnwatch.core.formats.fields import Recent, seconds, text_of
 from turnwatch.core.formats.outcomes import command_outcome, tool_status
-from turnwatch.core.formats.spent import (
-    by_any_api,
-)
+from turnwatch.core.formats.spent import by_any_api
 from turnwatch.core.formats.tools import make_call
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -37,8 +35,9 @@ class MessagesReader:
         self._started = False
         self._model: Any = None
         self._pending: Recent[CallKind] = Recent()
-        self._running = ""  # the command that the terminal is still busy with
-        self._responding = False  # within one response of the Responses API, which has many items
+        self._running = ""  # This is the command that the terminal is still busy with.
+        # This is set within a response of the Responses API, which has many items.
+        self._responding = False
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
         at = Origin(line, seconds(record.get("timestamp")))
@@ -174,7 +173,7 @@ def _split(document: Any) -> list[Record] | None:
     elif is_message(response):
         records.append(response)
     if model := whole.get("model") or response.get("model"):
-        # On the prompt, so that the transcript's opening is what sets it apart.
+        # The model goes on the prompt, so that the first record sets this transcript apart.
         first = next((n for n, r in enumerate(records) if r.get("role") == "user"), 0)
         records[first] = records[first] | {"model": model}
     return records

@@ -1,4 +1,4 @@
-"""mini-swe-agent's trajectory: version 2 rewrites it after every step, version 1 writes it once."""
+"""Reads mini-swe-agent's trajectory, which version 2 rewrites after every step."""
 
 import re
 from collections.abc import Iterator
@@ -23,10 +23,7 @@ from turnwatch.core.formats.fields import amount, seconds, text_of
 from turnwatch.core.formats.outcomes import command_outcome
 from turnwatch.core.formats.progress import RunPosition
 from turnwatch.core.formats.readers.messages import is_message, reasoning_of
-from turnwatch.core.formats.spent import (
-    Spent,
-    by_any_api,
-)
+from turnwatch.core.formats.spent import Spent, by_any_api
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t\r]*\n")
 _SUBMITS = re.compile(r"COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
@@ -112,7 +109,7 @@ class MiniSweReader:
         return Result(at, id, "refused" if refused else "unknown", text)
 
     def _unanswered(self, at: Origin) -> Iterator[Result]:
-        """The command that submits the work gets no result."""
+        """Close the calls that have no result, such as the command that submits the work."""
         pending, self._pending = self._pending, []
         return (Result(at, id, "unknown") for id in pending)
 
@@ -123,7 +120,7 @@ def _response(extra: Record) -> Record:
 
 
 def _fenced(text: str) -> tuple[str, list[str]]:
-    """The prose of a response, and the commands in its fenced blocks."""
+    """Return the prose of a response, and the commands in its fenced blocks."""
     prose, blocks, position = [], [], 0
     while fence := _FENCE.search(text, position):
         end = text.find("\n```", fence.end())
@@ -144,7 +141,8 @@ def _facts(info: Record) -> Record:
         "cwd": (config.get("environment") or {}).get("cwd") or None,
         "model": (config.get("model") or {}).get("model_name"),
         "interactive": True if attended else None,
-        "shared": True if "ProgressTracking" in agent_type else None,  # the batch runner's agent
+        # The batch runner uses this agent.
+        "shared": True if "ProgressTracking" in agent_type else None,
     }
 
 
@@ -170,7 +168,7 @@ def _split(document: Any) -> list[Record] | None:
 
 
 def _split_bare(messages: list[Record]) -> list[Record] | None:
-    """The earliest versions saved nothing but the messages."""
+    """Split a trajectory of the earliest versions, which saved nothing but the messages."""
     if not is_message(messages[0]) or not any(
         message.get("role") == "user" and text_of(message["content"]).startswith("<returncode>")
         for message in messages

@@ -1,4 +1,4 @@
-"""Our own format, for any agent framework to write. docs/formats.md describes it."""
+"""Reads our own format, which docs/reference/formats.md describes for any agent to write."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
@@ -11,9 +11,7 @@ from turnwatch.core import events
 from turnwatch.core.events import LOCAL, CallKind, Ending, Event, Origin, Status
 from turnwatch.core.formats.base import Format, Record
 from turnwatch.core.formats.fields import Recent, amount, count, counts, label, seconds
-from turnwatch.core.formats.spent import (
-    Spent,
-)
+from turnwatch.core.formats.spent import Spent
 from turnwatch.core.formats.tools import make_call
 from turnwatch.core.text import digest
 
@@ -81,7 +79,8 @@ class NativeReader:
     def __init__(self) -> None:
         self._version: object = VERSION
         self._session = ""
-        self._open: Recent[str] = Recent()  # calls without a final result, and their agents
+        # This maps each call without a final result to its agent.
+        self._open: Recent[str] = Recent()
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
         self._version = record.get("turnwatch", self._version)

@@ -1,4 +1,4 @@
-"""OpenCode: the log of updates that its store keeps for each session, and `--format json`. The parts of an OpenCode response, which its store and its printed stream both hold.
+"""Reads the log of updates in OpenCode's store, and the output of `--format json`.
 
 The log only grows. Compaction and `revert` add to it, and what was done stays done.
 """
@@ -27,21 +27,30 @@ _REJECTED = "The user rejected permission"
 _DENIED = "The user has specified a rule"
 _GOES_ON = ("tool-calls", "unknown", "")
 
+CREATED, MESSAGE, PART = "session.created.1", "message.updated.1", "message.part.updated.1"
+UPDATED = "session.updated.1"
+_UNTITLED = ("New session - ", "Child session - ")  # A time follows these placeholder titles.
+_IDLE = (UPDATED, "session.deleted.1", "message.removed.1", "message.part.removed.1")
+_PRINTED = ("step_start", "step_finish", "text", "reasoning", "tool_use", "error")
+_KNOWN = (CREATED, MESSAGE, PART, *_IDLE)
+_READ = {kind.rpartition(".")[0] for kind in (CREATED, MESSAGE, PART)}
+
 
 def seconds(milliseconds: object) -> float | None:
     return milliseconds / 1000 if isinstance(milliseconds, int | float) else None
 
 
 class Parts:
-    """A part is saved again at each change, so this remembers what has been told of it."""
+    """Turns the parts of a response into events once, although each is saved at every change."""
 
     def __init__(self, run: RunPosition) -> None:
         self._run = run
-        self._settled: Recent[bool] = Recent()  # False for a call that awaits its result
-        self._has_called = self._was_rejected = False  # in this step
+        # The value is False for a call that awaits its result.
+        self._settled: Recent[bool] = Recent()
+        self._has_called = self._was_rejected = False  # Both apply to the current step.
 
     def read(self, at: Origin, part: Record, *, is_summary: bool = False) -> Iterator[Event]:
-        """The summary that compaction asks for costs tokens, but is no turn and no reply."""
+        """Yield a part's new events. A compaction's summary costs tokens, but is not a turn."""
         id, kind = string(part["id"]), part["type"]
         if self._settled.get(id):
             return
@@ -62,7 +71,7 @@ class Parts:
 
     def _tool(self, at: Origin, id: str, part: Record) -> Iterator[Event]:
         state = table(part["state"])
-        # Pruning marks the output of old calls, however long ago they were told.
+        # Pruning saves old calls again, however long ago they gave their events.
         if state["status"] == "pending" or "compacted" in table(state.get("time")):
             return
         call = make_call(at, id, string(part["tool"]), state.get("input"))
@@ -92,7 +101,7 @@ class Parts:
             yield from self._run.end(at, ending)
 
 
-def ending_of(error: object) -> Ending:
+def _ending_of(error: object) -> Ending:
     return "interrupted" if table(error).get("name") == "MessageAbortedError" else "error"
 
 
@@ -112,7 +121,7 @@ def _result(at: Origin, id: str, state: Record, *, is_shell: bool) -> Result:
 
 
 def _spent(part: Record) -> Spent:
-    """Its input leaves out the cache, and its output the reasoning, unless the total says not."""
+    """Add the cache to a step's input, and reasoning to its output unless that includes it."""
     tokens = counts(part.get("tokens"))
     read, written = count(tokens.get("cache"), "read"), count(tokens.get("cache"), "write")
     sent, output = count(tokens, "input") + read + written, count(tokens, "output")
@@ -121,17 +130,8 @@ def _spent(part: Record) -> Spent:
     return Spent(sent, output, read, written, cost=amount(part, "cost"))
 
 
-CREATED, MESSAGE, PART = "session.created.1", "message.updated.1", "message.part.updated.1"
-UPDATED = "session.updated.1"
-_UNTITLED = ("New session - ", "Child session - ")  # and the time
-_IDLE = (UPDATED, "session.deleted.1", "message.removed.1", "message.part.removed.1")
-_PRINTED = ("step_start", "step_finish", "text", "reasoning", "tool_use", "error")
-_KNOWN = (CREATED, MESSAGE, PART, *_IDLE)
-_READ = {kind.rpartition(".")[0] for kind in (CREATED, MESSAGE, PART)}
-
-
 class PromptRequest(NamedTuple):
-    """A prompt, with what tells which process was given it."""
+    """Holds a prompt, with the facts that show which process was given it."""
 
     session: str
     folder: str
@@ -148,10 +148,10 @@ class _LogReader:
     def __init__(self) -> None:
         self._run = RunPosition()
         self._parts = Parts(self._run)
-        self._roles: Recent[str] = Recent()  # by message
+        self._roles: Recent[str] = Recent()  # These are kept by the message's id.
         self._agent = ""
         self._copied_before = 0.0  # a fork opens with copies of messages that are older than it
-        self._latest = ""  # response
+        self._latest = ""  # This is the id of the latest response.
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
         kind, data = string(record["type"]), table(record["data"])
@@ -194,7 +194,7 @@ class _LogReader:
                 model = served_by(provider, string(info.get("modelID")))
                 yield from self._run.session(at, model=model, provider=provider)
         if info.get("error") and id == self._latest:
-            yield from self._run.end(at, ending_of(info["error"]))
+            yield from self._run.end(at, _ending_of(info["error"]))
 
     def _part(self, at: Origin, part: Record) -> Iterator[Event]:
         message = string(part["messageID"])
@@ -207,7 +207,7 @@ class _LogReader:
 
 
 class _StreamReader:
-    """It prints a part once, when it is settled, and neither the prompt nor the model."""
+    """Reads the stream, which has each finished part once, and neither prompt nor model."""
 
     def __init__(self) -> None:
         self._run = RunPosition()
@@ -218,7 +218,7 @@ class _StreamReader:
             at = Origin(line, seconds(record.get("timestamp")))
             yield from self._run.session(at, id=string(record["sessionID"]), interactive=False)
             if record["type"] == "error":
-                yield from self._run.end(at, ending_of(record.get("error")))
+                yield from self._run.end(at, _ending_of(record.get("error")))
             else:
                 yield from self._parts.read(at, table(record["part"]))
 
@@ -228,7 +228,7 @@ STORE = Format(
     reader=_LogReader,
     owns_record=lambda record: record.get("type") in _KNOWN and "sessionID" in record["data"],
     is_bookkeeping=lambda record: record.get("type") in _KNOWN,
-    # Not its folder, which also holds keys, logs and whole working trees.
+    # Only the stores are listed, since the folder also holds keys, logs and working trees.
     folders=tuple(
         f"{data}/opencode/{store}"
         for store in ("opencode.db", "opencode-*.db", "$OPENCODE_DB")

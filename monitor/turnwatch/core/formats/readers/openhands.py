@@ -1,4 +1,7 @@
-"""OpenHands: the actions and observations of V0, and the events of its SDK. The file beside an OpenHands SDK conversation's events, which alone has its model and tokens."""
+"""Reads the actions and observations of OpenHands V0, and the events of its SDK.
+
+With the SDK, only the state file beside the events has the model and the tokens.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -23,68 +26,13 @@ from turnwatch.core.formats.fields import (
 )
 from turnwatch.core.formats.outcomes import Jobs, ReportedStatus, exited
 from turnwatch.core.formats.progress import RunPosition
-from turnwatch.core.formats.spent import (
-    NOTHING,
-    Spent,
-    by_any_api,
-    with_writes,
-)
+from turnwatch.core.formats.spent import NOTHING, Spent, by_any_api, with_writes
 from turnwatch.core.formats.tools import make_call
 
 FILE = "base_state.json"
-KEY = "base state"  # of the record in which it is given to the reader
+KEY = "base state"  # The reader gets the state file in a record with this key.
 
-
-class SavedUsage:
-    def __init__(self, saved: Record) -> None:
-        self.model = string(table(table(saved.get("agent")).get("llm")).get("model"))
-        users = counts(counts(saved.get("stats")).get("usage_to_metrics"))
-        self._total = total_spent(users)
-        self._through: dict[str, Spent] = {}
-        main = main_user(users)
-        usages, costs = tables(main.get("token_usages")), main.get("costs")
-        if not (isinstance(costs, list) and len(costs) == len(usages)):
-            costs = [None] * len(usages)  # they name no response, and one of 0 is not listed
-        so_far, response = NOTHING, ""
-        for usage, cost in zip(usages, costs, strict=True):
-            so_far += replace(tokens(usage), cost=amount(cost, "cost"))
-            if response := string(usage.get("response_id")):
-                self._through[response] = so_far
-        if response:  # what a condenser spent belongs to no response
-            self._through[response] = self._total
-
-    def lists(self, response: str) -> bool:
-        return response in self._through
-
-    def spent_through(self, response: str) -> Spent:
-        """All up to this response; nothing if the file was saved before it."""
-        if response and self._through:
-            return self._through.get(response, NOTHING)
-        return self._total
-
-
-def main_user(users: Record) -> Record:
-    """Of the parts of an agent that use a model, the agent itself."""
-    return counts(users.get("agent") or users.get("default") or next(iter(users.values()), None))
-
-
-def tokens(usage: object) -> Spent:
-    read, written = count(usage, "cache_read_tokens"), count(usage, "cache_write_tokens")
-    sent = with_writes(count(usage, "prompt_tokens"), read, written)
-    return Spent(sent, count(usage, "completion_tokens"), read, written)
-
-
-def total_spent(users: Record) -> Spent:
-    parts = [
-        replace(tokens(user.get("accumulated_token_usage")), cost=amount(user, "accumulated_cost"))
-        for user in map(counts, users.values())
-    ]
-    total = sum(parts, NOTHING)
-    is_whole = all(part.cost or not part.input for part in parts)
-    return total if is_whole else replace(total, cost=0.0)
-
-
-_TERMINAL = "terminal"  # there is one, so one job at a time
+_TERMINAL = "terminal"  # There is one terminal, so only one job runs at a time.
 _NUDGES = (
     "Please continue working on the task",
     "Please continue on whatever approach",
@@ -111,12 +59,12 @@ _V0_BOOKKEEPING = ("system", "recall", "change_agent_state", "condensation", "nu
 
 
 class _Conversation:
-    """What both generations have in common."""
+    """Holds what the readers of V0 and of the SDK have in common."""
 
     def __init__(self) -> None:
         self._run = RunPosition()
         self._jobs = Jobs()
-        self._open: Recent[str] = Recent()  # call: its kind
+        self._open: Recent[str] = Recent()  # This maps each open call to its kind.
 
     def _user(self, at: Origin, text: str) -> Iterator[Event]:
         self._run.close_turn()
@@ -170,7 +118,8 @@ class _V0Reader(_Conversation):
         self._response = ""
         self._agent = ""
         self._has_delegated = False
-        self._delegators: list[tuple[str, RunPosition, str]] = []  # agent, its run, the call
+        # Each entry is an agent, its run, and its delegating call.
+        self._delegators: list[tuple[str, RunPosition, str]] = []
 
     def read(self, record: Record, line: int) -> Iterator[Event]:
         delegation = None
@@ -242,7 +191,7 @@ class _V0Reader(_Conversation):
 
 
 def _local_seconds(stamp: object) -> float | None:
-    """OpenHands writes local time with no zone. Taken as UTC, live work could look hours old."""
+    """Read a time without a zone as local. Taken as UTC, live work could look hours old."""
     try:
         return datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else None
     except (ValueError, OverflowError, OSError):
@@ -250,7 +199,7 @@ def _local_seconds(stamp: object) -> float | None:
 
 
 def _requested(response: Record, call_id: object) -> Any:
-    """The arguments as the model wrote them. The action's own lose the editor's verb."""
+    """Return the arguments as the model wrote them. The action's own lack the editor's verb."""
     for choice in tables(response.get("choices")):
         for call in tables(table(choice.get("message")).get("tool_calls")):
             if call.get("id") == call_id:
@@ -334,15 +283,67 @@ class _SdkReader(_Conversation):
         else:
             yield from self._command(at, id, output, seen["exit_code"], table(seen.get("metadata")))
 
-    def _stats(self, at: Origin, users: Record) -> Iterator[Event]:
-        yield from self._run.session(at, model=string(main_user(users).get("model_name")))
-        yield from self._run.spend_up_to(at, total_spent(users))
+    def _stats(self, at: Origin, metrics: Record) -> Iterator[Event]:
+        yield from self._run.session(at, model=string(_main_metrics(metrics).get("model_name")))
+        yield from self._run.spend_up_to(at, _total_spent(metrics))
 
     def _spend(self, at: Origin) -> Iterator[Event]:
         if self._response is not None:
             total = self._saved.spent_through(self._response)
             is_sum = not self._saved.lists(self._response)
             yield from self._run.spend_up_to(at, total, is_sum=is_sum)
+
+
+class SavedUsage:
+    def __init__(self, saved: Record) -> None:
+        self.model = string(table(table(saved.get("agent")).get("llm")).get("model"))
+        metrics = counts(counts(saved.get("stats")).get("usage_to_metrics"))
+        self._total = _total_spent(metrics)
+        self._through: dict[str, Spent] = {}
+        main = _main_metrics(metrics)
+        usages, costs = tables(main.get("token_usages")), main.get("costs")
+        if not (isinstance(costs, list) and len(costs) == len(usages)):
+            # Costs name no response and omit zeros, so they cannot be matched.
+            costs = [None] * len(usages)
+        so_far, response = NOTHING, ""
+        for usage, cost in zip(usages, costs, strict=True):
+            so_far += replace(tokens(usage), cost=amount(cost, "cost"))
+            if response := string(usage.get("response_id")):
+                self._through[response] = so_far
+        if response:  # what a condenser spent belongs to no response
+            self._through[response] = self._total
+
+    def lists(self, response: str) -> bool:
+        return response in self._through
+
+    def spent_through(self, response: str) -> Spent:
+        """Return all usage up to this response, or nothing if the file was saved before it."""
+        if response and self._through:
+            return self._through.get(response, NOTHING)
+        return self._total
+
+
+def _main_metrics(metrics: Record) -> Record:
+    """Return the metrics of the agent itself, rather than of a helper such as a condenser."""
+    return counts(
+        metrics.get("agent") or metrics.get("default") or next(iter(metrics.values()), None)
+    )
+
+
+def tokens(usage: object) -> Spent:
+    read, written = count(usage, "cache_read_tokens"), count(usage, "cache_write_tokens")
+    sent = with_writes(count(usage, "prompt_tokens"), read, written)
+    return Spent(sent, count(usage, "completion_tokens"), read, written)
+
+
+def _total_spent(metrics: Record) -> Spent:
+    parts = [
+        replace(tokens(each.get("accumulated_token_usage")), cost=amount(each, "accumulated_cost"))
+        for each in map(counts, metrics.values())
+    ]
+    total = sum(parts, NOTHING)
+    is_whole = all(part.cost or not part.input for part in parts)
+    return total if is_whole else replace(total, cost=0.0)
 
 
 def _owns_v0(record: Record) -> bool:

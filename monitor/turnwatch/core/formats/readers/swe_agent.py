@@ -1,4 +1,4 @@
-"""SWE-agent's .traj file, rewritten after every step. It has no exit codes and no timestamps."""
+"""Reads SWE-agent's .traj file, which is rewritten at each step, without exit codes or times."""
 
 import re
 from collections.abc import Iterator
@@ -21,9 +21,7 @@ from turnwatch.core.events import (
 from turnwatch.core.formats.base import Format, Record
 from turnwatch.core.formats.fields import amount, count, text_of
 from turnwatch.core.formats.parsing import parse
-from turnwatch.core.formats.spent import (
-    Spent,
-)
+from turnwatch.core.formats.spent import Spent
 
 _NAMES: dict[CallKind, str] = {
     "edit": "create edit insert append str_replace_editor",
@@ -31,12 +29,13 @@ _NAMES: dict[CallKind, str] = {
     "finish": "submit exit_forfeit",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
-# Steps that the scaffold writes in the model's place when it stops a run.
+# The scaffold writes these steps in the model's place when it stops a run.
 _SCAFFOLD = re.compile(r"exit_(?:cost|context|error|format|api|environment_error|command_timeout)")
 _WORD = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 _PROMPT = re.compile(r"\(Open file: (.*)\)\r?\n\(Current directory: (.*)\)\r?\nbash-\$\s*")
 _SHOWN_FILE = re.compile(r"^\[File: (.{1,4096}) \(\d+ lines total\)\]", re.M)
-_NO_OUTPUT = "Your command ran successfully and did not produce any output."  # whatever its status
+# SWE-agent says this even of a command that failed.
+_NO_OUTPUT = "Your command ran successfully and did not produce any output."
 _TIMED_OUT = re.compile(
     r"\s*(?:EXECUTION TIMED OUT|COMMAND FAILED TO EXECUTE|BROKEN PIPE ERROR"
     r"|The command '(?s:.{0,2000}?)' was cancelled because it took more than)"
@@ -121,7 +120,7 @@ def _two_words(text: str) -> tuple[str, str]:
 
 
 def _without_prompt(observation: str) -> tuple[str, Record]:
-    """Some exports keep the shell prompt that the model saw, which tells the editor's state."""
+    """Split off the shell prompt that some exports keep, and return the editor's state in it."""
     state = {}
     start = observation.rfind("(Open file: ", -10_000)
     if start >= 0 and (prompt := _PROMPT.fullmatch(observation, start)):
@@ -152,7 +151,7 @@ def _ending(status: str) -> Ending:
 
 
 def _as_object(value: Any) -> Record:
-    """Older versions keep some objects as JSON text."""
+    """Return an object, parsing it if an older version has saved it as JSON text."""
     if isinstance(value, str):
         try:
             value = parse(value.encode())
@@ -162,7 +161,7 @@ def _as_object(value: Any) -> Record:
 
 
 def _opening(document: Record) -> Record:
-    """The task and the model. Neither is needed, so a strange shape costs no step."""
+    """Return the task and the model. Both are optional, so an odd shape is ignored."""
     opening = {"task": "", "model": None}
     try:
         for message in document.get("history") or ():
