@@ -55,8 +55,8 @@ def subagents(count):
 @pytest.mark.parametrize(
     ("module", "limit", "text", "cause"),
     [
-        (files, "MAX_STRANGE_LINES", Own()() + "{}\n" * 200, "100 lines in a row"),
-        (files, "MAX_STRANGE_LINES", Own()() + "oops\n" * 200, "100 lines in a row"),
+        (files, "MAX_UNKNOWN_LINES", Own()() + "{}\n" * 200, "100 lines in a row"),
+        (files, "MAX_UNKNOWN_LINES", Own()() + "oops\n" * 200, "100 lines in a row"),
         (files, "MAX_LINES", Own()() + "\n" * 200, "100 lines"),
         (files, "MAX_EVENTS", Own()(*[Say("Hi.")] * 200), "100 events"),
         (files, "MAX_RUNS", Own()(*[{"type": "prompt", "text": "Go."}] * 200), "100 runs"),
