@@ -6,6 +6,7 @@ import zlib
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 
@@ -15,13 +16,14 @@ from tests.live import ENFORCE, entries, eventually, policy_file
 from tests.transcripts import FAILED, Claude, Edit, Say, Shell, append, healthy, looping
 from turnwatch.clock import Clock
 from turnwatch.core.errors import StoreError
-from turnwatch.core.pipeline import Pipeline
 from turnwatch.core.timelines import Timelines
-from turnwatch.ingest.snapshots import LINES_WORTH_SAVING, Snapshot, Snapshots
+from turnwatch.ingest.liveness import RereadLane
+from turnwatch.ingest.snapshots import LINES_WORTH_SAVING, Snapshot, Snapshots, _code_digest
 from turnwatch.ledger.keys import Signer
 from turnwatch.store.cursors import Cursor, SealedSnapshot
 from turnwatch.store.database import Database
 from turnwatch.store.store import FILE_NAME, Store
+from turnwatch.transcripts.file_pipeline import FilePipeline
 from turnwatch.transcripts.follower import Follower
 from turnwatch.transcripts.subagents import SubagentWork
 
@@ -60,7 +62,6 @@ def through_the_store(snapshots, state, follower, pipeline):
         bookmark=follower.bookmark,
         policies=(),
         pipeline=pipeline,
-        subagents=SubagentWork(follower.path, follower.format.name),
         lanes={},
         timelines=Timelines(),
         lines=0,
@@ -90,8 +91,8 @@ def saved_in(state):
 def test_every_format_goes_on_as_if_undisturbed(case, folder, state, snapshots):
     steps = [*healthy(4), *looping(12), *SCENARIO]
     path, format = save(case, folder, steps[:1]), WRITERS[case][0]
-    steady = Follower(path), Pipeline(str(path), format)
-    follower, pipeline = Follower(path), Pipeline(str(path), format)
+    steady = Follower(path), FilePipeline(path, format)
+    follower, pipeline = Follower(path), FilePipeline(path, format)
     for count in range(1, len(steps) + 1):
         save(case, folder, steps[:count])
         assert read_on(follower, pipeline) == read_on(*steady)
@@ -106,7 +107,7 @@ def test_a_snapshot_opens_only_with_its_key_its_transcript_and_its_place(
     folder, state, snapshots, tmp_path
 ):
     path = append(folder / "a.jsonl", text := Claude()(*healthy(5)))
-    follower, pipeline = Follower(path), Pipeline(str(path), "claude-code")
+    follower, pipeline = Follower(path), FilePipeline(path, "claude-code")
     read_on(follower, pipeline)
     through_the_store(snapshots, state, follower, pipeline)
 
@@ -233,6 +234,21 @@ def test_a_snapshot_shows_no_text(watch, folder, state):
     with pytest.raises(zlib.error):
         zlib.decompress(data[12:])
     assert b"cat f" not in data
+
+
+def test_a_change_to_any_class_in_a_snapshot_retires_it(monkeypatch, tmp_path):
+    fields = get_type_hints(Snapshot)
+    kinds = [
+        Snapshot,
+        RereadLane,
+        SubagentWork,
+        *(fields[name] for name in ("bookmark", "pipeline")),
+    ]
+    monkeypatch.setattr("turnwatch.__file__", str(tmp_path / "turnwatch" / "__init__.py"))
+    for kind in kinds:
+        before = _code_digest()
+        append(tmp_path / f"{kind.__module__.replace('.', '/')}.py", "# changed\n")
+        assert _code_digest() != before, kind
 
 
 @pytest.fixture
