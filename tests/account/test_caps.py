@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.inside import sidecar_inside, until
 from tests.live import entries, eventually
 from tests.scenes import HookTask
 from tests.transcripts import FAILED, Claude, Own, Say, Shell, append
@@ -261,15 +262,20 @@ def test_a_fork_with_a_false_claim_is_listed_though_it_is_shorter(watch, folder)
     eventually(lambda: sorted(run["contradicted_claims"] for run in sidecar.runs()) == [0, 1])
 
 
-def test_a_cap_that_cannot_find_its_process_says_so_once(watch, folder, tmp_path):
-    sidecar = watch(folder, "--enforce", "--policy", capped(tmp_path, "turns = 2"))
-    writer = Own()
-    append(folder / "a.jsonl", writer(*work(3)))
-    eventually(lambda: sidecar.entries("stop", result="withheld"))
-    time.sleep(5.5)  # so that it is tried again
-    append(folder / "a.jsonl", writer(*work(1, 3)))
-    settle(sidecar, 4)
-    assert len(sidecar.entries("stop")) == len(sidecar.entries("decision")) == 1
+async def test_a_cap_that_cannot_find_its_process_says_so_once(
+    monkeypatch, state, folder, tmp_path
+):
+    policies, writer = [str(capped(tmp_path, "turns = 2"))], Own()
+    async with sidecar_inside(
+        monkeypatch, state, folder, enforce=True, policies=policies
+    ) as sidecar:
+        path = append(folder / "a.jsonl", writer(*work(3)))
+        await until(lambda: entries(state, "stop", result="withheld"))
+        await sidecar.clock.advance(6)  # The stop is tried again after five seconds.
+        append(path, writer(*work(1, 3)))
+        await until(lambda: len(entries(state, "command")) == 4)
+        await sidecar.clock.advance(20)
+    assert len(entries(state, "stop")) == len(entries(state, "decision")) == 1
 
 
 def test_more_turns_do_not_cancel_a_sparing(watch, agent, folder):

@@ -1,15 +1,17 @@
 """A limit that `run` was given holds, or `run` fails and says why."""
 
 import os
-import subprocess
 import sys
-import time
 
 import pytest
 
 from tests.account.test_caps import SLOW_PLAYER, capped, rules, work
-from tests.live import TURNWATCH, entries, eventually
+from tests.inside import run_inside, until
+from tests.live import entries, eventually
 from tests.transcripts import Claude, Own, Say, append, jsonl, looping
+from turnwatch.core.policy.schema import Caps
+from turnwatch.launch.caps import RECORD_SECONDS
+from turnwatch.launch.unseen import PATIENCE_SECONDS
 
 CANNOT_HOLD, STOPPED = 3, 143
 
@@ -83,10 +85,15 @@ def test_an_agent_that_fails_uncounted_keeps_its_status(turnwatch):
     assert "cannot hold" in done.stderr
 
 
-def test_an_agent_that_is_never_seen_is_ended(turnwatch):
-    done = turnwatch("run", "--max-cost=5", "--", "sleep", "300", timeout=100)
-    assert done.returncode == CANNOT_HOLD
-    assert "give --transcript or --otlp" in done.stderr
+async def test_an_agent_that_is_never_seen_is_ended(monkeypatch, state):
+    async def wait_out(sidecar, child):
+        await sidecar.clock.advance(PATIENCE_SECONDS // 2)
+        assert child.process().alive()
+        await sidecar.clock.advance(PATIENCE_SECONDS // 2)
+
+    code, said = await run_inside(monkeypatch, state, ["sleep", 300], wait_out, caps=Caps(cost=5))
+    assert code == CANNOT_HOLD
+    assert "give --transcript or --otlp" in said
 
 
 def test_a_person_is_told_and_not_cut_off(play, state):
@@ -117,17 +124,17 @@ def test_no_agent_starts_on_a_spent_allowance(play, turnwatch, tmp_path, state):
     assert not (tmp_path / "started").exists()
 
 
-def test_a_cap_holds_while_nothing_can_be_recorded(tmp_path, state):
-    script = append(tmp_path / "script", jsonl([{"turnwatch": 1}]))
-    player = ["--", sys.executable, "-c", SLOW_PLAYER, script, "300"]
-    command = [*TURNWATCH, "run", "--state", state, "--max-time=3", *player]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.readline()
-        time.sleep(0.5)
+async def test_a_cap_holds_while_nothing_can_be_recorded(monkeypatch, tmp_path, state):
+    async def lose_the_state(sidecar, _child):
         state.rename(tmp_path / "moved")
-        _, said = process.communicate(timeout=60)
-    assert process.returncode == STOPPED
-    assert b"which passes --max-time" in said
+        await until(lambda: sidecar.journal.failure)
+        await sidecar.clock.advance(30 + RECORD_SECONDS)
+
+    script = append(tmp_path / "script", jsonl([{"turnwatch": 1}]))
+    player = [sys.executable, "-c", SLOW_PLAYER, script, 300]
+    code, said = await run_inside(monkeypatch, state, player, lose_the_state, caps=Caps(seconds=30))
+    assert code == STOPPED
+    assert "which passes --max-time" in said
 
 
 @pytest.mark.parametrize(

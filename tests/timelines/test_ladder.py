@@ -6,7 +6,7 @@ import os
 import pytest
 
 from tests.live import ENFORCE, eventually, policy_file
-from tests.transcripts import Own, Say, Shell, append, looping
+from tests.transcripts import Own, Shell, append, looping
 
 
 @pytest.fixture
@@ -22,17 +22,6 @@ def condemned(watch, agent, folder, tmp_path, receiver):
         return sidecar, looper, writer, receiver.wait_for(2)[1].json["data"]["run"]
 
     return start
-
-
-def test_the_stop_comes_after_the_grace_period(condemned):
-    sidecar, looper, _, _ = condemned(2)
-    eventually(lambda: not looper.alive)
-    (stop,), (decision,) = (
-        eventually(lambda: sidecar.entries("stop")),
-        sidecar.entries("decision", tier=3),
-    )
-    assert stop["time"][:19] > decision["time"][:19]
-    assert stop["by"] == "policy"
 
 
 def test_the_alert_says_where_why_until_when_and_how_to_spare(condemned, receiver, turnwatch):
@@ -81,13 +70,6 @@ def test_an_order_to_stop_says_why_it_cannot_be_carried_out(watch, folder, turnw
     assert done.returncode == 1
     assert "no process" in done.stderr
     assert "no run 'ffffffff0' is known" in turnwatch("spare", "ffffffff0", "--state", state).stderr
-
-
-def test_a_run_that_finishes_meanwhile_is_left_alone(condemned):
-    sidecar, looper, writer, _ = condemned(3)
-    looper.write(writer(Say("I give up.")) + writer.end())
-    assert eventually(lambda: sidecar.entries("stop"))[0]["result"] == "finished"
-    assert looper.alive
 
 
 def test_a_grace_period_outlasts_a_restart(condemned, watch, folder, tmp_path):

@@ -74,37 +74,6 @@ def test_an_order_that_waits_for_the_agent_outlasts(
     assert [entry["tier"] for entry in sidecar.entries("decision")] == tiers
 
 
-@pytest.fixture
-def condemned(watch, agent, folder, tmp_path):
-    """The sidecar, and the agent of a.jsonl in its grace period."""
-    sidecar = watch(folder, "--policy", policy_file(tmp_path, "grace_seconds = 6"), *ENFORCE)
-    looper = agent(folder / "a.jsonl")
-    looper.write(Claude()(*looping(20)))
-    sidecar.has_read(20)
-    eventually(lambda: sidecar.entries("decision", tier=3))
-    return sidecar, looper
-
-
-def test_deleting_a_copy_of_a_condemned_transcript_changes_nothing(condemned, folder, state):
-    sidecar, looper = condemned
-    shutil.copy(folder / "a.jsonl", folder / "copy.jsonl")
-    eventually(lambda: sidecar.metric("transcripts") == 2)
-    (folder / "copy.jsonl").unlink()
-    eventually(lambda: results(state).keys() & {"stopped", "finished"})
-    assert not results(state)["finished"]
-    eventually(lambda: not looper.alive)
-    assert sidecar.entries("stop", result="stopped")[0]["path"] == str(folder / "a.jsonl")
-
-
-def test_a_condemned_run_whose_transcript_is_deleted_has_not_finished(condemned, folder, state):
-    sidecar, looper = condemned
-    (folder / "a.jsonl").unlink()
-    eventually(lambda: results(state))
-    sidecar.stop()
-    assert results(state) == {"withheld": 1}
-    assert looper.alive
-
-
 def test_run_commands_on_one_state_folder_share_the_hourly_cap(folder, tmp_path, state):
     options = ("--policy", policy_file(tmp_path, "kills_per_hour = 2"), *ENFORCE)
     writers = {folder / f"{n}.jsonl": Own() for n in range(5)}

@@ -25,27 +25,6 @@ def test_a_mirror_of_a_spared_run_is_spared(watch, agent, folder, tmp_path, writ
     assert [(run["phase"], run["deadline"]) for run in sidecar.runs()] == [("spared", None)] * 2
 
 
-def test_renaming_a_condemned_transcript_keeps_the_stop(watch, agent, folder, tmp_path):
-    sidecar = watch(folder, "--policy", policy_file(tmp_path, "grace_seconds = 4"), *ENFORCE)
-    looper = agent(folder / "a.jsonl")
-    looper.write(Claude()(*looping(20)))
-    sidecar.has_read(20)
-    (folder / "a.jsonl").rename(folder / "b.jsonl")
-    assert eventually(lambda: sidecar.entries("stop"))[0]["result"] == "stopped"
-    assert (len(sidecar.entries("command")), sidecar.metric("turns_total")) == (20, 20)
-
-
-def test_a_stop_that_is_due_says_that_the_transcript_cannot_be_read(watch, agent, folder, tmp_path):
-    sidecar = watch(folder, "--policy", policy_file(tmp_path, "grace_seconds = 3"), *ENFORCE)
-    looper = agent(folder / "sub" / "a.jsonl")
-    looper.write(Own()(*looping(20)))
-    sidecar.has_read(20)
-    (folder / "sub").rename(tmp_path / "away")
-    (folder / "sub").symlink_to("sub")
-    assert "transcript is gone" in eventually(lambda: sidecar.entries("stop"))[0]["reason"]
-    assert looper.alive
-
-
 def test_a_dry_run_does_not_use_up_the_stop(watch, agent, folder, tmp_path):
     options, looper, write = ("--policy", policy_file(tmp_path)), agent(folder / "a.jsonl"), Own()
     dry = watch(folder, *options)

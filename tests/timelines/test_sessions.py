@@ -1,7 +1,6 @@
 """A session is one thing: its root, its subagents' files and its printed stream."""
 
 import json
-import os
 import sys
 import threading
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.formats import writers
+from tests.inside import run_inside, until
 from tests.live import ENFORCE, entries, eventually, policy_file
 from tests.scenes import hook
 from tests.transcripts import (
@@ -27,6 +27,8 @@ from tests.transcripts import (
     looping,
     objects,
 )
+from turnwatch.alerts.receivers import configure
+from turnwatch.launch.unseen import PATIENCE_SECONDS
 
 SUBAGENTS = "stop_subagents = true"
 
@@ -221,9 +223,6 @@ def test_what_is_appended_under_our_watch_is_live(watch, agent, folder, tmp_path
     eventually(lambda: time.sleep(0.05) or looper.write(writer(*looping(1))) or not looper.alive)
 
 
-IMPATIENT = "import turnwatch.launch.unseen as unseen; unseen.PATIENCE_SECONDS = 2"
-
-
 @pytest.mark.parametrize(
     ("written", "cause"),
     [
@@ -232,17 +231,22 @@ IMPATIENT = "import turnwatch.launch.unseen as unseen; unseen.PATIENCE_SECONDS =
         ("Hello.\n", "not JSON"),
     ],
 )
-def test_run_says_that_it_sees_nothing_while_its_child_works(
-    turnwatch, tmp_path, receiver, written, cause
+async def test_run_says_that_it_sees_nothing_while_its_child_works(
+    monkeypatch, state, tmp_path, receiver, written, cause
 ):
-    site = append(tmp_path / "site" / "sitecustomize.py", IMPATIENT).parent
-    named = [] if written is None else ["--transcript", append(tmp_path / "a.jsonl", written)]
+    async def wait_out(sidecar, _child):
+        for path in named:
+            await sidecar.reader.catch_up(path, 40)
+        await sidecar.clock.advance(PATIENCE_SECONDS)
+        await until(told.exists)
+
+    named = [] if written is None else [append(tmp_path / "a.jsonl", written)]
     told = tmp_path / "told"
     wait = f"import os, time\nwhile not os.path.exists({str(told)!r}): time.sleep(0.05)"
-    options = ("--webhook", receiver.url, "--notify", f"touch {told}", *named)
-    env = os.environ | {"PYTHONPATH": str(site)}
-    done = turnwatch("run", *options, "--", sys.executable, "-c", wait, env=env)
-    assert cause in done.stderr
+    receivers = configure([receiver.url], notify=[f"touch {told}"])
+    command = [sys.executable, "-c", wait]
+    _, said = await run_inside(monkeypatch, state, command, wait_out, *named, receivers=receivers)
+    assert cause in said
     assert [(body["type"], cause in body["summary"]) for body in receiver.bodies] == [
         ("run.unseen", True)
     ]

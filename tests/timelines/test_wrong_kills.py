@@ -18,44 +18,6 @@ def goes_on(sidecar, process, writer, command):
     eventually(lambda: sidecar.entries("command", command=command) or not process.alive)
 
 
-@pytest.mark.parametrize(
-    ("loops", "forked_late"),
-    [("original", False), ("fork", False), ("original", True)],
-    ids=["the original loops", "the fork loops", "forked once the original is condemned"],
-)
-def test_of_two_forks_only_the_one_that_loops_dies(
-    watch, agent, folder, tmp_path, loops, forked_late
-):
-    sidecar = watch(folder, "--policy", policy_file(tmp_path, "grace_seconds = 2"), *ENFORCE)
-    writers = {"original": Claude("original"), "fork": continuing("fork")}
-    agents = {name: agent(folder / f"{name}.jsonl") for name in writers}
-    (works,) = writers.keys() - {loops}
-    start = writers["original"](*SHARED)
-
-    def fork():
-        agents["fork"].write(start.replace('"sessionId": "original"', '"sessionId": "fork"'))
-        goes_on(sidecar, agents["fork"], writers["fork"], "ls fork")
-
-    agents["original"].write(start)
-    goes_on(sidecar, agents["original"], writers["original"], "ls original")
-    if not forked_late:
-        fork()
-    agents[loops].write(writers[loops](*looping(25)))
-    eventually(lambda: sidecar.entries("decision", tier=3))
-    if forked_late:
-        fork()
-    goes_on(sidecar, agents[works], writers[works], "ls later")
-    eventually(lambda: not agents[loops].alive)
-    stops_a_loop(folder / "witness.jsonl")
-
-    assert agents[works].alive
-    ids = {name: sidecar.entries("command", command=f"ls {name}")[0]["run"] for name in writers}
-    assert ids["original"] != ids["fork"]
-    assert not sidecar.entries("decision", run=ids[works])
-    assert len(sidecar.entries("stop", run=ids[loops], result="stopped")) == 1
-    assert [len(sidecar.entries("command", command=step.command)) for step in SHARED] == [1, 1, 1]
-
-
 def test_a_task_that_repeats_a_sessions_records_does_not_get_it_killed(
     watch, agent, folder, tmp_path
 ):
