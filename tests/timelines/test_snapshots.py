@@ -127,14 +127,9 @@ def test_snapshots_take_bounded_room(state):
         for n in range(5):
             store.snapshots.put(Path(str(n)), "watch", SealedSnapshot(1, bytes(100)), 0, 1e9 + n)
         store.snapshots.drop(before=1e9 + 1, room=1000)
-        assert (
-            len(
-                kept := [n for n in range(5) if store.snapshots.get(Path(str(n)), "watch", Clock())]
-            )
-            == 4
-        )
+        assert len(kept := [n for n in range(5) if store.snapshots.get(Path(str(n)), "watch")]) == 4
         store.snapshots.drop(before=0, room=250)
-        assert [n for n in kept if store.snapshots.get(Path(str(n)), "watch", Clock())] == [3, 4]
+        assert [n for n in kept if store.snapshots.get(Path(str(n)), "watch")] == [3, 4]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
