@@ -26,6 +26,13 @@ _decode_reading = msgspec.json.Decoder(Reading).decode
 
 # A row has the run's fields and these at its top, and the rest of the state under "ladder".
 _AT_THE_TOP = ("updated", "calibration", "crossed")
+# The members of the state's groups are stored side by side, three of them by their group's name.
+_BY_GROUP_NAME = {"number": "episode", "kind": "hook", "stage": "attempt"}
+_GROUPS = {
+    group.name: {name: _BY_GROUP_NAME.get(name, name) for name in group.type.__struct_fields__}
+    for group in msgspec.structs.fields(State)
+    if group.name not in ("run", "terms", "phase")
+}
 _FREE_TEXT = ("reason", "advice", "withheld", "order", "stopped_by")
 # An exempt run's calibration, else null. The guard keeps a damaged row from failing every write.
 _EXEMPT_UNDER = """(CASE WHEN NOT json_valid(CAST(summary AS TEXT)) THEN NULL
@@ -47,7 +54,9 @@ def find_run(starting_so: Sequence[State], prefix: str) -> State:
 
 def encode_state(state: State) -> bytes:
     rest: dict[str, Any] = msgspec.to_builtins(state)
-    row = rest.pop("run")
+    row, groups = rest.pop("run"), {group: rest.pop(group) for group in _GROUPS}
+    for group, names in _GROUPS.items():
+        rest |= {stored: groups[group][name] for name, stored in names.items()}
     row |= {name: rest.pop(name) for name in _AT_THE_TOP}
     row["cwd"] = row["cwd"] and redact(row["cwd"])
     rest |= {name: redact_all(rest[name]) for name in _FREE_TEXT if rest[name]}
@@ -65,7 +74,16 @@ def decode_state(data: bytes) -> State:
         row["has_ever_ended"] = row["ended"] is not None
     if "taken" in rest or "copied" in rest:
         row |= _own_share(row, rest.get("copied", {}))
-    return msgspec.convert(rest | {name: row[name] for name in _AT_THE_TOP} | {"run": row}, State)
+    return state_from(rest | {name: row[name] for name in _AT_THE_TOP} | {"run": row})
+
+
+def state_from(members: dict[str, Any]) -> State:
+    """Makes a state from its members side by side, as they are stored."""
+    groups = {
+        group: {name: members[stored] for name, stored in names.items() if stored in members}
+        for group, names in _GROUPS.items()
+    }
+    return msgspec.convert(members | groups, State)
 
 
 def _own_share(run: dict[str, Any], copied: dict[str, Any]) -> dict[str, Any]:

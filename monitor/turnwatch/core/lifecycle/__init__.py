@@ -1,4 +1,5 @@
-"""What is done about a run: `step(state, input, now)` gives the next state and its effects.
+"""Decides what is done about a run: `step(state, input, now)` gives its next state and effects.
 
-stopping.py says when a run is stopped, and when never. Nothing outside this folder decides that.
+Start with state.py, which has the machine. The sidecar feeds it inputs.py, saves the new state, and
+only then carries out effects.py. Nothing outside this folder decides whether a run is stopped.
 """

@@ -1,4 +1,4 @@
-"""What a run's standing with a hard cap leads to."""
+"""Decides what follows when a run nears a cap, passes it, or cannot be counted."""
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ def child_passed(state: State, cap: CapPassed, now: float) -> Move:
     """A limit of `run` ends its own child at once, with or without --enforce."""
     key = digest("cap", state.run.id, cap.rule, now)
     order = Order(cap.rule, cap.reason, now, cap=True, at_once=True)
-    return replace(state, order=order), [_decision(state, key, cap.rule, cap.reason, "stop")]
+    return state.with_stop(order=order), [_decision(state, key, cap.rule, cap.reason, "stop")]
 
 
 def stands(state: State, news: CapStanding, now: float) -> Move:
@@ -28,30 +28,30 @@ def stands(state: State, news: CapStanding, now: float) -> Move:
         return state, []
     if cap.level != "passed":
         return _say_once(state, news, WARNINGS[cap.level], "escalate", now)
-    if state.heard_at is None or state.order:
+    if state.activity.heard_at is None or state.stop.order:
         return state, []
     has_ended = run.over and not news.was_passed
     if held := "it has ended" if has_ended else why_cap_is_held(news.root or state):
         return _say_once(state, news, cap.rule, "escalate", now, held)
-    state = replace(state, over_cap_turn=state.over_cap_turn or run.turns)
+    state = state.with_caps(over_cap_turn=state.caps.over_cap_turn or run.turns)
     if not news.was_passed and _may_be_finishing(state, cap.rule, now):
         return advance(state, now, unread=True)  # which only looks for its process
     if not state.terms.enforce:
         return _say_once(state, news, cap.rule, "dry-run", now)
-    if not may_retry(state, state.heard_at or 0):
+    if not may_retry(state, state.activity.heard_at or 0):
         return state, []
     order = Order(cap.rule, cap.reason, now, cap=True, outlasts_run=news.was_passed)
-    return _say_once(replace(state, order=order), news, cap.rule, "stop", now)
+    return _say_once(state.with_stop(order=order), news, cap.rule, "stop", now)
 
 
 def _may_be_finishing(state: State, rule: str, now: float) -> bool:
     """A final reply that passes the cap is paid for, and a stop now would only lose it."""
-    if state.run.calling or state.run.turns != state.over_cap_turn:
+    if state.run.calling or state.run.turns != state.caps.over_cap_turn:
         return False
     if rule != "max_time":  # silence spends nothing but time
         return True
-    has_a_process = state.tie is not None or state.hook == "task"
-    return not has_a_process or now < (state.heard_at or 0) + REPLY_SECONDS
+    has_a_process = state.attempt.tie is not None or state.hook.kind == "task"
+    return not has_a_process or now < (state.activity.heard_at or 0) + REPLY_SECONDS
 
 
 def _say_once(
@@ -61,13 +61,15 @@ def _say_once(
     cap = news.standing
     about: object = news.session
     if action == "stop":
-        about = (state.run.id, state.episode)
+        about = (state.run.id, state.episode.number)
     elif cap.rule == "daily_cost" and cap.level != "blind":
         about = int(now // DAY)
     same_as = digest("cap", about, cap.rule, cap.limit, cap.level, action)
-    if same_as in state.caps_told:
+    if same_as in state.caps.caps_told:
         return state, []
-    state = replace(state, caps_told=(*state.caps_told, same_as), alert_open=not state.run.over)
+    state = state.with_caps(caps_told=(*state.caps.caps_told, same_as)).with_episode(
+        alert_open=not state.run.over
+    )
     decision = _decision(state, digest(state.terms.owner, same_as), rule, cap.reason, action)
     return state, [replace(decision, same_as=same_as, held=held or decision.held)]
 
@@ -84,6 +86,6 @@ def _decision(state: State, key: str, rule: str, reason: str, action: Action) ->
         reason=reason,
         action=action,
         held="--enforce was not given" if action == "dry-run" else None,
-        episode=state.episode,
+        episode=state.episode.number,
         policy=run.policy,
     )

@@ -1,4 +1,4 @@
-"""What a step asks of the sidecar. All of it waits until the new state and its records are safe."""
+"""Lists what a step asks of the sidecar, which does it once the new state is saved."""
 
 from msgspec import Struct
 
@@ -32,13 +32,13 @@ class Sweep(Struct, frozen=True):
 
 
 class Halt(Struct, frozen=True):
-    """The answer to a hook."""
+    """Tell the agent's hook that the agent must stop."""
 
     reason: str
 
 
 class Refuse(Struct, frozen=True):
-    """The answer to an order."""
+    """Tell the person why their order is not taken."""
 
     why: str
 

@@ -1,4 +1,4 @@
-"""The moves that several parts of the lifecycle share."""
+"""Begins and ends episodes, for the several rules that do so."""
 
 from typing import Any
 
@@ -21,22 +21,21 @@ def has_diverged(fork: Run, dated: float | None, original: State) -> bool:
         fork.turns > run.turns
         or fork.contradicted_claims > run.contradicted_claims
         or fork.breaches > run.breaches
-        or (keeps_dates and (dated or 0) > original.updated + DATING_SLACK)
+        or (keeps_dates and (dated or 0) > original.activity.updated + DATING_SLACK)
     )
 
 
 def first_state(run: Run, terms: Terms, *, exempt: bool, original: State | None) -> State:
-    """`original` is what it is a fork or a mirror of."""
-    state = State(run=run, terms=terms, exempt=exempt, calibration=terms.guarantee)
+    """Gives a new run its state. `original` is the run that it is a fork or a mirror of."""
+    state = State(run=run, terms=terms).with_budget(exempt=exempt, calibration=terms.guarantee)
     if original and run.turns >= original.run.turns:  # it repeats the run, but not its alerts
-        alerted = tuple(act for act in original.acted if act[0] in ("flag", "escalate"))
-        escalated = any(act == "escalate" for act, _ in alerted)
-        state = replace(state, acted=alerted, phase="escalated" if escalated else "watching")
+        alerted = tuple(act for act in original.episode.acted if act[0] in ("flag", "escalate"))
+        state = state.with_episode(acted=alerted)
+        state = state.after("escalate") if any(act == "escalate" for act, _ in alerted) else state
     if original and run.session == original.run.session:  # the same agent, so as safe from us
-        phase = "spared" if original.phase == "spared" else state.phase
-        state = replace(
-            state, phase=phase, exempt=original.exempt, quiet_until=original.quiet_until
-        )
+        state = state.after("spare") if original.phase == "spared" else state
+        state = state.with_budget(exempt=original.budget.exempt)
+        state = state.with_episode(quiet_until=original.episode.quiet_until)
     return state
 
 
@@ -44,51 +43,47 @@ def continuing(state: State, before: State) -> State:
     """A loop that goes on in the next run gets no second round of alerts, and no second grace."""
     if before.phase == "stopped":  # whoever resumes it has had their say
         return state
-    acted = tuple(act for act in before.acted if act[1] == "wandering")
-    if before.loop_deadline is not None:
+    acted = tuple(act for act in before.episode.acted if act[1] == "wandering")
+    if before.stop.loop_deadline is not None:
         acted = (("flag", "wandering"), ("escalate", "wandering"))
     phase: Phase = "escalated" if ("escalate", "wandering") in acted else "watching"
     if before.phase == "spared" or ("condemn", "wandering") in acted:
         phase = before.phase
-    extension = max(0, before.quiet_until - before.run.turns)
-    state = replace(state, acted=acted, phase=phase, exempt=before.exempt, quiet_until=extension)
-    return replace(state, loop_deadline=before.loop_deadline)
+    extension = max(0, before.episode.quiet_until - before.run.turns)
+    state = replace(state, phase=phase).with_episode(acted=acted, quiet_until=extension)
+    state = state.with_budget(exempt=before.budget.exempt)
+    return state.with_stop(loop_deadline=before.stop.loop_deadline)
 
 
 def new_episode(state: State, quiet_until: int) -> State:
-    """The policy starts over. An order is not the policy's, so it stands."""
-    return replace(
-        state,
-        phase="watching",
-        episode=state.episode + 1,
-        acted=(),
-        quiet_until=quiet_until,
-        advice=None,
-        deadline=None,
-        granted=False,
-        withheld=None,
-        withheld_at=None,
+    """Has the policy start over. An order is not the policy's, so it stands."""
+    return (
+        state.after("start over")
+        .with_episode(number=state.episode.number + 1, acted=(), quiet_until=quiet_until)
+        .with_hook(advice=None)
+        .with_stop(deadline=None)
+        .with_attempt(granted=False, withheld=None, withheld_at=None)
     )
 
 
 def resolve(state: State, how: str) -> Move:
-    if not state.alert_open:
+    if not state.episode.alert_open:
         return state, []
-    id = digest("resolved", state.run.id, state.episode, state.run.turns, how)
-    return replace(state, alert_open=False), [Resolve(id, how)]
+    id = digest("resolved", state.run.id, state.episode.number, state.run.turns, how)
+    return state.with_episode(alert_open=False), [Resolve(id, how)]
 
 
 def stop_record(state: State, result: StopResult, **details: Any) -> Stop:
-    """A result is chained once for each reason in an episode."""
+    """Makes the record of a result, which is chained once for each reason in an episode."""
     run, owner = state.run, state.terms.owner
-    what: tuple[object, ...] = (run.id, state.episode, result, details.get("reason"))
+    what: tuple[object, ...] = (run.id, state.episode.number, result, details.get("reason"))
     if state.phase == "stopped":  # signals after a halt are a second result
         what += (details.get("method"),)
     key, same_as = digest("stop", owner, *what), digest("stop", *what)
-    if state.order and state.order.cap and not state.order.at_once:  # it is ordered again and again
-        key = digest(key, state.order.by)
-    elif state.order:
-        key, same_as = digest(key, state.order.by, state.order.given_at), ""
+    if (order := state.stop.order) and order.cap and not order.at_once:
+        key = digest(key, order.by)  # a policy's cap orders it again and again
+    elif order:
+        key, same_as = digest(key, order.by, order.given_at), ""
     path = run.path or None
     return Stop(
         key=key, same_as=same_as, run=run.id, path=path, turn=run.turns, result=result, **details

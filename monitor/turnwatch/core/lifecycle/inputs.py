@@ -1,4 +1,4 @@
-"""What can happen to a run. `unread` means that its transcript holds more than we have read."""
+"""Lists what can happen to a run. `unread` means that its transcript has more than was read."""
 
 from msgspec import Struct
 
@@ -50,7 +50,7 @@ class Ordered(Struct, frozen=True):
 
 
 class CapPassed(Struct, frozen=True):
-    """By `run`'s child, as a whole."""
+    """`run`'s child as a whole has passed a limit, or cannot be counted."""
 
     rule: str
     reason: str

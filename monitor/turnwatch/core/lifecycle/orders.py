@@ -1,7 +1,6 @@
-"""What an agent with a hook is told. What people ask for."""
+"""Answers people's orders, and decides what an agent with a hook is told."""
 
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from turnwatch.core.audit.records import Claim
 from turnwatch.core.lifecycle.effects import Move, Refuse
@@ -27,21 +26,24 @@ def ordered(state: State, asked: Ordered, now: float) -> Move:
         by=asked.by,
         turns=asked.turns if asked.order == "extend" else UNSET,
     )
-    state = replace(state, order=None, loop_deadline=None, withheld=None, withheld_at=None)
+    state = state.with_stop(order=None, loop_deadline=None).with_attempt(
+        withheld=None, withheld_at=None
+    )
     if asked.order == "stop":
-        return replace(state, order=Order(asked.by, f"{asked.by} ordered it", now)), [record]
+        return state.with_stop(order=Order(asked.by, f"{asked.by} ordered it", now)), [record]
     if asked.order == "spare":
         state, effects = resolve(state, "was spared")
-        return replace(state, phase="spared", deadline=None, advice=None), [*effects, record]
+        state = state.after("spare").with_stop(deadline=None).with_hook(advice=None)
+        return state, [*effects, record]
     state, effects = resolve(state, "was extended")
     return new_episode(state, run.turns + asked.turns), [*effects, record]
 
 
 def why_refused(state: State, order: OrderName) -> str | None:
-    if state.phase == "stopped" or state.attempt == "signalling":
+    if state.phase == "stopped" or state.attempt.stage == "signalling":
         return "it has been stopped"
-    if state.order and state.order.cap:
-        return f"it is being stopped, since {state.order.reason}"
+    if state.stop.order and state.stop.order.cap:
+        return f"it is being stopped, since {state.stop.order.reason}"
     if order == "extend" and state.phase == "spared":
         return "it is spared for good, and more turns would cancel that"
     if order != "stop":
@@ -55,26 +57,26 @@ def why_refused(state: State, order: OrderName) -> str | None:
 
 def nudge(state: State) -> Move:
     run = state.run
-    if not state.advice or not state.unfinished:
+    if not state.hook.advice or not state.unfinished:
         return state, []
     text = (
-        f"turnwatch: you seem to be going in circles: {state.advice}. Doing it again will not "
+        f"turnwatch: you seem to be going in circles: {state.hook.advice}. Doing it again will not "
         "help. If the task is done, finish now; if not, say what blocks you and try another way."
     )
-    if state.advice == WANDERING:
+    if state.hook.advice == WANDERING:
         text = (
             "turnwatch: you have made your change and called the work done, but keep checking it "
             "with the same results. Finish now, and give your final report."
         )
-    key = digest("nudge", run.id, state.episode)
+    key = digest("nudge", run.id, state.episode.number)
     told = Nudge(key=key, run=run.id, path=run.path, turn=run.turns, text=text)
-    return replace(state, advice=None, nudged=True), [told]
+    return state.with_hook(advice=None).with_budget(nudged=True), [told]
 
 
 def hand_back(state: State, claim: Claim) -> Move:
     run = state.run
     wanted = "contradicted_claim" in state.terms.tier2.rules
-    if not wanted or state.handed_back or state.phase == "stopped":
+    if not wanted or state.hook.handed_back or state.phase == "stopped":
         return state, []
     command = f" (`{claim.evidence.command}`)" if claim.evidence else ""
     text = (
@@ -83,4 +85,4 @@ def hand_back(state: State, claim: Claim) -> Move:
     )
     key = digest("handback", run.id, 0)
     told = Handback(key=key, run=run.id, path=run.path, turn=run.turns, text=text)
-    return replace(state, handed_back=True), [told]
+    return state.with_hook(handed_back=True), [told]

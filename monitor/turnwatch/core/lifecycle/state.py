@@ -1,8 +1,25 @@
-"""All that the lifecycle remembers of one run. It is frozen, and saved whole."""
+"""All that the lifecycle remembers of one run, and the table by which its phase changes.
 
-from typing import Literal
+A run's **phase** says how far the policy, or a person, has gone with it:
+
+    watching ── escalate ──> escalated ── condemn ──> condemned ── stop ──> stopped
+
+It may skip phases, as when a person stops a run that is only watched. `spared` is a run that a
+person has told the policy to leave alone.
+
+An **episode** lasts until the run is back at `watching`: a person gave it more turns, the policy
+changed, or it went on after a stop. Each tier acts once in an episode for each cause.
+
+An **attempt** to stop a run asks the sidecar one question at a time, and its stage names the
+question. step.py says which input answers each, and stopping.py which question comes next.
+
+The state is frozen, and is saved whole after each step. It knows no clock and does no I/O.
+"""
+
+from typing import Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnwatch.core.account.meter import holder_of
 from turnwatch.core.findings import Cause
@@ -12,14 +29,35 @@ from turnwatch.core.run import Run
 QUIET_SECONDS = 900  # after this, a run without an end is no longer shown as active
 
 Phase = Literal["watching", "escalated", "condemned", "stopped", "spared"]
+Transition = Literal["escalate", "condemn", "stop", "spare", "start over"]
+
+# A transition that a phase does not list leaves the run in that phase.
+PHASES: dict[Phase, dict[Transition, Phase]] = {
+    "watching": {
+        "escalate": "escalated",
+        "condemn": "condemned",
+        "stop": "stopped",
+        "spare": "spared",
+    },
+    "escalated": {
+        "condemn": "condemned",
+        "stop": "stopped",
+        "spare": "spared",
+        "start over": "watching",
+    },
+    "condemned": {"stop": "stopped", "spare": "spared", "start over": "watching"},
+    "spared": {"stop": "stopped", "start over": "watching"},
+    "stopped": {"start over": "watching"},
+}
+
 Act = Literal["flag", "escalate", "withhold", "condemn"]
-Attempt = Literal[
+Stage = Literal[
     "examining",  # its process is being looked for
-    "asking",  # for one of the hour's stops
+    "asking",  # one of the hour's stops is being asked for
     "preparing",  # the freeze is being recorded, after which it is examined once more
     "signalling",
 ]
-Hook = Literal[
+HookKind = Literal[
     "agent",  # it asks us at each tool call, so it can be told things, and halted
     "task",  # the same, but its process serves other tasks and is never signalled
     "ignored",  # it went on after a halt
@@ -64,45 +102,113 @@ class Tie(Struct, frozen=True, kw_only=True):
     waiting: bool = False  # at a prompt that the transcript does not show
 
 
-class State(Struct, frozen=True, kw_only=True):
-    run: Run
-    terms: Terms = Terms()
+class Activity(Struct, frozen=True, kw_only=True):
+    """When the run was at work."""
+
     updated: float = 0.0  # when its latest record was written
     heard_at: float | None = None  # when a live record was last read; None while all is history
     seconds_at_work: float = 0.0  # between live records, by our clock
 
-    # Its standing in the test of the budget.
+
+class BudgetTest(Struct, frozen=True, kw_only=True):
+    """What the run tells of whether its policy keeps the false-positive budget."""
+
     exempt: bool = False  # chosen at random to be only observed
     calibration: str = ""  # the guarantee that covers it, if one does
     crossed: bool = False  # Tier 3 would have stopped it, at some look
     nudged: bool = False
 
-    phase: Phase = "watching"
-    episode: int = 1
-    acted: tuple[tuple[Act, Cause], ...] = ()  # in this episode
+
+class Episode(Struct, frozen=True, kw_only=True):
+    """What the tiers have done since the policy last started over."""
+
+    number: int = 1
+    acted: tuple[tuple[Act, Cause], ...] = ()
     quiet_until: int = 0  # no tier acts on wandering up to this turn
     alert_open: bool = False
 
-    over_cap_turn: int | None = None  # the one in which its session passed a cap
-    caps_told: tuple[str, ...] = ()
 
-    hook: Hook | None = None
+class CapHistory(Struct, frozen=True, kw_only=True):
+    """What has come of its session's caps."""
+
+    over_cap_turn: int | None = None  # the turn in which its session passed a cap
+    caps_told: tuple[str, ...] = ()  # the keys of the decisions that were made
+
+
+class Hook(Struct, frozen=True, kw_only=True):
+    """Whether the agent asks us as it works, and what it is to be told."""
+
+    kind: HookKind | None = None
     advice: str | None = None  # a nudge that waits for the next hook
-    handed_back: bool = False
+    handed_back: bool = False  # it was sent back once for a false claim
+
+
+class Stopping(Struct, frozen=True, kw_only=True):
+    """Who wants the run stopped, by when, and when it was."""
 
     deadline: float | None = None  # when the policy is to stop it
     loop_deadline: float | None = None  # the same, kept for the next run if this one ends first
     reason: str = ""  # why it is condemned, or was stopped
     order: Order | None = None
-    attempt: Attempt | None = None
-    granted: bool = False  # it has one of the hour's stops
-    grant_refusal: str | None = None  # the latest
-    tie: Tie | None = None
-    examined_at: float | None = None
-    withheld: str | None = None  # why the last attempt came to nothing
-    withheld_at: float | None = None
     stopped_at: float | None = None
     stopped_by: str = ""
+
+    @property
+    def is_for_a_cap(self) -> bool:
+        return self.order is not None and self.order.cap
+
+    @property
+    def is_at_once(self) -> bool:
+        return self.order is not None and self.order.at_once
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """How far the stop has come, and what earlier attempts found."""
+
+    stage: Stage | None = None
+    tie: Tie | None = None
+    examined_at: float | None = None
+    granted: bool = False  # it has one of the hour's stops
+    grant_refusal: str | None = None  # why it last got none
+    withheld: str | None = None  # why the last attempt came to nothing
+    withheld_at: float | None = None
+
+
+class State(Struct, frozen=True, kw_only=True):
+    run: Run
+    terms: Terms = Terms()
+    phase: Phase = "watching"
+    activity: Activity = Activity()
+    budget: BudgetTest = BudgetTest()
+    episode: Episode = Episode()
+    caps: CapHistory = CapHistory()
+    hook: Hook = Hook()
+    stop: Stopping = Stopping()
+    attempt: Attempt = Attempt()
+
+    def after(self, transition: Transition) -> Self:
+        return replace(self, phase=PHASES[self.phase].get(transition, self.phase))
+
+    def with_activity(self, **changes: object) -> Self:
+        return replace(self, activity=replace(self.activity, **changes))
+
+    def with_budget(self, **changes: object) -> Self:
+        return replace(self, budget=replace(self.budget, **changes))
+
+    def with_episode(self, **changes: object) -> Self:
+        return replace(self, episode=replace(self.episode, **changes))
+
+    def with_caps(self, **changes: object) -> Self:
+        return replace(self, caps=replace(self.caps, **changes))
+
+    def with_hook(self, **changes: object) -> Self:
+        return replace(self, hook=replace(self.hook, **changes))
+
+    def with_stop(self, **changes: object) -> Self:
+        return replace(self, stop=replace(self.stop, **changes))
+
+    def with_attempt(self, **changes: object) -> Self:
+        return replace(self, attempt=replace(self.attempt, **changes))
 
     @property
     def unfinished(self) -> bool:
@@ -110,35 +216,35 @@ class State(Struct, frozen=True, kw_only=True):
 
     @property
     def is_stoppable(self) -> bool:
-        outlasts = self.order is not None and self.order.outlasts_run
+        outlasts = self.stop.order is not None and self.stop.order.outlasts_run
         return self.unfinished or (outlasts and self.phase != "stopped")
 
     @property
     def is_from_spans_of_others(self) -> bool:
-        """Only `run` knows which process its spans come from."""
+        """Whether it is known only by spans whose sender cannot be told, as under `watch`."""
         return self.run.format == "otlp" and self.terms.owner == "watch"
 
     @property
     def is_posted(self) -> bool:
-        """Anyone who reaches a port can make one up, so it has no bearing on any other session."""
-        return self.hook == "task" or self.is_from_spans_of_others
+        """Whether any local program could have made it up, so that it bears on no other session."""
+        return self.hook.kind == "task" or self.is_from_spans_of_others
 
     @property
     def session(self) -> str:
-        """What its spending counts towards."""
+        """Names the session that its spending counts towards."""
         return holder_of(self.run, is_posted=self.is_posted).session
 
     @property
     def stop_pending(self) -> bool:
-        return self.order is not None or self.deadline is not None
+        return self.stop.order is not None or self.stop.deadline is not None
 
     def is_active(self, now: float) -> bool:
-        due = self.stop_pending and not self.withheld
-        return self.unfinished and (due or now - self.updated < QUIET_SECONDS)
+        due = self.stop_pending and not self.attempt.withheld
+        return self.unfinished and (due or now - self.activity.updated < QUIET_SECONDS)
 
     @property
     def wandered(self) -> bool:
-        """It passed Tier 2's threshold or Tier 3's rules, or ended as the paper's v1 describes."""
+        """Whether it passed Tier 2's threshold or Tier 3's rules, or ended as the paper's v1 says."""
         peak, threshold = self.run.peak, self.run.thresholds[0]
         escalating = peak is not None and threshold is not None and peak > threshold
-        return escalating or self.crossed or bool(self.run.paper_verdict)
+        return escalating or self.budget.crossed or bool(self.run.paper_verdict)

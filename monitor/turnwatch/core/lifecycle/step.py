@@ -1,4 +1,4 @@
-"""The one function that changes a run's state."""
+"""Has the one function that changes a run's state, which hands each input to its rule."""
 
 from typing import assert_never
 
@@ -8,11 +8,20 @@ from turnwatch.core.findings import Triggered
 from turnwatch.core.lifecycle import caps, inputs, orders, stopping, tiers
 from turnwatch.core.lifecycle.effects import Move
 from turnwatch.core.lifecycle.episodes import new_episode, resolve, stop_record
-from turnwatch.core.lifecycle.state import QUIET_SECONDS, State, Terms
+from turnwatch.core.lifecycle.state import QUIET_SECONDS, Stage, State, Terms
 from turnwatch.core.run import Run
+
+# The stages of an attempt at which each answer is awaited. At any other, it has come too late.
+_AWAITED: dict[type, tuple[Stage, ...]] = {
+    inputs.Examined: ("examining", "preparing"),
+    inputs.GrantAnswered: ("asking",),
+    inputs.Signalled: ("preparing", "signalling"),
+}
 
 
 def step(state: State, input: inputs.Input, now: float) -> Move:
+    if type(input) in _AWAITED and state.attempt.stage not in _AWAITED[type(input)]:
+        return state, []
     match input:
         case inputs.TimePassed():
             return stopping.advance(state, now, unread=input.unread)
@@ -51,9 +60,7 @@ def step(state: State, input: inputs.Input, now: float) -> Move:
         case inputs.Lost():
             return _lost(state)
         case inputs.Reloaded():
-            # A cap was for a child that is gone, or is found again at the next live record.
-            order = None if state.order and state.order.cap else state.order
-            return replace(state, heard_at=None, attempt=None, examined_at=None, order=order), []
+            return _reloaded(state), []
         case inputs.ClockJumped():
             return _shifted(state, input.seconds), []
         case _:
@@ -61,18 +68,18 @@ def step(state: State, input: inputs.Input, now: float) -> Move:
 
 
 def _showing(state: State, run: Run) -> State:
-    calibration = "" if run.subagent or run.outside else state.calibration
-    return replace(state, run=run, calibration=calibration)
+    calibration = "" if run.subagent or run.outside else state.budget.calibration
+    return replace(state, run=run).with_budget(calibration=calibration)
 
 
 def _progressed(state: State, news: inputs.Progressed, now: float) -> Move:
+    before = state.activity
     # After a long pause it may be a dead run that is resumed, so not all of that counts.
-    pause = now - state.heard_at if news.live and state.heard_at else 0
-    state = replace(
-        _showing(state, news.run),
-        updated=max(state.updated, news.written),
-        heard_at=now if news.live else state.heard_at,
-        seconds_at_work=state.seconds_at_work + min(max(0, pause), QUIET_SECONDS),
+    pause = now - before.heard_at if news.live and before.heard_at else 0
+    state = _showing(state, news.run).with_activity(
+        updated=max(before.updated, news.written),
+        heard_at=now if news.live else before.heard_at,
+        seconds_at_work=before.seconds_at_work + min(max(0, pause), QUIET_SECONDS),
     )
     in_doubt = state.run.end_is_presumed and state.stop_pending
     if state.run.ended == "finished" and state.phase != "stopped" and not in_doubt:
@@ -81,16 +88,18 @@ def _progressed(state: State, news: inputs.Progressed, now: float) -> Move:
 
 
 def _terms_changed(state: State, terms: Terms) -> Move:
+    stop, is_signalling = state.stop, state.attempt.stage == "signalling"
     judged_otherwise = state.terms.setup not in ("", terms.setup)
     # A dry run has not used up the stop.
-    judged_otherwise |= state.deadline is None and bool(state.terms.unarmed) and not terms.unarmed
-    if terms.caps != state.terms.caps and state.attempt != "signalling":
-        is_outdated = state.order and state.order.cap and not state.order.at_once
-        state = replace(state, order=None if is_outdated else state.order, over_cap_turn=None)
+    judged_otherwise |= stop.deadline is None and bool(state.terms.unarmed) and not terms.unarmed
+    if terms.caps != state.terms.caps and not is_signalling:
+        order = None if stop.is_for_a_cap and not stop.is_at_once else stop.order
+        state = state.with_stop(order=order).with_caps(over_cap_turn=None)
     state = replace(state, terms=terms)
-    if state.calibration != terms.guarantee and not state.run.over:
-        state = replace(state, calibration="")  # under two policies, it is evidence about neither
-    if not (judged_otherwise and state.phase == "condemned") or state.attempt == "signalling":
+    if state.budget.calibration != terms.guarantee and not state.run.over:
+        # A run under two policies is evidence about neither.
+        state = state.with_budget(calibration="")
+    if not (judged_otherwise and state.phase == "condemned") or is_signalling:
         return state, []
     state, effects = resolve(state, "is judged anew under a changed policy")
     return new_episode(state, state.run.turns), effects
@@ -99,19 +108,30 @@ def _terms_changed(state: State, terms: Terms) -> Move:
 def _lost(state: State) -> Move:
     ended = state.run.over
     state = replace(state, run=replace(state.run, closed=True))
-    being_stopped = state.attempt == "signalling" or (state.order and state.order.at_once)
+    being_stopped = state.attempt.stage == "signalling" or state.stop.is_at_once
     if ended or being_stopped or not state.stop_pending:
         return state, []
     why = "its transcript is gone"
     record = stop_record(state, "withheld", reason=why)
-    return replace(new_episode(state, state.run.turns), order=None, withheld=why), [record]
+    state = new_episode(state, state.run.turns)
+    return state.with_stop(order=None).with_attempt(withheld=why), [record]
+
+
+def _reloaded(state: State) -> State:
+    if state.stop.is_for_a_cap:  # its child is gone, or the next live record orders it again
+        state = state.with_stop(order=None)
+    return state.with_activity(heard_at=None).with_attempt(stage=None, examined_at=None)
 
 
 def _shifted(state: State, seconds: float) -> State:
-    """A jump of the clock, or a laptop's sleep, uses up nobody's grace."""
-    moments = ("deadline", "loop_deadline", "heard_at", "examined_at", "withheld_at", "stopped_at")
-    known = {name: at for name in moments if (at := getattr(state, name)) is not None}
-    tie = state.tie and replace(state.tie, since=state.tie.since and state.tie.since + seconds)
-    shifted = {name: at + seconds for name, at in known.items()}
-    updated = state.updated + seconds if state.heard_at is not None else state.updated
-    return replace(state, tie=tie, updated=updated, **shifted)
+    """Moves every deadline, so that a jump of the clock or a laptop's sleep uses up no grace."""
+
+    def moved(group: object, *names: str) -> dict[str, float]:
+        return {name: at + seconds for name in names if (at := getattr(group, name)) is not None}
+
+    if (tie := state.attempt.tie) and tie.since:
+        state = state.with_attempt(tie=replace(tie, since=tie.since + seconds))
+    if state.activity.heard_at is not None:
+        state = state.with_activity(**moved(state.activity, "updated", "heard_at"))
+    state = state.with_stop(**moved(state.stop, "deadline", "loop_deadline", "stopped_at"))
+    return state.with_attempt(**moved(state.attempt, "examined_at", "withheld_at"))

@@ -1,4 +1,4 @@
-"""When a run is stopped, and when never.
+"""Decides when a run is stopped, and when never.
 
 Four things can ask for a stop:
 
@@ -31,7 +31,7 @@ LAST_LINES_SECONDS = 5  # for a stopped agent to write its last lines
 
 
 def why_protected(state: State) -> str | None:
-    """What forbids a stop, even on a person's order."""
+    """Says what forbids a stop, even on a person's order."""
     if state.run.subagent and not state.terms.tier3.stop_subagents:
         return "it is a subagent, and the policy stops none"
     is_own_subagent = state.run.subagent and not state.is_from_spans_of_others
@@ -44,10 +44,8 @@ def why_cap_is_held(state: State) -> str | None:
 
 
 def _why_session_is_protected(state: State) -> str | None:
-    run, allowed = state.run, state.terms.tier3
-    interactive = (
-        state.tie.interactive if run.interactive is None and state.tie else run.interactive
-    )
+    run, allowed, tie = state.run, state.terms.tier3, state.attempt.tie
+    interactive = tie.interactive if run.interactive is None and tie else run.interactive
     if state.is_from_spans_of_others:
         return "it is known by its spans alone, and only `turnwatch run --otlp` can stop such a run"
     if interactive and not allowed.stop_interactive:
@@ -58,7 +56,7 @@ def _why_session_is_protected(state: State) -> str | None:
 
 
 def why_immune(state: State) -> str | None:
-    """What about the run forbids the policy to stop it now."""
+    """Says what about the run forbids the policy to stop it now."""
     run = state.run
     if protected := why_protected(state):
         return protected
@@ -70,28 +68,20 @@ def why_immune(state: State) -> str | None:
     return run.outside
 
 
-def _is_capped(state: State) -> bool:
-    return state.order is not None and state.order.cap
-
-
-def _ends_at_once(state: State) -> bool:
-    return state.order is not None and state.order.at_once
-
-
 def _why_not(state: State) -> str | None:
     if not state.terms.enforce:
         return "--enforce was not given"
-    if _is_capped(state):
+    if state.stop.is_for_a_cap:
         return why_cap_is_held(state)
-    return why_protected(state) if state.order else state.terms.unarmed or why_immune(state)
+    return why_protected(state) if state.stop.order else state.terms.unarmed or why_immune(state)
 
 
 def _doubt_about(process: Tie | str, state: State) -> str | None:
     if isinstance(process, str):
         return process
-    if process.since > state.updated:
+    if process.since > state.activity.updated:
         return f"nothing that it wrote shows that it is the work of process {process.pid}"
-    if process.waiting and (_is_capped(state) or not state.order):
+    if process.waiting and (state.stop.is_for_a_cap or not state.stop.order):
         return "it is waiting for a person"
     return None
 
@@ -100,201 +90,200 @@ def _doubt_about_session(root: State | None, process: Tie | str, *, capped: bool
     """A signal for a subagent ends its whole session."""
     if root is None:
         return "it is a subagent, and its session is not being watched"
-    if (root.phase == "spared" or root.exempt) and not capped:
-        return f"its session is {'exempt' if root.exempt else 'spared'}"
+    if (root.phase == "spared" or root.budget.exempt) and not capped:
+        return f"its session is {'exempt' if root.budget.exempt else 'spared'}"
     if root.run.waiting:
         return "its session is waiting for a person"
-    return why_protected(replace(root, tie=process) if isinstance(process, Tie) else root)
+    return why_protected(root.with_attempt(tie=process) if isinstance(process, Tie) else root)
 
 
 def _is_due(state: State, now: float, *, hook_is_asking: bool = False) -> bool:
     if not state.is_stoppable:
         return False
-    if not state.order:
-        if state.deadline is None or now < state.deadline:
+    if not state.stop.order:
+        if state.stop.deadline is None or now < state.stop.deadline:
             return False
-        if state.heard_at is None:  # history never kills
+        if state.activity.heard_at is None:  # history never kills
             return False
         if state.run.may_have_replied and not hook_is_asking:
             return False
-    return hook_is_asking or may_retry(state, state.heard_at or 0)
+    return hook_is_asking or may_retry(state, state.activity.heard_at or 0)
 
 
 def may_retry(state: State, moment: float) -> bool:
-    return state.withheld_at is None or moment > state.withheld_at + RETRY_SECONDS
+    return state.attempt.withheld_at is None or moment > state.attempt.withheld_at + RETRY_SECONDS
 
 
 def _is_due_for_signals(state: State, now: float) -> bool:
-    awaits_hook = state.hook == "agent" and now < (state.deadline or 0) + HOOK_SECONDS
-    awaits_proof = state.tie and state.updated < state.tie.since > now - NEXT_LINE_SECONDS
-    if state.hook == "task" or (awaits_hook and not state.order) or awaits_proof:
+    awaits_hook = state.hook.kind == "agent" and now < (state.stop.deadline or 0) + HOOK_SECONDS
+    tie = state.attempt.tie
+    awaits_proof = tie and state.activity.updated < tie.since > now - NEXT_LINE_SECONDS
+    if state.hook.kind == "task" or (awaits_hook and not state.stop.order) or awaits_proof:
         return False
     return _is_due(state, now)
 
 
 def _needs_tie(state: State) -> bool:
     """A process is tied while the run is live, so that a later one cannot take its place."""
-    if state.tie or state.heard_at is None or state.is_posted:
+    heard_at, examined_at = state.activity.heard_at, state.attempt.examined_at
+    if state.attempt.tie or heard_at is None or state.is_posted:
         return False
     if state.run.subagent and not state.stop_pending:
         return False
-    if state.examined_at is not None and state.heard_at < state.examined_at + RETRY_SECONDS:
+    if examined_at is not None and heard_at < examined_at + RETRY_SECONDS:
         return False
     # A folder says little, so such a tie is made early, for later records to confirm.
     by_folder = state.terms.enforce and FORMATS[state.run.format].process == "cwd"
-    is_over_cap = state.over_cap_turn is not None
+    is_over_cap = state.caps.over_cap_turn is not None
     return state.unfinished and (state.stop_pending or by_folder or is_over_cap)
 
 
 def advance(state: State, now: float, *, unread: bool) -> Move:
-    """Take the next step towards a stop, if one is asked for."""
-    if state.attempt:
+    """Takes the next step towards a stop, if one is asked for."""
+    if state.attempt.stage:
         return state, []
-    if _ends_at_once(state):
-        return replace(state, attempt="signalling"), [Signal(None)]
+    if state.stop.is_at_once:
+        return state.with_attempt(stage="signalling"), [Signal(None)]
     if not unread and _finished_in_time(state, now):
         record = stop_record(state, "finished")
         state, effects = resolve(state, "finished") if state.run.end_is_presumed else (state, [])
-        return replace(new_episode(state, state.run.turns), order=None), [*effects, record]
+        return new_episode(state, state.run.turns).with_stop(order=None), [*effects, record]
     if not unread and _fell_silent_after_words(state, now):
         return withhold(state, "its last turn may be its final reply", now)
     due = not unread and _is_due_for_signals(state, now)
     if due and (why := _why_not(state)):
         return withhold(state, why, now)
     if due or _needs_tie(state):
-        return replace(state, attempt="examining"), [Examine()]
+        return state.with_attempt(stage="examining"), [Examine()]
     return state, []
 
 
 def examined(state: State, seen: Examined, now: float) -> Move:
-    last_look = state.attempt == "preparing"
-    if not last_look and state.attempt != "examining":
-        return state, []
+    last_look = state.attempt.stage == "preparing"
     process = seen.process
     if isinstance(process, Tie):
-        last_look &= _is_same(state.tie, process)
-        process = _held(state.tie, process, now)
-        state = replace(state, tie=process)
-    state = replace(state, attempt=None, examined_at=now)
-    if _ends_at_once(state) or seen.unread or not _is_due_for_signals(state, now):
+        last_look &= _is_same(state.attempt.tie, process)
+        process = _held(state.attempt.tie, process, now)
+        state = state.with_attempt(tie=process)
+    state = state.with_attempt(stage=None, examined_at=now)
+    if state.stop.is_at_once or seen.unread or not _is_due_for_signals(state, now):
         return state, []
     if seen.stopped_by_another and isinstance(process, str):
-        return stopped_with(state, state.reason, now)
+        return stopped_with(state, state.stop.reason, now)
     session = None
     if state.run.subagent:
-        session = _doubt_about_session(seen.root, process, capped=_is_capped(state))
+        session = _doubt_about_session(seen.root, process, capped=state.stop.is_for_a_cap)
     if why := session or _doubt_about(process, state) or _why_not(state):
         return withhold(state, why, now)
-    if not (state.order or state.granted):
-        return replace(state, attempt="asking"), [AskGrant()]
+    if not (state.stop.order or state.attempt.granted):
+        return state.with_attempt(stage="asking"), [AskGrant()]
     if last_look:
-        return replace(state, attempt="signalling"), []
-    return replace(state, attempt="preparing"), [Signal(state.tie)]
+        return state.with_attempt(stage="signalling"), []
+    return state.with_attempt(stage="preparing"), [Signal(state.attempt.tie)]
 
 
 def grant_answered(state: State, answer: GrantAnswered, now: float) -> Move:
-    if state.attempt != "asking":
+    state = state.with_attempt(stage=None)
+    if state.stop.deadline is None:  # it was spared or extended meanwhile
         return state, []
-    state = replace(state, attempt=None)
-    if state.deadline is None:  # it was spared or extended meanwhile
-        return state, []
-    if not answer.granted and not state.order:
+    if not answer.granted and not state.stop.order:
         allowed = state.terms.tier3.kills_per_hour
         why = answer.why_not or f"the policy allows {allowed} stops an hour, and they are used up"
-        return withhold(replace(state, grant_refusal=why), why, now)
-    state = replace(state, granted=answer.granted)
-    if state.tie and _is_due_for_signals(state, now) and not (_why_not(state) or state.order):
-        return replace(state, attempt="preparing"), [Signal(state.tie)]
+        return withhold(state.with_attempt(grant_refusal=why), why, now)
+    state = state.with_attempt(granted=answer.granted)
+    tie = state.attempt.tie
+    if tie and _is_due_for_signals(state, now) and not (_why_not(state) or state.stop.order):
+        return state.with_attempt(stage="preparing"), [Signal(tie)]
     return state, []
 
 
 def hook_asked(state: State, now: float, *, unread: bool) -> Move:
-    state = replace(state, hook=state.hook or "agent")
+    state = state.with_hook(kind=state.hook.kind or "agent")
     effects: list[Effect] = []
-    free = state.hook != "ignored" and not (state.attempt or unread)
-    if free and _is_due(state, now, hook_is_asking=True) and not _ends_at_once(state):
+    free = state.hook.kind != "ignored" and not (state.attempt.stage or unread)
+    if free and _is_due(state, now, hook_is_asking=True) and not state.stop.is_at_once:
         if why := _why_not(state):
             return withhold(state, why, now)
-        if not (state.order or state.granted):
-            just_refused = state.withheld == state.grant_refusal and not may_retry(state, now)
-            return (state, []) if just_refused else (replace(state, attempt="asking"), [AskGrant()])
+        if not (state.stop.order or state.attempt.granted):
+            if state.attempt.withheld == state.attempt.grant_refusal and not may_retry(state, now):
+                return state, []  # it has just been refused
+            return state.with_attempt(stage="asking"), [AskGrant()]
         state, effects = _stopped(state, now, method="hook")
-        if state.hook == "agent" and not state.run.subagent:
+        if state.hook.kind == "agent" and not state.run.subagent:
             effects.append(Sweep())
     # Parallel calls all ask, but a session that a person resumes later is left to run.
-    recent = state.hook == "task" or now < (state.stopped_at or 0) + LAST_LINES_SECONDS
+    recent = state.hook.kind == "task" or now < (state.stop.stopped_at or 0) + LAST_LINES_SECONDS
     if state.phase == "stopped" and recent and state.terms.enforce:
-        effects.append(Halt(state.reason or "see its ledger"))
+        effects.append(Halt(state.stop.reason or "see its ledger"))
     return state, effects
 
 
 def outlived_halt(state: State, seen: Examined) -> Move:
     """Signals finish the stop, unless a person may go on with the process."""
     process = seen.process
-    if state.phase != "stopped" or state.run.closed or state.attempt or seen.unread:
+    if state.phase != "stopped" or state.run.closed or state.attempt.stage or seen.unread:
         return state, []
-    if isinstance(process, str) or not _is_same(state.tie or process, process):
+    if isinstance(process, str) or not _is_same(state.attempt.tie or process, process):
         return state, []
-    state = replace(state, tie=process)
+    state = state.with_attempt(tie=process)
     attended = state.run.interactive or process.interactive
     if attended or _doubt_about(process, state) or why_protected(state) or not state.terms.enforce:
         return state, []
-    return replace(state, attempt="signalling"), [Signal(process)]
+    return state.with_attempt(stage="signalling"), [Signal(process)]
 
 
 def signalled(state: State, result: Signalled, now: float) -> Move:
-    if state.attempt not in ("preparing", "signalling"):
-        return state, []
     details = {"method": "signal"} | asdict(result)
     if result.gone:
         return _stopped(state, now, **details)
     record = stop_record(state, "failed", reason=result.error, **details)
-    state = replace(state, attempt=None, order=None, granted=False)
-    return replace(state, withheld=result.error, withheld_at=now), [record]
+    state = state.with_attempt(stage=None, granted=False).with_stop(order=None)
+    return state.with_attempt(withheld=result.error, withheld_at=now), [record]
 
 
 def stopped_with(state: State, reason: str, now: float) -> Move:
     """Its process was stopped for another run, or by another sidecar, which has recorded that."""
-    if not state.is_stoppable or state.attempt in ("preparing", "signalling"):
+    if not state.is_stoppable or state.attempt.stage in ("preparing", "signalling"):
         return state, []
-    stopped, records = _stopped(replace(state, reason=reason), now)
-    return stopped, records if state.order else []
+    stopped, records = _stopped(state.with_stop(reason=reason), now)
+    return stopped, records if state.stop.order else []
 
 
 def check_stop_held(state: State) -> Move:
     """A run that goes on after it was stopped is reported, and watched again."""
     if state.phase != "stopped" or state.run.over:
         return state, []
-    if state.updated <= (state.stopped_at or 0) + LAST_LINES_SECONDS:
+    if state.activity.updated <= (state.stop.stopped_at or 0) + LAST_LINES_SECONDS:
         return state, []
     record = stop_record(state, "failed", reason="its transcript goes on after it was stopped")
-    hook = "ignored" if state.hook == "agent" else state.hook
-    return replace(new_episode(state, state.run.turns), hook=hook, tie=None), [record]
+    hook = "ignored" if state.hook.kind == "agent" else state.hook.kind
+    return new_episode(state, state.run.turns).with_hook(kind=hook).with_attempt(tie=None), [record]
 
 
 def withhold(state: State, why: str, now: float) -> Move:
-    """In doubt, say why. An order is dropped, unless a hook can still carry it out."""
+    """Records why the run is not stopped. An order is dropped, unless a hook can still carry it out."""
     record = stop_record(state, "withheld", reason=why)
-    order = state.order if state.hook in ("agent", "task") and not _why_not(state) else None
-    return replace(state, order=order, granted=False, withheld=why, withheld_at=now), [record]
+    if state.hook.kind not in ("agent", "task") or _why_not(state):
+        state = state.with_stop(order=None)
+    return state.with_attempt(granted=False, withheld=why, withheld_at=now), [record]
 
 
 def _finished_in_time(state: State, now: float) -> bool:
-    if state.run.end_is_presumed and now < (state.heard_at or 0) + CALL_SECONDS:
+    if state.run.end_is_presumed and now < (state.activity.heard_at or 0) + CALL_SECONDS:
         return False
-    if state.order:
-        return state.run.over and not state.order.outlasts_run
+    if state.stop.order:
+        return state.run.over and not state.stop.order.outlasts_run
     # Until its grace is over, a run that has ended may still go on.
-    return state.deadline is not None and (
-        state.run.closed or (state.run.over and now >= state.deadline)
+    return state.stop.deadline is not None and (
+        state.run.closed or (state.run.over and now >= state.stop.deadline)
     )
 
 
 def _fell_silent_after_words(state: State, now: float) -> bool:
-    if state.order or state.withheld or state.deadline is None or state.heard_at is None:
+    deadline, heard_at = state.stop.deadline, state.activity.heard_at
+    if state.stop.order or state.attempt.withheld or deadline is None or heard_at is None:
         return False
-    waited = now - max(state.deadline, state.heard_at)
-    return state.run.may_have_replied and waited > NEXT_LINE_SECONDS
+    return state.run.may_have_replied and now - max(deadline, heard_at) > NEXT_LINE_SECONDS
 
 
 def _held(held: Tie | None, found: Tie, now: float) -> Tie:
@@ -309,19 +298,10 @@ def _is_same(held: Tie | None, found: Tie) -> bool:
 
 
 def _stopped(state: State, now: float, **details: object) -> Move:
-    order = state.order
-    by = order.by if order else state.stopped_by if state.phase == "stopped" else "policy"
+    order = state.stop.order
+    by = order.by if order else state.stop.stopped_by if state.phase == "stopped" else "policy"
     record = stop_record(state, "stopped", by=by, **details)
-    stopped = replace(
-        state,
-        phase="stopped",
-        stopped_at=now,
-        stopped_by=by,
-        reason=order.reason if order else state.reason,
-        deadline=None,
-        order=None,
-        attempt=None,
-        withheld=None,
-        withheld_at=None,
-    )
-    return stopped, [record]
+    reason = order.reason if order else state.stop.reason
+    state = state.after("stop").with_attempt(stage=None, withheld=None, withheld_at=None)
+    state = state.with_stop(stopped_at=now, stopped_by=by, reason=reason, deadline=None, order=None)
+    return state, [record]
