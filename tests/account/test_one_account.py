@@ -10,7 +10,8 @@ import pytest
 
 from tests.account.test_caps import capped, rules, settle, work
 from tests.live import entries, eventually
-from tests.transcripts import Claude, Own, Say, append, objects
+from tests.transcripts import Claude, Own, Say, append, jsonl, objects
+from turnwatch.core.quantities import parse_window
 
 APPEND = (
     "import sys, time; open(sys.argv[1], 'a').write(sys.argv[2]); time.sleep(float(sys.argv[3]))"
@@ -128,3 +129,49 @@ def test_an_original_that_goes_on_after_its_fork_keeps_its_history(turnwatch, fo
     rows = objects(turnwatch("replay", folder, "--policy", capped(tmp_path, ""), "--json").stdout)
     costs = [(Path(row["path"]).stem, row["cost"], row["copy"]) for row in rows]
     assert costs == [("a", 1, False), ("copy", 0, True), ("copy", 0, True), ("z", 6, False)]
+
+
+def test_a_fork_is_not_stopped_for_an_original_that_nobody_read(turnwatch, folder, tmp_path):
+    history = priced(Claude("original", ago(hours=1))(*work(9), Say("Done.")))
+    fork = history.replace('Id": "original', 'Id": "fork') + priced(Claude("fork")(*work(1)))
+    options = ["--enforce", "--policy", capped(tmp_path, "cost = 8"), "--transcript", folder]
+    done = turnwatch("run", *options, "--", sys.executable, "-c", APPEND, folder / "f.jsonl", fork, 3)
+    assert done.returncode == 0
+
+
+def test_a_saved_session_that_goes_on_only_in_print_is_capped(turnwatch, folder, tmp_path):
+    options = ["--enforce", "--policy", capped(tmp_path, "cost = 5"), "--transcript"]
+    path, saved = folder / "a.jsonl", priced(Claude("s")(Say("Done.")))
+    assert not turnwatch("run", *options, path, "--", sys.executable, "-c", APPEND, path, saved, 0).returncode
+    records = objects(priced(Claude("later")(*work(8))))
+    printed = ({"type": each["type"], "message": each["message"], "session_id": "s"} for each in records[1:])
+    stream = append(tmp_path / "stream", jsonl(printed))
+    done = turnwatch("run", *options, "-", "--", "sh", "-c", 'cat "$0"; sleep 30', stream)
+    assert done.returncode == 143
+
+
+def test_a_renamed_transcript_without_a_session_costs_no_more(watch, folder, tmp_path):
+    turns = [{"type": "turn", "time": time.time() + n / 7, "usage": {"cost": 1}} for n in range(3)]
+    append(folder / "a.jsonl", jsonl([{"turnwatch": 1}, *turns]))
+    sidecar = watch(folder)
+    sidecar.has_read(3)
+    (folder / "a.jsonl").rename(folder / "b.jsonl")
+    eventually(lambda: [run["path"][-7:] for run in sidecar.runs()] == ["b.jsonl"])
+    assert cost(sidecar) == 3
+
+
+def test_a_report_keeps_what_was_cut_from_a_file(watch, turnwatch, folder, tmp_path, state):
+    writer, policy = Claude(), capped(tmp_path, "")
+    start = priced(writer(*work(2)))
+    path = append(folder / "a.jsonl", start + priced(writer(*work(3, 2))))
+    sidecar = watch(folder, "--policy", policy)
+    sidecar.has_read(5)
+    sidecar.stop()
+    path.write_text(start)
+    said = turnwatch("report", path, "--state", state, "--policy", policy, "--json").stdout
+    assert objects(said)[0]["dollars"] == 5
+
+
+def test_a_night_that_has_just_begun_ends_tomorrow():
+    night = parse_window("22:00", "06:00", datetime(2026, 3, 2, 23))
+    assert [datetime.fromtimestamp(end) for end in night] == [datetime(2026, 3, 2, 22), datetime(2026, 3, 3, 6)]

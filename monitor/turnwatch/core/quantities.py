@@ -67,6 +67,8 @@ def _moment(
             earlier = moment - timedelta(days=1)
             if moment > now and earlier.timestamp() > (after or 0):
                 moment = earlier
+            elif moment.timestamp() <= (after or 0):
+                moment += timedelta(days=1)
         elif "-" in word:
             moment = datetime.fromisoformat(word.upper())
         else:

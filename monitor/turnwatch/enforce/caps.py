@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from turnwatch.core.account.bill import bill_of
 from turnwatch.core.account.caps import Used, standing, start_of_day
 from turnwatch.core.account.prices import Prices
+from turnwatch.core.account.responses import Response
 from turnwatch.core.lifecycle.inputs import CapStanding
 from turnwatch.core.lifecycle.state import State
 from turnwatch.core.lifecycle.stopping import LAST_LINES_SECONDS
@@ -62,8 +63,9 @@ class SessionCaps:
         if stale := [live[s][0] for s in live if is_due or heard[s] != self._sessions[s].heard_at]:
             await self._journal.commit()
             roots = [runs[0] for runs in live.values()]
+            own = self._reader.child_account.sums()
             measured, self._daily = await self._database.read(
-                lambda store: (self._measure(store, stale), self._sum_days(store, roots))
+                lambda store: (self._measure(store, stale, own), self._sum_days(store, roots))
             )
             self._summed_at = time.monotonic() if is_due else self._summed_at
             for name, used in measured.items():
@@ -114,9 +116,14 @@ class SessionCaps:
             was_passed = session.passed_in.get(each.rule, root.run.id) != root.run.id
             self._registry.apply(at_work.run.id, CapStanding(each, root.session, root, was_passed))
 
-    def _measure(self, store: Store, roots: list[State]) -> dict[str, Used]:
+    def _measure(self, store: Store, roots: list[State], own: list[Response]) -> dict[str, Used]:
+        """`own` is what `run`'s child did. The store omits what it printed of a saved session."""
+
         def used_by(session: str, policy: str) -> Used:
-            bill = bill_of(store.account.sums_of_session(session), self._policies.prices(policy))
+            stored = [r for r in store.account.sums_of_session(session) if not r.holder.is_inherited]
+            printed = [each for each in own if each.holder.session == session]
+            bills = (bill_of(each, self._policies.prices(policy)) for each in (stored, printed))
+            bill = max(bills, key=lambda each: each.turns)
             return Used.of(bill, store.runs.listing.seconds_at_work(session))
 
         return {root.session: used_by(root.session, root.run.policy) for root in roots}

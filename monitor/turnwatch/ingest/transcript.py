@@ -316,7 +316,7 @@ class Transcript:
                 self._own.prompted(at.time, update)
             for finding in findings:
                 if isinstance(finding, Response):
-                    finding = self._dated(finding, live, modified, now)
+                    finding = self._as_seen(finding, live, modified, now)
                     if self._own and live:
                         arriving = self._liveness.arriving and not lane and at.time is not None
                         self._own.note(finding, update, arriving=arriving)
@@ -324,11 +324,13 @@ class Transcript:
                     self._runs.pass_on(finding, live, update)
         self._runs.retract(before, {run.id for run in pipeline.open_runs(rewound)}, update)
 
-    def _dated(self, response: Response, live: bool, modified: float, now: float) -> Response:
-        """What is appended under our watch is spent today, whatever the agent's clock says."""
-        is_appended = live and not self._liveness.arriving
-        time = min(max(response.time, modified - LIVE_SECONDS if is_appended else 0), now)
-        return response if time == response.time else replace(response, time=time)
+    def _as_seen(self, response: Response, live: bool, modified: float, now: float) -> Response:
+        """Adds what only the sidecar can tell, from how the response came to be in the file."""
+        if self._liveness.arriving and not live:  # a new file has an old response
+            response = replace(response, holder=replace(response.holder, is_inherited=True))
+        # What is appended under our watch is spent today, whatever the agent's clock says.
+        earliest = modified - LIVE_SECONDS if live and not self._liveness.arriving else 0
+        return replace(response, time=min(max(response.time, earliest), now))
 
     def _were_chained_elsewhere(self, findings: list[Finding]) -> bool:
         """A fork that was made after a compaction repeats records, though not their run's id."""

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from turnwatch.core.account.meter import Provenance
 from turnwatch.core.account.prices import SLOT_SECONDS
 from turnwatch.core.account.responses import Holder, Response, Sums, merged, without_superseded
+from turnwatch.core.events import LOCAL
 from turnwatch.core.pipeline import id_in_copy
 from turnwatch.core.quantities import Window
 from turnwatch.core.run import Run
@@ -84,13 +85,13 @@ def join(
     *,
     itemised: bool = False,
 ) -> Joined:
-    """A file takes the place of what a sidecar `stored` of its runs, but for the prices declared.
+    """Merges the files' responses with those that a sidecar `stored`, and keeps its prices.
 
     A file that shares no response with another is counted by its sums, unless `itemised`.
     """
     replayed = {id for own in ids for id in own.values()}
     replayed |= {_owner(each.holder) for file in files for each in file.sums if not each.holder.run}
-    single = [each for each in stored if _owner(each.holder) not in replayed]
+    single = [each for each in stored if _owner(each.holder) not in replayed or _merges(each)]
     shared = _repeated([[each.id for each in single], *(file.ids for file in files)])
     sums: list[Response] = []
     for index in reversed(_earliest_first(files)):  # of equals, the last to be merged holds it
@@ -108,6 +109,11 @@ def join(
             originals[each.holder.run][holder] = None
     responses = _with_declared_prices(without_superseded([*by_id.values(), *sums]), stored)
     return Joined(responses, {run: list(holders) for run, holders in originals.items()})
+
+
+def _merges(stored: Response) -> bool:
+    """Whether reading its file again gives this response the same id."""
+    return not (stored.id.startswith(LOCAL) or stored.holder.is_posted or stored.holder.is_summary)
 
 
 def _earliest_first(files: Sequence[FileAccount]) -> list[int]:

@@ -62,6 +62,7 @@ class Header:
 
 
 _MOST_DAYS = 400
+_ARCHIVE = "archived_sessions"
 
 
 def _below_the_session(root: Path, session: str) -> Iterable[Path]:
@@ -73,13 +74,14 @@ def _in_a_folder_of_its_id(root: Path, session: str) -> Iterable[Path]:
 
 
 def _among_later_rollouts(root: Path, session: str) -> Iterator[Path]:
-    """Rollouts are filed by day, and their names sort by time."""
-    folders = [root.parent]
-    with suppress(ValueError, TypeError, IndexError):
-        first = date(*map(int, root.absolute().parts[-4:-1]))
+    """Rollouts are filed by day until they are archived, and their names sort by time."""
+    folders = {root.absolute().parent}
+    with suppress(ValueError, IndexError):
+        first = date.fromisoformat(root.name[8:18])
         days = min((date.fromtimestamp(root.stat().st_mtime) - first).days + 1, _MOST_DAYS)
-        top = root.absolute().parents[3]
-        folders += [top / f"{first + timedelta(n):%Y/%m/%d}" for n in range(1, days + 1)]
+        home = root.absolute().parents[1 if root.parent.name == _ARCHIVE else 4]
+        folders |= {home / f"sessions/{first + timedelta(n):%Y/%m/%d}" for n in range(days + 1)}
+        folders.add(home / _ARCHIVE)
     for folder in folders:
         yield from (
             path for path in folder.glob("rollout-*.jsonl*") if path.name[:27] >= root.name[:27]

@@ -25,6 +25,7 @@ class Provenance(Struct):
     opened: float = 0.0  # the time of its first dated record
     incarnation: str = ""  # tells it from another transcript that had the same undated records
     is_posted: bool = False
+    has_begun: bool = False  # it has had a response that is not older than itself
 
 
 class _OpenResponses(Recent[Response]):
@@ -64,9 +65,8 @@ class Meter:
 
     def _with_usage(self, usage: Usage, run: Run) -> Response:
         model = usage.model or run.model
-        id = (
-            self._id(usage.response, usage, run) if usage.response or not self._turn else self._turn
-        )
+        is_apart = usage.response or not self._turn
+        id = self._id(usage.response, usage, run) if is_apart else self._turn
         if not usage.response and (usage.is_sum or model != run.model):
             id = _part_of(id, model, usage.is_sum)
         known = self._find(id, usage, run)
@@ -92,8 +92,10 @@ class Meter:
         is_below = run.subagent and not event.at.lane  # a late span may move it either way
         distance = _SECONDHAND if is_secondhand else _SUBAGENT if is_below else _ROOT
         holder = holder_of(run, is_posted=source.is_posted)
-        holder = replace(holder, precedence=(distance, source.opened, source.made))
         time = event.at.time or source.written
+        source.has_begun |= bool(event.at.lane) or time >= source.opened
+        precedence = distance, source.opened, source.made
+        holder = replace(holder, precedence=precedence, is_inherited=not source.has_begun)
         return Response(id, time, holder, Tariff(one_line(run.model)), number=run.turns)
 
     def _id(self, given: str, event: Turn | Usage, run: Run) -> str:
@@ -101,7 +103,7 @@ class Meter:
         source = self._provenance
         if given and not given.startswith(LOCAL):
             return digest(run.format, source.is_posted, given)
-        if run.session and event.at.time:
+        if event.at.time and (run.session or event.at.time % 1):  # whole seconds may recur
             place = run.session, run.agent, event.at.time, run.number, run.turns
             return digest(run.format, source.is_posted, *place, given)
         content = given or (run.id or run.path, run.turns)

@@ -28,6 +28,7 @@ class Holder(Struct, frozen=True, array_like=True, cache_hash=True):
     is_posted: bool = False  # anyone on the machine can post, so it bears on no other session
     is_summary: bool = False  # an earlier release stored only the run's totals
     precedence: tuple[float, ...] = ()  # of several that hold a response, the lowest made it
+    is_inherited: bool = False  # its transcript copied it from one that may not have been read
 
 
 class Response(Struct, frozen=True, array_like=True, gc=False):

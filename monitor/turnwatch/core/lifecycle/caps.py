@@ -67,9 +67,8 @@ def _say_once(
     same_as = digest("cap", about, cap.rule, cap.limit, cap.level, action)
     if same_as in state.caps.caps_told:
         return state, []
-    state = state.with_caps(caps_told=(*state.caps.caps_told, same_as)).with_episode(
-        alert_open=not state.run.over
-    )
+    state = state.with_caps(caps_told=(*state.caps.caps_told, same_as))
+    state = state.with_episode(alert_open=not state.run.over)
     decision = _decision(state, digest(state.terms.owner, same_as), rule, cap.reason, action)
     return state, [replace(decision, same_as=same_as, held=held or decision.held)]
 

@@ -26,9 +26,8 @@ def ordered(state: State, asked: Ordered, now: float) -> Move:
         by=asked.by,
         turns=asked.turns if asked.order == "extend" else UNSET,
     )
-    state = state.with_stop(order=None, loop_deadline=None).with_attempt(
-        withheld=None, withheld_at=None
-    )
+    state = state.with_stop(order=None, loop_deadline=None)
+    state = state.with_attempt(withheld=None, withheld_at=None)
     if asked.order == "stop":
         return state.with_stop(order=Order(asked.by, f"{asked.by} ordered it", now)), [record]
     if asked.order == "spare":

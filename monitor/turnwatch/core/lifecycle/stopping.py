@@ -261,7 +261,7 @@ def check_stop_held(state: State) -> Move:
 
 
 def withhold(state: State, why: str, now: float) -> Move:
-    """Records why the run is not stopped. An order is dropped, unless a hook can still carry it out."""
+    """Records why the run is not stopped. An order stands only if a hook can carry it out."""
     record = stop_record(state, "withheld", reason=why)
     if state.hook.kind not in ("agent", "task") or _why_not(state):
         state = state.with_stop(order=None)
