@@ -97,7 +97,7 @@ def judge_caps(
     for moment, ids in heapq.merge(*map(_with_ids, timelines), key=lambda each: each[0].time):
         for each in moment.responses:
             holder = holders.get(each.id)
-            if holder and holder.run == ids.get(each.holder.run, each.holder.run):
+            if holder and not holder.is_inherited and holder.run == ids.get(each.holder.run, each.holder.run):
                 begun.add(holder.run)
                 sessions[roots[holder.session]].bill(each, bill_of([each], policy.prices), moment)
         if (id := ids.get(moment.run)) and id in begun:

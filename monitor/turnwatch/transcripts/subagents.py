@@ -75,13 +75,14 @@ def _in_a_folder_of_its_id(root: Path, session: str) -> Iterable[Path]:
 
 def _among_later_rollouts(root: Path, session: str) -> Iterator[Path]:
     """Rollouts are filed by day until they are archived, and their names sort by time."""
-    folders = {root.absolute().parent}
+    here = root.absolute().parent
+    folders, is_archived = {here}, here.name == _ARCHIVE
     with suppress(ValueError, IndexError):
-        first = date.fromisoformat(root.name[8:18])
+        first = date.fromisoformat(root.name[8:18] if is_archived else "-".join(here.parts[-3:]))
         days = min((date.fromtimestamp(root.stat().st_mtime) - first).days + 1, _MOST_DAYS)
-        home = root.absolute().parents[1 if root.parent.name == _ARCHIVE else 4]
-        folders |= {home / f"sessions/{first + timedelta(n):%Y/%m/%d}" for n in range(days + 1)}
-        folders.add(home / _ARCHIVE)
+        top = here.with_name("sessions") if is_archived else here.parents[2]
+        folders |= {top / f"{first + timedelta(n):%Y/%m/%d}" for n in range(days + 1)}
+        folders.add(top.with_name(_ARCHIVE))
     for folder in folders:
         yield from (
             path for path in folder.glob("rollout-*.jsonl*") if path.name[:27] >= root.name[:27]
@@ -111,7 +112,7 @@ class SubagentFiles:
         """Gives the files that may be its subagents', parents first, without opening any."""
         with suppress(OSError, ValueError):
             paths = self._candidates(self._root, self._session) if self._candidates else ()
-            return list(paths) if is_session(self._root) else sorted(paths)
+            return list(paths) if is_session(self._root) else sorted(paths, key=lambda p: p.name)
         return []
 
     def find(self) -> list[Path]:
