@@ -17,7 +17,6 @@ from bench.ledger import command
 from turnwatch.core.account.prices import Tariff, Tokens
 from turnwatch.core.account.responses import Holder, Response
 from turnwatch.core.findings import Look
-from turnwatch.core.lifecycle.state import State
 from turnwatch.core.quantities import DAY
 from turnwatch.core.run import Run
 from turnwatch.core.signals.reading import Reading
@@ -29,6 +28,7 @@ from turnwatch.settings import Keep
 from turnwatch.store import database as pace
 from turnwatch.store.cursors import Cursor
 from turnwatch.store.database import Database
+from turnwatch.store.runs import state_from
 from turnwatch.store.store import Store
 from turnwatch.upkeep.retention import Retention
 
@@ -45,7 +45,7 @@ def record_run(store: Store, notary: Notary, path: Path, number: int, now: float
         store.runs.add_look("watch", Look(run.id, turn, Reading(turn=turn), 0.1))
         holder, tokens = Holder(run.id, f"{number:036x}", run.format), Tokens(90, 40_000, 900, 300)
         store.account.add([Response(digest[:24], now, holder, Tariff("claude-sonnet-4-5"), tokens)])
-    store.runs.put("watch", State(run=run, updated=now))
+    store.runs.put("watch", state_from(run=run, updated=now))
     store.cursors.put(path, Cursor())
     notary.sign(store)
 

@@ -135,16 +135,23 @@ def test_a_fork_is_not_stopped_for_an_original_that_nobody_read(turnwatch, folde
     history = priced(Claude("original", ago(hours=1))(*work(9), Say("Done.")))
     fork = history.replace('Id": "original', 'Id": "fork') + priced(Claude("fork")(*work(1)))
     options = ["--enforce", "--policy", capped(tmp_path, "cost = 8"), "--transcript", folder]
-    done = turnwatch("run", *options, "--", sys.executable, "-c", APPEND, folder / "f.jsonl", fork, 3)
+    done = turnwatch(
+        "run", *options, "--", sys.executable, "-c", APPEND, folder / "f.jsonl", fork, 3
+    )
     assert done.returncode == 0
 
 
 def test_a_saved_session_that_goes_on_only_in_print_is_capped(turnwatch, folder, tmp_path):
     options = ["--enforce", "--policy", capped(tmp_path, "cost = 5"), "--transcript"]
     path, saved = folder / "a.jsonl", priced(Claude("s")(Say("Done.")))
-    assert not turnwatch("run", *options, path, "--", sys.executable, "-c", APPEND, path, saved, 0).returncode
+    assert not turnwatch(
+        "run", *options, path, "--", sys.executable, "-c", APPEND, path, saved, 0
+    ).returncode
     records = objects(priced(Claude("later")(*work(8))))
-    printed = ({"type": each["type"], "message": each["message"], "session_id": "s"} for each in records[1:])
+    printed = (
+        {"type": each["type"], "message": each["message"], "session_id": "s"}
+        for each in records[1:]
+    )
     stream = append(tmp_path / "stream", jsonl(printed))
     done = turnwatch("run", *options, "-", "--", "sh", "-c", 'cat "$0"; sleep 30', stream)
     assert done.returncode == 143
@@ -174,4 +181,7 @@ def test_a_report_keeps_what_was_cut_from_a_file(watch, turnwatch, folder, tmp_p
 
 def test_a_night_that_has_just_begun_ends_tomorrow():
     night = parse_window("22:00", "06:00", datetime(2026, 3, 2, 23))
-    assert [datetime.fromtimestamp(end) for end in night] == [datetime(2026, 3, 2, 22), datetime(2026, 3, 3, 6)]
+    assert [datetime.fromtimestamp(end) for end in night] == [
+        datetime(2026, 3, 2, 22),
+        datetime(2026, 3, 3, 6),
+    ]

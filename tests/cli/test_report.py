@@ -24,8 +24,8 @@ from tests.transcripts import (
     objects,
 )
 from tests.web.states import a_run
-from turnwatch.core.lifecycle.state import State
 from turnwatch.core.run import Run
+from turnwatch.store.runs import state_from
 from turnwatch.views.report.records import concerns_in, gist
 from turnwatch.views.report.state import record_of
 
@@ -337,7 +337,7 @@ def test_a_breach_of_the_sidecars_own_policy_leads_to_what_was_touched(
 def test_a_stop_names_the_turn_that_caused_it():
     cause = {"kind": "decision", "tier": 3, "rule": "max_cost", "turn": 6, "reason": "it spent $6"}
     run = Run(id="1", number=1, path="", format="", turns=7)
-    state = State(run=run, phase="stopped", reason="it spent $6", stopped_by="max_cost")
+    state = state_from(run=run, phase="stopped", reason="it spent $6", stopped_by="max_cost")
     assert record_of(state, [cause]).concerns[0].reason == "at turn 6, it spent $6"
 
 

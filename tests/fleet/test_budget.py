@@ -10,13 +10,12 @@ import pytest
 from tests.fleet.conftest import JOINING, OPERATOR
 from tests.live import eventually
 from turnwatch.core.fleet import SECRET_HEADER, SYNC_PATH, PolicyInUse, RunNews, Sync
-from turnwatch.core.lifecycle.state import State
 from turnwatch.core.policy.sequential_test import over_budget
 from turnwatch.core.records import Outcome
 from turnwatch.core.run import Run
 from turnwatch.core.text import digest
 from turnwatch.ledger.appending import append, redacted
-from turnwatch.store.runs import encode_state
+from turnwatch.store.runs import encode_state, state_from
 from turnwatch.store.store import Store
 
 ENOUGH = next(n for n in itertools.count(1) if over_budget(n, n, 0.05, 0.95))
@@ -45,7 +44,7 @@ class Pod:
         facts = {"ended": "finished", "path": f"/{self.name}/{number}", "format": "own"} | facts
         run = Run(id=digest(self.name, number), number=number, policy="night", turns=9, **facts)
         standing = {"exempt": exempt, "crossed": crossed, "calibration": self._policy.guarantee}
-        state = encode_state(State(run=run, updated=time.time(), **standing))
+        state = encode_state(state_from(run=run, updated=time.time(), **standing))
         self.sync(runs=[RunNews(next(self._revisions), msgspec.Raw(state))])
         return self
 

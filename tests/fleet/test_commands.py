@@ -11,10 +11,10 @@ from tests.live import ENFORCE, eventually, policy_file
 from tests.transcripts import Claude, Own, Say, append, healthy, looping, objects
 from turnwatch.calibration.outcome_files import read_outcomes
 from turnwatch.core.errors import UsageError
-from turnwatch.core.lifecycle.state import State
 from turnwatch.core.run import Run
 from turnwatch.ledger.appending import record_outcome
 from turnwatch.ledger.verify import Trust, verify
+from turnwatch.store.runs import state_from
 from turnwatch.store.store import Store
 from turnwatch.views.report.records import Overrun, RunRecord
 from turnwatch.views.report.state import estimate, overrun
@@ -65,7 +65,7 @@ def test_stops_are_credited_with_the_overruns_of_their_own_policy():
 
 
 def test_an_exempt_run_that_goes_on_is_no_measure_yet():
-    state = State(run=Run(id="1", number=1, path="", format="", turns=30), updated=1000)
+    state = state_from(run=Run(id="1", number=1, path="", format="", turns=30), updated=1000)
     assert overrun(state, 10, (), now=1001) is None
     assert overrun(state, 10, (), now=10_000) == Overrun(20, None)
 

@@ -15,10 +15,9 @@ from tests.transcripts import Claude, Own, Say, Shell, append, jsonl, looping
 from turnwatch.core import records
 from turnwatch.core.account.prices import Tariff
 from turnwatch.core.account.responses import Holder, Response
-from turnwatch.core.lifecycle.state import State
 from turnwatch.core.run import Run
 from turnwatch.fleet import schema
-from turnwatch.store.runs import decode_state, encode_state
+from turnwatch.store.runs import decode_state, encode_state, state_from
 from turnwatch.store.store import Store
 from turnwatch.store.unreported import Marks
 from turnwatch.uplink.reporter import gather
@@ -114,7 +113,7 @@ def test_each_text_of_a_record_is_sent_or_known_to_be_kept():
 
 def test_a_state_loses_its_prompt_and_its_nudge():
     run = Run(id="1", number=1, path="/a", format="codex", model="m", ended="budget")
-    state = State(run=run, phase="escalated", acted=(("flag", "wandering"),))
+    state = state_from(run=run, phase="escalated", acted=(("flag", "wandering"),))
     worded = msgspec.structs.replace(
         state, run=msgspec.structs.replace(run, task="quokka"), advice="quokka"
     )

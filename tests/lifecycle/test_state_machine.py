@@ -72,7 +72,7 @@ class World:
         self.run = Run(id="ab12", number=1, path="/t.jsonl", format="turnwatch", **kind)
         self.terms, self.exempt, self.reached = terms, exempt, reached
         state = first_state(self.run, terms, exempt=exempt, original=None)
-        self.state = replace(state, hook="task" if task else None)
+        self.state = state.with_hook(kind="task" if task else None)
         self.task = task
         self.keys = frozenset()  # the ledger chains a key once
         self.acts = frozenset()
@@ -101,23 +101,23 @@ class World:
             assert refused != any(isinstance(each, OrderGiven) for each in chained)
             assert not refused or self.state == before, "a refused order changed something"
         self._check_work(effects)
-        if self.state.attempt == "signalling" and before.attempt != "signalling":
+        if self.state.attempt.stage == "signalling" and before.attempt.stage != "signalling":
             self._check_signal(input)
         if any(isinstance(each, Halt) for each in effects):
             assert self.terms.enforce, "a halt without --enforce"
             if not self.stopped:
                 self._check_stop(input, "hook")
                 assert [each.result for each in results] == ["stopped"], "an unrecorded halt"
-        if was_ordered and self.state.order is None:
+        if was_ordered and self.state.stop.order is None:
             replaced = any(isinstance(each, OrderGiven) for each in chained)
             assert results or replaced, "an order was lost without a chained result"
-        if self.state.episode != before.episode:
+        if self.state.episode.number != before.episode.number:
             explained = isinstance(input, inputs.Ordered | inputs.TermsChanged)
             assert explained or any(isinstance(each, Stop) for each in effects)
             self.grace_ends, self.granted, self.stopped = None, False, False
         if any(each.result == "stopped" for each in results):
             self.grace_ends, self.stopped = None, True
-        if self.state.order is None:
+        if self.state.stop.order is None:
             self.ordered = self.capped = False
 
     def _chain(self, record):
@@ -233,7 +233,7 @@ class World:
         assert self.state == saved, "the state was not saved whole"
         self.asked, self.live, self.capped = None, False, False
         self.feed(inputs.Reloaded())
-        assert self.state.attempt is None, "an attempt outlived its sidecar"
+        assert self.state.attempt.stage is None, "an attempt outlived its sidecar"
         self.change_terms(terms)
 
     def answer(self, process="own", unread=False, well=True):
@@ -245,12 +245,12 @@ class World:
             self.feed(inputs.GrantAnswered(well))
         elif isinstance(work, Examine):
             self._examined(process, unread)
-        elif self.state.attempt == "signalling" or not well:
+        elif self.state.attempt.stage == "signalling" or not well:
             self.feed(GONE if well else SURVIVED)
         else:
             self.signalling = work
             self._examined(process, unread)
-            if self.state.attempt == "signalling":
+            if self.state.attempt.stage == "signalling":
                 self.asked = work
 
     def _examined(self, process, unread):
@@ -429,7 +429,7 @@ class Lifecycle(RuleBasedStateMachine):
 
     @invariant()
     def an_attempt_awaits_an_answer(self):
-        assert (self.world.state.attempt is None) == (self.world.asked is None)
+        assert (self.world.state.attempt.stage is None) == (self.world.asked is None)
 
     @invariant()
     def is_safe_if_all_is_answered_now(self):
@@ -478,7 +478,7 @@ class Lifecycle(RuleBasedStateMachine):
             assert world.run.closed or world.goes_on(looping=False), "a cap is not held"
         if world.run.over or world.stopped or world.protected or not world.terms.enforce:
             return
-        if world.ordered and (world.state.tie or OWN).pid == OWN.pid:
+        if world.ordered and (world.state.attempt.tie or OWN).pid == OWN.pid:
             assert world.goes_on(looping=False), "an order is not carried out"
         if world.terms.unarmed or world.exempt or world.maybe_spared:
             return
@@ -528,7 +528,7 @@ def test_no_signal_if_the_last_look_finds_another_process():
     world.progress()
     world.now -= 1  # too small a step of the clock to be told as a jump
     world.answer("newcomer")
-    assert world.state.attempt != "signalling"
+    assert world.state.attempt.stage != "signalling"
 
 
 def test_no_order_of_events_breaks_a_promise():

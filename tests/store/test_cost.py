@@ -1,12 +1,12 @@
 """What is done at each start, and every half minute, does not go through all runs."""
 
-from turnwatch.core.lifecycle.state import State
 from turnwatch.core.run import Run
+from turnwatch.store.runs import state_from
 from turnwatch.store.store import Store
 
 
 def a_state(id, **fields):
-    return State(run=Run(id=id, path="/a", format="f", number=1, ended="finished"), **fields)
+    return state_from(run=Run(id=id, path="/a", format="f", number=1, ended="finished"), **fields)
 
 
 def test_the_steps_do_not_grow_with_the_runs(state):

@@ -16,7 +16,6 @@ from turnwatch.core.account.prices import Tariff
 from turnwatch.core.account.responses import Holder, Response
 from turnwatch.core.errors import UsageError
 from turnwatch.core.findings import Look
-from turnwatch.core.lifecycle.state import State
 from turnwatch.core.quantities import DAY, HOUR, parse_age, parse_size
 from turnwatch.core.run import Run
 from turnwatch.core.signals.reading import Reading
@@ -30,6 +29,7 @@ from turnwatch.settings import Keep
 from turnwatch.store import database as pace
 from turnwatch.store.cursors import Cursor, SealedSnapshot
 from turnwatch.store.database import Database
+from turnwatch.store.runs import state_from
 from turnwatch.store.store import Store
 from turnwatch.store.unreported import Marks
 from turnwatch.upkeep import retention
@@ -69,7 +69,7 @@ def spent(id, run, time, dollars):
 
 def record(store, id, path="/gone", commands=2, ended="finished", **fields):
     run = Run(id=id, path=str(path), format="turnwatch", number=1, ended=ended, task="Fix it")
-    state = State(run=run, **{"updated": time.time()} | fields)
+    state = state_from(run=run, **{"updated": time.time()} | fields)
     with store.transaction():
         for n in range(commands):
             members = {"run": id, "path": str(path), "command": "make " * 100}
@@ -133,7 +133,7 @@ def test_the_caps_keep_their_day(store, monkeypatch):
     monkeypatch.setattr(retention, "GONE_SHARE", 0)
     now = time.time()
     run = Run(id="a", path="/gone", format="f", number=1, ended="finished")
-    store.runs.put("watch", State(run=run, updated=now - 2 * HOUR))
+    store.runs.put("watch", state_from(run=run, updated=now - 2 * HOUR))
     store.account.add([spent(str(h), "a", now - h * HOUR, h) for h in (50, 40, 4, 3)])
     assert store.grants.take("a", 1, "processes", 1, now)
     prune(store.folder, Keep(HOUR), days=0)

@@ -1,5 +1,7 @@
 """Sessions are found where the agents move them, and read however they are compressed."""
 
+from datetime import date
+
 import pytest
 
 from tests.formats.billing import header, task
@@ -66,3 +68,13 @@ def test_opencodes_variable_names_its_store(home, monkeypatch, name):
     monkeypatch.setenv("OPENCODE_DB", name)
     assert store in usual_folders()
     assert is_store(store)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_session_and_its_subagent_may_be_archived_apart(folder, step):
+    today = date.today()
+    places = (folder / "archived_sessions", folder / f"sessions/{today:%Y/%m/%d}")[::step]
+    root = append(places[0] / f"rollout-{today}T01.jsonl", jsonl([header(id="root")]))
+    child = header(9, source={"subagent": {"thread_spawn": {"parent_thread_id": "root"}}})
+    helper = append(places[1] / f"rollout-{today}T02.jsonl", jsonl([child]))
+    assert SubagentFiles(root, "codex", "root").find() == [helper]

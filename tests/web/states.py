@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from turnwatch.core.account.bill import Bill
 from turnwatch.core.account.summaries import summaries
-from turnwatch.core.lifecycle.state import State, Terms
+from turnwatch.core.lifecycle.state import Terms
 from turnwatch.core.run import Run
+from turnwatch.store.runs import state_from
 from turnwatch.store.store import Store
 
 THEN = 1_700_000_000
@@ -17,7 +18,7 @@ def a_run(**fields):
     run = {"id": "a1", "number": 1, "path": "/srv/a.jsonl", "format": "turnwatch", "turns": 9}
     run |= {"policy": "default", "calling": True}
     state = {"updated": THEN, "terms": Terms(enforce=True)} | fields
-    return State(run=Run(**run | of_run), **state)
+    return state_from(run=Run(**run | of_run), **state)
 
 
 def many_runs(count):

@@ -74,10 +74,10 @@ def decode_state(data: bytes) -> State:
         row["has_ever_ended"] = row["ended"] is not None
     if "taken" in rest or "copied" in rest:
         row |= _own_share(row, rest.get("copied", {}))
-    return state_from(rest | {name: row[name] for name in _AT_THE_TOP} | {"run": row})
+    return state_from(**rest | {name: row[name] for name in _AT_THE_TOP} | {"run": row})
 
 
-def state_from(members: dict[str, Any]) -> State:
+def state_from(**members: Any) -> State:
     """Makes a state from its members side by side, as they are stored."""
     groups = {
         group: {name: members[stored] for name, stored in names.items() if stored in members}

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from turnwatch.calibration.exports import SUFFIX, read_export
 from turnwatch.core.errors import UnreadableError, UsageError
-from turnwatch.core.lifecycle.state import Phase, State
+from turnwatch.core.lifecycle.state import Phase
 from turnwatch.core.listing import Listed
 from turnwatch.core.policy.schema import Rule
 from turnwatch.core.run import Run, Trace
 from turnwatch.core.text import digest
 from turnwatch.files.text import read_lines
+from turnwatch.store.runs import state_from
 
 LEDGER_SUFFIX = ".ledger.jsonl"
 
@@ -81,7 +82,7 @@ def _runs_of(file: Path, warn: Callable[[str], object]) -> Iterator[tuple[str, L
         facts["bill"] = replace(trace.bill, turns=trace.bill.turns or trace.turns)
         # A prompt's words are not exported. The pod stands in for its folder.
         run = replace(Run(**facts), task=identity.get("task", ""), cwd=identity.get("pod"))
-        state = State(
+        state = state_from(
             run=run,
             updated=exported.updated or _last_time(entries) or written,
             phase=_phase(trace, entries),
