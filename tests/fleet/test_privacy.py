@@ -115,7 +115,7 @@ def test_a_state_loses_its_prompt_and_its_nudge():
     run = Run(id="1", number=1, path="/a", format="codex", model="m", ended="budget")
     state = state_from(run=run, phase="escalated", acted=(("flag", "wandering"),))
     worded = msgspec.structs.replace(
-        state, run=msgspec.structs.replace(run, task="quokka"), advice="quokka"
+        state.with_hook(advice="quokka"), run=msgspec.structs.replace(run, task="quokka")
     )
     assert decode_state(state_without_text(encode_state(worded))) == state
 

@@ -76,7 +76,7 @@ def record(store, id, path="/gone", commands=2, ended="finished", **fields):
             append(store, Redacted("command", f"{id} {n}", members, f"same {id} {n}"))
             store.runs.add_look("watch", Look(id, n, Reading(turn=n), None))
         store.runs.put("watch", state)
-        store.account.add([spent(id, id, state.updated, 1)])
+        store.account.add([spent(id, id, state.activity.updated, 1)])
         store.cursors.put(Path(path), Cursor())
     sign(store)
     return state

@@ -76,7 +76,7 @@ async def test_unfinished_runs_are_all_held_and_keep_no_other_out(inside, folder
         short_runs(folder, 2 * ROOM)
         await until(lambda: commands(state) == 4 * ROOM)
         await until(lambda: len(sidecar.reader.open) <= 2 * ROOM + ROOM // 2)
-        guarded = [s for s in sidecar.registry.states.values() if s.unfinished and s.heard_at]
+        guarded = [s for s in sidecar.registry.states.values() if s.unfinished and s.activity.heard_at]
         assert {state.run.path for state in guarded} == set(map(str, working))
 
 
@@ -95,7 +95,7 @@ async def test_what_is_added_to_a_file_that_waits_since_the_start_is_live(inside
         assert path not in sidecar.reader.open
         append(path, writer(Shell("make again")))
         assert await sidecar.reader.catch_up(path, 40)
-        (live,) = (state for state in sidecar.registry.states.values() if state.heard_at)
+        (live,) = (state for state in sidecar.registry.states.values() if state.activity.heard_at)
         assert live.run.turns == 2
 
 
