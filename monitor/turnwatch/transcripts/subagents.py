@@ -18,6 +18,7 @@ from turnwatch.transcripts.unpacking import SUFFIXES
 
 _MOST_READS = 32
 
+_ARCHIVE = "archived_sessions"
 _MOST_DAYS = 400
 
 
@@ -74,13 +75,15 @@ def _in_a_folder_of_its_id(root: Path, session: str) -> Iterable[Path]:
 
 
 def _among_later_rollouts(root: Path, session: str) -> Iterator[Path]:
-    """Yield Codex's later transcripts. They are filed by day, and their names sort by time."""
-    folders = [root.parent]
-    with suppress(ValueError, TypeError, IndexError):
-        first = date(*map(int, root.absolute().parts[-4:-1]))
+    """Rollouts are filed by day until they are archived, and their names sort by time."""
+    here = root.absolute().parent
+    folders, is_archived = {here}, here.name == _ARCHIVE
+    with suppress(ValueError, IndexError):
+        first = date.fromisoformat(root.name[8:18] if is_archived else "-".join(here.parts[-3:]))
         days = min((date.fromtimestamp(root.stat().st_mtime) - first).days + 1, _MOST_DAYS)
-        top = root.absolute().parents[3]
-        folders += [top / f"{first + timedelta(n):%Y/%m/%d}" for n in range(1, days + 1)]
+        top = here.with_name("sessions") if is_archived else here.parents[2]
+        folders |= {top / f"{first + timedelta(n):%Y/%m/%d}" for n in range(days + 1)}
+        folders.add(top.with_name(_ARCHIVE))
     for folder in folders:
         yield from (
             path for path in folder.glob("rollout-*.jsonl*") if path.name[:27] >= root.name[:27]
@@ -110,7 +113,7 @@ class SubagentFiles:
         """Return the files that may belong to subagents, parents first, without opening any."""
         with suppress(OSError, ValueError):
             paths = self._candidates(self._root, self._session) if self._candidates else ()
-            return list(paths) if is_session(self._root) else sorted(paths)
+            return list(paths) if is_session(self._root) else sorted(paths, key=lambda p: p.name)
         return []
 
     def find(self) -> list[Path]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from turnwatch.calibration.exports import SUFFIX, read_export
 from turnwatch.core.errors import UnreadableError, UsageError
-from turnwatch.core.lifecycle.state import Phase, State
+from turnwatch.core.lifecycle.state import Phase
 from turnwatch.core.listing import Listed
 from turnwatch.core.policy.schema import Rule
 from turnwatch.core.run import Run, Trace
@@ -21,6 +21,7 @@ from turnwatch.core.text import digest
 from turnwatch.files.text import read_lines
 from turnwatch.ledger.verify import Check, Trust, Verdict, Visit, verify, verify_export
 from turnwatch.terminal import warn
+from turnwatch.store.runs import state_from
 
 LEDGER_SUFFIX = ".ledger.jsonl"
 
@@ -98,7 +99,7 @@ def _runs_of(file: Path) -> Iterator[tuple[str, Listed]]:
         facts["bill"] = replace(trace.bill, turns=trace.bill.turns or trace.turns)
         # A prompt's words are not exported. The pod stands in for its folder.
         run = replace(Run(**facts), task=identity.get("task", ""), cwd=identity.get("pod"))
-        state = State(
+        state = state_from(
             run=run,
             updated=exported.updated or _last_time(entries) or written,
             phase=_phase(trace, entries),

@@ -4,6 +4,7 @@ Forks, copies, subagents' files and other sidecars all repeat responses. Two rec
 `merged`, which gives the same tokens in any order and however often, so nothing is billed twice.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from operator import add, sub
@@ -28,6 +29,7 @@ class Holder(Struct, frozen=True, array_like=True, cache_hash=True):
     is_posted: bool = False  # anyone on the machine can post, so it bears on no other session
     is_summary: bool = False  # an earlier release stored only the run's totals
     precedence: tuple[float, ...] = ()  # of several that hold a response, the lowest made it
+    is_inherited: bool = False  # its transcript copied it from one that may not have been read
 
 
 class Response(Struct, frozen=True, array_like=True, gc=False):
@@ -102,25 +104,32 @@ def superseded(holders: set[Holder]) -> set[Holder]:
     An agent may both save a session and print it, and a run that an earlier release summed up may
     be read again.
     """
-    fullest: dict[str, tuple[bool, int]] = {}
+    formats: defaultdict[str, set[str]] = defaultdict(set)
     for each in holders:
-        fullest[each.session] = max(_detail(each.format), fullest.get(each.session, (False, -99)))
+        formats[each.session].add(each.format)
     itemised = {each.run for each in holders if not each.is_summary}
     return {
         each
         for each in holders
-        if _detail(each.format) < fullest[each.session]
+        if any(_says_more(other, each.format) for other in formats[each.session])
         or (each.is_summary and each.run in itemised)
     }
 
 
 @cache
-def _detail(name: str) -> tuple[bool, int]:
-    """What an agent saves says more than what it prints, and the most general formats say least."""
-    if (format := FORMATS.get(name)) is None:
-        return False, -99
-    is_printed = session_format(format) not in (None, format)
-    return bool(format.folders) and not is_printed, -list(FORMATS).index(name)
+def _says_more(one: str, other: str) -> bool:
+    """Whether the first format tells of the same agent as the second, and in more detail.
+
+    What an agent saves says more than an export of it in ATIF, and that more than what it prints.
+    """
+    if not {one, other} <= FORMATS.keys():
+        return False
+    saved = session_format(FORMATS[other])
+    if one == "atif":
+        return saved not in (None, FORMATS[other])
+    if other == "atif":
+        return session_format(FORMATS[one]) is FORMATS[one]
+    return one != other and saved is FORMATS[one]
 
 
 class Sums:
