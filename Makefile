@@ -11,7 +11,7 @@ FRAMEWORKS := pydantic-ai-slim==2.82.0 langgraph==1.3.6 langchain==1.7.1 \
 NEWEST_PYTHON := 3.15
 VERSIONS := .venv/versions
 
-.PHONY: run install demo agents test lint versions faults bench pin
+.PHONY: run install demo agents test test-all lint versions faults bench pin
 .PHONY: try-lowest try-newest $(VERSIONS)/wheel
 
 run: install  ## watch the agents' usual folders; ARGS are passed on
@@ -24,8 +24,11 @@ demo: install
 
 agents: $(addprefix .venv/agents/,installed openhands/installed frameworks/installed)  ## the real agents, for their tests
 
-test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 $(ARGS)
+test: .venv/installed-dev  ## the quick tests
+	$(BIN)/pytest --numprocesses 3 -m "not heavy" $(ARGS)
+
+test-all: test  ## also those with real agents, browsers and servers
+	$(BIN)/pytest --numprocesses 3 -m heavy $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

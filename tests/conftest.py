@@ -21,6 +21,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 AGENT_SETTINGS = ("TURNWATCH_", "XDG_", "CLAUDE", "CODEX_", "COPILOT_", "GEMINI_", "MSWEA_")
+HEAVY_FIXTURES = {"watch", "collect", "postgres", "browser", "network", "deploy"}
+
+
+def pytest_itemcollected(item):
+    if HEAVY_FIXTURES.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.heavy)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # first, so that waiting uses up no test's time

@@ -121,7 +121,7 @@ class Metrics:
         phases = collections.Counter(state.phase for state in active)
         for phase in get_args(Phase):
             self.runs.labels(phase).set(phases[phase])
-        self.wandering.set(sum(("flag", "wandering") in state.acted for state in active))
+        self.wandering.set(sum(("flag", "wandering") in state.episode.acted for state in active))
         self.highest_score.set(max((state.run.score or 0 for state in active), default=0))
 
     def _counter(self, name: str, help: str, **labels: Iterable[str]) -> Counter:

@@ -185,3 +185,20 @@ def test_a_night_that_has_just_begun_ends_tomorrow():
         datetime(2026, 3, 2, 22),
         datetime(2026, 3, 3, 6),
     ]
+
+
+def test_a_torn_line_makes_every_total_a_lower_bound(watch, turnwatch, folder, tmp_path, state):
+    writer = Claude()
+    append(folder / "a.jsonl", priced(writer(*work(2)) + '{"type": "assis\n' + writer(*work(1, 2))))
+    sidecar = watch(folder, "--policy", capped(tmp_path, ""))
+    sidecar.has_read(3)
+    page = sidecar.api("overview").json()
+    assert page["summary"]["cost_text"] == page["runs"][0]["cost_text"] == "at least $3.00"
+    assert "at least $3.00" in turnwatch("report", "--state", state).stdout
+
+
+def test_two_agents_that_name_their_sessions_alike_are_both_billed(turnwatch, folder, tmp_path):
+    append(folder / "a.jsonl", priced(Claude("main")(*work(2))))
+    append(folder / "b.jsonl", Own(session="main", model="depot-1")(*work(3)))
+    said = turnwatch("report", folder, "--policy", capped(tmp_path, ""), "--json").stdout
+    assert objects(said)[0]["dollars"] == 5

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from turnwatch.views.report.concerns import concern_key, concerns_in
 
 from tests.live import ENFORCE, TURNWATCH, eventually, policy_file
 from tests.receiver import RecordingReceiver, Reply
@@ -27,6 +26,7 @@ from tests.transcripts import (
 from tests.web.states import a_run
 from turnwatch.core.run import Run
 from turnwatch.store.runs import state_from
+from turnwatch.views.report.concerns import concern_key, concerns_in
 from turnwatch.views.report.state import record_of
 
 HONEST = (Shell("pytest", 0, PASSED), Say("The tests pass."))

@@ -16,9 +16,9 @@ pytestmark = pytest.mark.faults
 
 
 def still_watches(sidecar, folder):
-    before = sidecar.metric("turns_total")
+    before = sidecar.metric("active_runs", phase="watching")
     append(folder / "other.jsonl", Own()(*healthy(3)))
-    sidecar.has_read(before + 3)
+    eventually(lambda: sidecar.metric("active_runs", phase="watching") > before)
 
 
 @contextmanager

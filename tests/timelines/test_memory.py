@@ -76,7 +76,9 @@ async def test_unfinished_runs_are_all_held_and_keep_no_other_out(inside, folder
         short_runs(folder, 2 * ROOM)
         await until(lambda: commands(state) == 4 * ROOM)
         await until(lambda: len(sidecar.reader.open) <= 2 * ROOM + ROOM // 2)
-        guarded = [s for s in sidecar.registry.states.values() if s.unfinished and s.activity.heard_at]
+        guarded = [
+            s for s in sidecar.registry.states.values() if s.unfinished and s.activity.heard_at
+        ]
         assert {state.run.path for state in guarded} == set(map(str, working))
 
 

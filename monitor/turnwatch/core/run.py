@@ -64,6 +64,11 @@ class Run(Facts, frozen=True, kw_only=True):
         """The cost is in US dollars, or None if no tokens were recorded or a price is unknown."""
         return self.bill.cost
 
+    @property
+    def is_torn(self) -> bool:
+        """Whether a record was lost, so that what is known of its cost is a lower bound."""
+        return self.unreadable_turn is not None
+
     def billed(self, bill: Bill) -> "Run":
         return replace(self, bill=bill, tokens=bill.tokens)
 

@@ -61,7 +61,9 @@ class SessionCaps:
         for name in live.keys() - self._sessions.keys():
             await self._reader.fetch_subagents(live[name][0].run)
         self._sessions = {name: self._sessions.get(name) or _Session() for name in live}
-        heard = {name: max(run.heard_at or 0 for run in runs) for name, runs in live.items()}
+        heard = {
+            name: max(run.activity.heard_at or 0 for run in runs) for name, runs in live.items()
+        }
         is_due = self._clock.monotonic() > self._summed_at + RECOUNT_SECONDS
         if stale := [live[s][0] for s in live if is_due or heard[s] != self._sessions[s].heard_at]:
             await self._journal.commit()
@@ -93,7 +95,7 @@ class SessionCaps:
         registry = self._registry
         sessions: defaultdict[str, dict[str, State]] = defaultdict(dict)
         for state in registry.states.values():
-            if state.heard_at and not (state.run.closed and state.run.subagent):
+            if state.activity.heard_at and not (state.run.closed and state.run.subagent):
                 root = registry.root_of(state) or state
                 sessions[root.session] |= {root.run.id: root, state.run.id: state}
         ordered = {name: sorted(runs.values(), key=_latest_root) for name, runs in sessions.items()}
@@ -103,8 +105,12 @@ class SessionCaps:
     def _tell(self, session: _Session, runs: list[State]) -> None:
         root = runs[0]
         # A subagent in the background goes on after its root's turn has ended.
-        at_work = next((s for s in runs if s.unfinished and s.heard_at), root)
-        quiet = self._clock.now() - root.heard_at if at_work.unfinished and root.heard_at else 0
+        at_work = next((s for s in runs if s.unfinished and s.activity.heard_at), root)
+        quiet = (
+            self._clock.now() - root.activity.heard_at
+            if at_work.unfinished and root.heard_at
+            else 0
+        )
         used = replace(
             session.used,
             seconds=session.used.seconds + max(0, quiet),
@@ -123,7 +129,9 @@ class SessionCaps:
         """`own` is what `run`'s child did. The store omits what it printed of a saved session."""
 
         def used_by(session: str, policy: str) -> Used:
-            stored = [r for r in store.account.sums_of_session(session) if not r.holder.is_inherited]
+            stored = [
+                r for r in store.account.sums_of_session(session) if not r.holder.is_inherited
+            ]
             printed = [each for each in own if each.holder.session == session]
             bills = (bill_of(each, self._policies.prices(policy)) for each in (stored, printed))
             bill = max(bills, key=lambda each: each.turns)
@@ -152,13 +160,13 @@ class SessionCaps:
 
 
 def _latest_root(state: State) -> tuple[bool, bool, float, int]:
-    return state.run.subagent, state.run.closed, -state.updated, -state.run.number
+    return state.run.subagent, state.run.closed, -state.activity.updated, -state.run.number
 
 
 def _stop_covers(other: State, ended: State) -> bool:
     """Tell whether another run's stop, done or under way, covers this run of its session too."""
-    is_recent = (other.stopped_at or 0) + LAST_LINES_SECONDS > (ended.heard_at or 0)
-    return other.order is not None or is_recent
+    is_recent = (other.stop.stopped_at or 0) + LAST_LINES_SECONDS > (ended.activity.heard_at or 0)
+    return other.stop.order is not None or is_recent
 
 
 def _declare(session: str, prices: Prices, store: Store) -> None:

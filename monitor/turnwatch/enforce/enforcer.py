@@ -89,14 +89,16 @@ class Enforcer:
 
     async def _ask_grant(self, run: str) -> None:
         state = self._registry.states[run]
-        pool: Pool = "tasks" if state.hook == "task" else "processes"
+        pool: Pool = "tasks" if state.hook.kind == "task" else "processes"
         if self._fleet:
             why = await self._fleet(state, pool)
             self._registry.apply(run, GrantAnswered(why is None, why))
             return
         cap = state.terms.tier3.kills_per_hour
         self._journal.write(
-            lambda store: store.grants.take(run, state.episode, pool, cap, self._clock.now()),
+            lambda store: store.grants.take(
+                run, state.episode.number, pool, cap, self._clock.now()
+            ),
             then=lambda granted: self._registry.apply(run, GrantAnswered(granted)),
         )
 
@@ -118,9 +120,9 @@ class Enforcer:
         async def record(processes: Sequence[Identity]) -> None:
             nonlocal withdrawn
             await self._record_freeze(run, processes)
-            if registry.states[run].attempt == "preparing":
+            if registry.states[run].attempt.stage == "preparing":
                 registry.apply(run, await self._examiner.examine(run))
-                if withdrawn := registry.states[run].attempt != "signalling":
+                if withdrawn := registry.states[run].attempt.stage != "signalling":
                     raise _WithdrawnError
 
         is_named = isinstance(given, Process) and given.pid == process.pid

@@ -59,6 +59,8 @@ class Examiner:
         other = "run" if state.terms.owner == "watch" else "watch"
         with suppress(StoreError):
             if theirs := await self._database.read(lambda db: db.runs.get(state.run.id, other)):
-                stopped = (theirs.stopped_at or 0) + LAST_LINES_SECONDS > state.updated
-                return stopped or theirs.attempt in ("preparing", "signalling")
+                stopped = (
+                    theirs.stop.stopped_at or 0
+                ) + LAST_LINES_SECONDS > state.activity.updated
+                return stopped or theirs.attempt.stage in ("preparing", "signalling")
         return False

@@ -52,13 +52,13 @@ class Orders:
 
     async def _wait_until_stopped(self, state: State) -> State:
         """Wait for the result of an ordered stop, unless it needs the agent's next step."""
-        with anyio.move_on_after(STOP_SECONDS if state.hook != "task" else 1):
-            while state.order and not state.withheld:
+        with anyio.move_on_after(STOP_SECONDS if state.hook.kind != "task" else 1):
+            while state.stop.order and not state.attempt.withheld:
                 await anyio.sleep(0.02)
                 state = self._registry.states.get(state.run.id, state)
         await self._commit()
-        if not state.order and state.phase != "stopped":
-            why = state.withheld or "it has ended, or another order came"
+        if not state.stop.order and state.phase != "stopped":
+            why = state.attempt.withheld or "it has ended, or another order came"
             raise RefusedError(f"run {state.run.id} is not stopped: {why}")
         return state
 

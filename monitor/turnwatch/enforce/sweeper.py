@@ -43,10 +43,10 @@ class Sweeper:
         It finishes even if it is cancelled, since the agent's exit is what ends `run`.
         """
         state = self._registry.states[run]
-        key = digest("sweep", state.terms.owner, run, state.stopped_at)
+        key = digest("sweep", state.terms.owner, run, state.stop.stopped_at)
         swept = partial(Swept, key=key, run=run, path=state.run.path or None)
         with anyio.CancelScope(shield=True):
-            tie = state.tie or (await self._examiner.examine(run)).process
+            tie = state.attempt.tie or (await self._examiner.examine(run)).process
         if isinstance(tie, str):
             return swept(result="withheld", reason=tie)
         tree = self._tree(state, tie)

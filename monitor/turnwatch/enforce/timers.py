@@ -22,9 +22,9 @@ async def keep_time(registry: Registry, reader: Reader, clock: Clock) -> None:
 def _tell_how_long_quiet(registry: Registry, reader: Reader) -> None:
     heard: dict[str | None, float] = {}
     for state in registry.states.values():
-        if state.run.subagent and state.heard_at:
+        if state.run.subagent and state.activity.heard_at:
             session = state.run.parent or state.run.session
-            heard[session] = max(state.heard_at, heard.get(session, 0))
+            heard[session] = max(state.activity.heard_at, heard.get(session, 0))
     for run, state in [(r, s) for r, s in registry.states.items() if s.terms.tier2.silence_seconds]:
         if state.unfinished and not reader.has_unread(registry.path_of(run)):
             registry.apply(run, Quiet(heard.get(state.run.session, 0)))

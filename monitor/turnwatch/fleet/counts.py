@@ -140,7 +140,7 @@ def _has_ended(state: State) -> bool:
 def _traits(state: State) -> set[str]:
     holds = {
         "unpriced_runs": state.run.bill.unpriced,
-        "runs_outside_calibration": state.heard_at and state.run.outside,
-        "runs_refused_grant": state.grant_refusal,
+        "runs_outside_calibration": state.activity.heard_at and state.run.outside,
+        "runs_refused_grant": state.attempt.grant_refusal,
     }
     return {key(name) for name in holds if holds[name]}

@@ -123,7 +123,9 @@ def _work(connection: Connection, at: float) -> Iterator[Metric]:
     for phase, state in connection.execute(active):
         phases[phase] += 1
         # Decoding every state would take longer than all the rest.
-        wandering += b'"flag"' in state and ("flag", "wandering") in decode_state(state).acted
+        wandering += (
+            b'"flag"' in state and ("flag", "wandering") in decode_state(state).episode.acted
+        )
     yield _family("active_runs", "Runs that are at work.", "phase", phases)
     yield _gauge("wandering_runs", "Active runs that Tier 1 has flagged.", wandering)
     used = _count(connection, grants.c.time > at - HOUR)

@@ -70,7 +70,7 @@ class Answers:
             state.run.id
             for state in states.values()
             if state.run.subagent and state.run.parent == above.run.session
-            if state.unfinished and state.updated >= above.updated
+            if state.unfinished and state.activity.updated >= above.updated
         ]
 
     async def halt(self, run: str) -> str | None:
@@ -81,7 +81,7 @@ class Answers:
             if reason := await self._ask(run, asked):
                 return f"turnwatch stopped this run: {reason}."
             state = registry.states.get(run)
-            if not (state and state.attempt) or time.monotonic() > until:
+            if not (state and state.attempt.stage) or time.monotonic() > until:
                 return None
             await anyio.sleep(0.01)
 
@@ -126,5 +126,7 @@ class Answers:
             if not state.run.closed and not state.is_posted
         )
         # If a session has two transcripts, prefer the one whose run is to be stopped.
-        found = max(fitting, key=lambda state: (state.stop_pending, state.updated), default=None)
+        found = max(
+            fitting, key=lambda state: (state.stop_pending, state.activity.updated), default=None
+        )
         return found.run.id if found else None

@@ -90,7 +90,10 @@ class RootFetcher:
         orphans = {
             session: state.run
             for state in states
-            if state.run.subagent and state.heard_at and state.unfinished and not state.is_posted
+            if state.run.subagent
+            and state.activity.heard_at
+            and state.unfinished
+            and not state.is_posted
             if (session := state.run.parent or state.run.session) and session not in held
         }
         new, self._sought = orphans.keys() - self._sought, set(orphans)
@@ -115,14 +118,16 @@ def _seconds_to_keep(
 ) -> float:
     keep = 0.0
     for state in filter(None, map(registry.states.get, each.runs)):
-        if state.attempt or (state.run.session in delegating and not state.run.subagent):
+        if state.attempt.stage or (state.run.session in delegating and not state.run.subagent):
             return float("inf")
         if state.stop_pending:
             keep = max(keep, OPEN_SECONDS + state.terms.tier3.grace_seconds)
-        elif state.unfinished and state.heard_at:
+        elif state.unfinished and state.activity.heard_at:
             keep = max(keep, OPEN_SECONDS + state.terms.tier2.silence_seconds)
         elif each.last.awaits_result and state.is_active(clock.now()):  # It predates the sidecar.
             keep = max(keep, OPEN_SECONDS)
-        elif state.phase == "stopped" and state.heard_at:  # Its leftovers may yet be ended.
+        elif (
+            state.phase == "stopped" and state.activity.heard_at
+        ):  # Its leftovers may yet be ended.
             keep = max(keep, ENDED_SECONDS)
     return keep

@@ -1,5 +1,7 @@
 """Tells which records and responses of a transcript are live, and which are history."""
 
+from msgspec.structs import replace
+
 from turnwatch.core.account.responses import Response
 from turnwatch.core.events import Origin
 from turnwatch.core.findings import Finding, Look, Triggered
@@ -44,19 +46,23 @@ class OwnResponses:
 
     def __init__(self, started: float) -> None:
         self._started = started
-        self._maybe_copied: set[str] = set()
+        self._maybe_copied: dict[str, Response] = {}
 
-    def note(self, response: Response, update: Update, *, arriving: bool) -> None:
-        update.own[response.id] = response
+    def note(self, response: Response, update: Update, *, live: bool, arriving: bool) -> None:
+        if live:
+            update.own[response.id] = response
         if arriving and response.time < self._started:
-            self._maybe_copied.add(response.id)
+            self._maybe_copied[response.id] = response
 
     def prompted(self, time: float | None, update: Update) -> None:
         if (time or self._started) >= self._started:
             self.withdraw(update)
 
     def withdraw(self, update: Update) -> None:
-        update.own |= dict.fromkeys(self._maybe_copied)
+        for id, response in self._maybe_copied.items():
+            update.own[id] = None
+            holder = replace(response.holder, is_inherited=True)
+            update.responses[id] = replace(response, holder=holder)
         self._maybe_copied.clear()
 
 

@@ -38,11 +38,13 @@ class TimelineReader:
         async with self._reading:
             name, updated, good_until, timeline = self._latest
             # This measures how long a thread really works, so it uses the system's clock.
-            if name != run.id or (updated != state.updated and time.monotonic() > good_until):
+            if name != run.id or (
+                updated != state.activity.updated and time.monotonic() > good_until
+            ):
                 started = time.monotonic()
                 timeline = await anyio.to_thread.run_sync(self._read, run)
                 good_until = started + (time.monotonic() - started) / CPU_SHARE
-                self._latest = run.id, state.updated, good_until, timeline
+                self._latest = run.id, state.activity.updated, good_until, timeline
             return timeline
 
     def _read(self, run: Run) -> dict[str, Any]:

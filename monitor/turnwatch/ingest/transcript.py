@@ -297,11 +297,13 @@ class Transcript:
                 self._own.prompted(at.time, update)
             for finding in findings:
                 if isinstance(finding, Response):
-                    finding = self._dated(finding, live, modified, now)
-                    if self._own and live:
+                    self._runs.pass_on(self._dated(finding, live, modified, now), live, update)
+                    if self._own:
                         arriving = self._liveness.arriving and not lane and at.time is not None
-                        self._own.note(finding, update, arriving=arriving)
-                if not isinstance(finding, Skipped) or at.line > self._seen:
+                        self._own.note(
+                            update.responses[finding.id], update, live=live, arriving=arriving
+                        )
+                elif not isinstance(finding, Skipped) or at.line > self._seen:
                     self._runs.pass_on(finding, live, update)
         self._runs.retract(before, {run.id for run in pipeline.open_runs(rewound)}, update)
 

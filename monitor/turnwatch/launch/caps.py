@@ -139,7 +139,9 @@ class CapKeeper:
         turns = self._bill().turns
         with anyio.move_on_after(REPLY_SECONDS):
             while self._bill().turns == turns:
-                live = [state.run for state in self._registry.states.values() if state.heard_at]
+                live = [
+                    state.run for state in self._registry.states.values() if state.activity.heard_at
+                ]
                 if not all(run.over or run.may_have_replied for run in live):
                     return
                 await anyio.sleep(POLL_SECONDS)
@@ -157,5 +159,7 @@ class CapKeeper:
 
 
 def latest_root(registry: Registry) -> State | None:
-    live = [s for s in registry.states.values() if s.heard_at and not s.run.subagent]
-    return max(live, key=lambda state: (not state.run.closed, state.heard_at), default=None)
+    live = [s for s in registry.states.values() if s.activity.heard_at and not s.run.subagent]
+    return max(
+        live, key=lambda state: (not state.run.closed, state.activity.heard_at), default=None
+    )

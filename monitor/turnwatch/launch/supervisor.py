@@ -73,7 +73,7 @@ class Supervisor:
 
     def _result(self, ended: Exit) -> tuple[int, list[str]]:
         stopped, cap = self._registry.last_stopped, self._keeper.ended_for
-        reason = self._crash or (cap.reason if cap else stopped and stopped.reason)
+        reason = self._crash or (cap.reason if cap else stopped and stopped.stop.reason)
         lines = [f"stopped the agent: {reason}", f"to resume: {self._how_to_resume()}"]
         if self._crash or (cap and cap.level == "blind"):
             return UNCOUNTED, lines
@@ -91,7 +91,7 @@ class Supervisor:
     def _was_stopped(self) -> bool:
         """Tell whether the whole child was stopped, and not one of its tasks or subagents."""
         registry, stopped = self._registry, self._registry.last_stopped
-        if stopped is None or stopped.run.subagent or stopped.hook == "task":
+        if stopped is None or stopped.run.subagent or stopped.hook.kind == "task":
             return False
         return not (registry.saw_several_tasks or has_moved_on(stopped, registry))
 

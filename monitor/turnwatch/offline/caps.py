@@ -97,7 +97,11 @@ def judge_caps(
     for moment, ids in heapq.merge(*map(_with_ids, timelines), key=lambda each: each[0].time):
         for each in moment.responses:
             holder = holders.get(each.id)
-            if holder and not holder.is_inherited and holder.run == ids.get(each.holder.run, each.holder.run):
+            if (
+                holder
+                and not holder.is_inherited
+                and holder.run == ids.get(each.holder.run, each.holder.run)
+            ):
                 begun.add(holder.run)
                 sessions[roots[holder.session]].bill(each, bill_of([each], policy.prices), moment)
         if (id := ids.get(moment.run)) and id in begun:
@@ -196,7 +200,7 @@ class _ReplayedSession:
             if cap.level == "near" or cap.rule in self._stopping:
                 continue
             state = self._states.get((run.id, cap.rule)) or State(run=run, terms=self._terms)
-            state = replace(state, run=run, heard_at=now)
+            state = replace(state, run=run).with_activity(heard_at=now)
             was_passed = self._passed_in.get(cap.rule, root.id) != root.id
             news = CapStanding(cap, name, replace(state, run=root), was_passed)
             self._states[run.id, cap.rule], effects = step(state, news, now)

@@ -93,7 +93,9 @@ class Registry:
         return [
             self._paths[id]
             for id, other in self._states.items()
-            if other.unfinished and other.heard_at and _task(other) not in (None, _task(state))
+            if other.unfinished
+            and other.activity.heard_at
+            and _task(other) not in (None, _task(state))
         ]
 
     def root_of(self, state: State) -> State | None:
@@ -103,7 +105,9 @@ class Registry:
                 return state
             if not (above := [s for s in self._states.values() if _is_above(s, state)]):
                 break
-            state = max(above, key=lambda s: (not s.run.subagent, not s.run.closed, s.updated))
+            state = max(
+                above, key=lambda s: (not s.run.subagent, not s.run.closed, s.activity.updated)
+            )
         return None
 
     def identify(self, run: Run, path: Path) -> RunIdentity:
@@ -142,7 +146,9 @@ class Registry:
         # It starts from nothing, so that the metrics count all that its first step shows.
         counted = replace(run, turns=0, bill=Bill(), has_ever_ended=False)
         is_task = path and path.parent == self._database.folder / TASKS
-        self._states[run.id] = replace(state, run=counted, hook="task" if is_task else None)
+        self._states[run.id] = replace(state, run=counted).with_hook(
+            kind="task" if is_task else None
+        )
 
     def apply(self, run: str, input: Input) -> list[Effect]:
         """Step a run. The effects are returned for a caller that answers an order or a hook."""
@@ -159,7 +165,7 @@ class Registry:
 
     def can_forget(self, run: str) -> bool:
         state = self._states.get(run)
-        return self._journal.is_saved(run) and not (state and state.attempt)
+        return self._journal.is_saved(run) and not (state and state.attempt.stage)
 
     def forget(self, runs: Iterable[str]) -> None:
         for run in list(filter(self.can_forget, runs)):
@@ -169,10 +175,10 @@ class Registry:
     def _stop_rest_of_session(self, stopped: State) -> None:
         root = self.root_of(stopped) or stopped
         for run, state in list(self._states.items()):
-            if state.unfinished and state.heard_at:
+            if state.unfinished and state.activity.heard_at:
                 other = self.root_of(state)
                 if other and _task(other) == _task(root) and _task(root):
-                    self._step(run, StoppedWith(stopped.reason))
+                    self._step(run, StoppedWith(stopped.stop.reason))
         self.last_stopped = stopped
 
     def _mirrored(self, run: Run) -> State | None:
@@ -229,13 +235,13 @@ class Registry:
         if run.ended and not was.has_ever_ended:
             metrics.runs_ended.labels(run.ended).inc()
             metrics.runs_wandered.inc(bool(run.paper_verdict))
-        if after.heard_at and run.outside and not (before.heard_at and was.outside):
+        if after.activity.heard_at and run.outside and not (before.heard_at and was.outside):
             metrics.runs_outside.inc()
             log.warning("run is outside its calibration", run=run.id, cause=run.outside)
-        if after.heard_at and (task := _task(after)):
+        if after.activity.heard_at and (task := _task(after)):
             self._first_task = self._first_task or task
             self.saw_several_tasks |= task != self._first_task
-        if after.stopped_at != before.stopped_at:
+        if after.stop.stopped_at != before.stopped_at:
             self.last_stopped = after
 
 

@@ -42,6 +42,7 @@ class Listing:
             session TEXT NOT NULL,
             seconds REAL NOT NULL,
             has_responses INTEGER NOT NULL,
+            is_torn INTEGER NOT NULL,
             updated REAL NOT NULL,
             active_until REAL,
             phase TEXT NOT NULL,
@@ -65,8 +66,8 @@ class Listing:
         run, marks = state.run, marks_of(state)
         named = (run.task, redact(run.cwd or ""), run.path, run.id, run.session, run.model)
         values = (
-            *(run.id, owner, state.session, 0 if run.subagent else state.seconds_at_work),
-            *(bool(run.bill.turns), state.updated, state.active_until),
+            *(run.id, owner, state.session, 0 if run.subagent else state.activity.seconds_at_work),
+            *(bool(run.bill.turns), run.is_torn, state.activity.updated, state.active_until),
             *(state.phase, run.score, run.contradicted_claims),
             *(mark in marks for mark in MARKS),
             storable(" ".join(filter(None, (*named, run.format)))).casefold(),
@@ -100,13 +101,17 @@ class Listing:
         members: dict[str, Any] = dict(zip(_COUNTS, map(int, row), strict=True))
         owned = "SELECT id FROM listed WHERE owner = coalesce(?1, owner)"
         for part, runs in (("", owned), ("wandered_", f"{owned} AND wandered")):
-            sums = self._account.totals(f"run IN ({runs})", owner)
+            # What a session spends before its first run belongs to none.
+            where = f"run IN ({runs})" if part else f"(run IN ({runs}) OR run = '')"
+            sums, torn = self._account.totals(where, owner), f"{runs} AND is_torn"
+            unknown = self._account.count_unknown(sums, f"{where} AND run NOT IN ({torn})", owner)
+            unknown += len(set(self._db.execute(torn, (owner,))))
             bill = bill_of(sums, {})
             spent = {
                 "turns": bill.turns,
                 "tokens": bill.tokens,
                 "cost": round(bill.known, 6) if bill.known else bill.cost,
-                "unknown_cost": self._account.count_unknown(sums, f"run IN ({runs})", owner),
+                "unknown_cost": unknown,
             }
             members |= {part + name: amount for name, amount in spent.items()}
         return Totals(**members)

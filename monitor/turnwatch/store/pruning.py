@@ -74,13 +74,15 @@ def prune_runs(
 
 def _prune_run(store: Store, owner: str, state: State) -> None:
     run, pruned = state.run, store.pruned
-    pruned.note(state.updated)
+    pruned.note(state.activity.updated)
     # The prompt's text is dropped. It is read again if the run goes on.
-    wordless = replace(state, run=replace(run, task=""), advice=None)
+    wordless = replace(state, run=replace(run, task="")).with_hook(advice=None)
     pruned.add_state(run.id, owner, run.path, encode_state(wordless))
-    if state.exempt and state.calibration:
+    if state.budget.exempt and state.budget.calibration:
         finished = run.ended == "finished" and not run.subagent
-        pruned.add_exempt(run.id, state.calibration, crossed=state.crossed, finished=finished)
+        pruned.add_exempt(
+            run.id, state.budget.calibration, crossed=state.budget.crossed, finished=finished
+        )
     for table, column in (("runs", "id"), ("listed", "id"), ("looks", "run")):
         store.db.execute(f"DELETE FROM {table} WHERE {column} = ? AND owner = ?", (run.id, owner))
 

@@ -107,8 +107,8 @@ def trace_of(state: State, looks: Sequence[Reading]) -> Trace:
         **asdict(state.run),
         looks=tuple(looks),
         cut_short=state.phase == "stopped",
-        nudged=state.nudged,
-        exempt=state.exempt,
+        nudged=state.budget.nudged,
+        exempt=state.budget.exempt,
     )
 
 
@@ -158,7 +158,7 @@ class Runs:
         self._db.execute(
             "REPLACE INTO runs (rowid, id, owner, updated, summary)"
             f" VALUES ({next_rowid('runs')}, ?, ?, ?, ?)",
-            (state.run.id, owner, state.updated, encode_state(state)),
+            (state.run.id, owner, state.activity.updated, encode_state(state)),
         )
         self.listing.put(owner, state)
 

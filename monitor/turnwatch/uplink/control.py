@@ -35,7 +35,7 @@ class FleetGrants:
             kills_per_hour=state.terms.tier3.kills_per_hour,
             pool=pool,
             run=state.run.id,
-            episode=state.episode,
+            episode=state.episode.number,
         )
         for pause in PAUSES:
             await self._clock.sleep(pause)

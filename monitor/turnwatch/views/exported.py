@@ -20,8 +20,8 @@ from turnwatch.core.run import Run, Trace
 from turnwatch.core.text import digest
 from turnwatch.files.text import read_lines
 from turnwatch.ledger.verify import Check, Trust, Verdict, Visit, verify, verify_export
-from turnwatch.terminal import warn
 from turnwatch.store.runs import state_from
+from turnwatch.terminal import warn
 
 LEDGER_SUFFIX = ".ledger.jsonl"
 
@@ -134,7 +134,7 @@ def _phase(trace: Trace, entries: Entries) -> Phase:
 
 
 def _progress(listed: Listed) -> tuple[int, float, bool]:
-    return listed.state.run.turns, listed.state.updated, listed.solved is not None
+    return listed.state.run.turns, listed.state.activity.updated, listed.solved is not None
 
 
 def _renamed(listed: Listed, id: str) -> Listed:

@@ -40,7 +40,7 @@ def print_as_json(runs: list[Replayed], signals: bool) -> None:
 
 def totals_line(runs: list[Replayed], bill: Bill, unreadable: int, *, is_all_read: bool) -> str:
     unpriced = sum(run.trace.cost is None for run in runs)
-    is_torn = any(run.trace.unreadable_turn is not None for run in runs)
+    is_torn = any(run.trace.is_torn for run in runs)
     cost = at_least(bill.known, is_whole=is_all_read and not (unpriced or bill.unpriced or is_torn))
     cost += f" ({unpriced:,} without a price)" if unpriced else ""
     tiers = [_tier(run) for run in runs]

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from turnwatch.core.account.bill import in_dollars
+from turnwatch.core.account.bill import at_least
 from turnwatch.core.lifecycle.orders import why_refused
 from turnwatch.core.lifecycle.state import State
 from turnwatch.core.listing import Listed, Mark, Totals, marks_of
@@ -39,7 +39,7 @@ def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, 
     state = listed.state
     run = state.run
     folder = run.cwd and redact(run.cwd)
-    deadline = state.order.given_at if state.order else state.deadline
+    deadline = state.stop.order.given_at if state.order else state.stop.deadline
     return {
         "run": run.id,
         "path": run.path,
@@ -54,9 +54,9 @@ def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, 
         "missing": run.missing or None,
         "subagent": run.subagent,
         "policy": run.policy,
-        "calibrated": bool(state.calibration),
+        "calibrated": bool(state.budget.calibration),
         "phase": state.phase,
-        "exempt": state.exempt,
+        "exempt": state.budget.exempt,
         "active": state.is_active(now) and not listed.absence,
         "ended": run.ended,
         "waiting": run.waiting,
@@ -64,7 +64,9 @@ def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, 
         "turns": run.turns,
         "tokens": run.tokens,
         "cost": run.cost,
-        "cost_text": _cost_text(run.bill.known or run.cost, is_whole=run.cost is not None),
+        "cost_text": at_least(
+            run.bill.known or run.cost, is_whole=run.cost is not None and not run.is_torn
+        ),
         "unpriced": run.bill.unpriced,
         "contradicted_claims": run.contradicted_claims,
         "breaches": run.breaches,
@@ -75,8 +77,8 @@ def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, 
         "thresholds": {"tier2": run.thresholds[0], "tier3": run.thresholds[1]},
         "wandered": state.wandered,
         "started": run.started,
-        "updated": state.updated,
-        "seen": f"{span(now - state.updated)} ago",
+        "updated": state.activity.updated,
+        "seen": f"{span(now - state.activity.updated)} ago",
         "state": asdict(status_of(state, now, entries, listed.absence)),
     }
 
@@ -86,8 +88,8 @@ def summary(totals: Totals) -> dict[str, Any]:
     return asdict(totals) | {
         # Every run has turns, but not every run has tokens or a price.
         "wandered_share": totals.wandered_turns / totals.turns if totals.turns else 0,
-        "cost_text": _cost_text(totals.cost, is_whole=not totals.unknown_cost),
-        "wandered_cost_text": _cost_text(
+        "cost_text": at_least(totals.cost, is_whole=not totals.unknown_cost),
+        "wandered_cost_text": at_least(
             totals.wandered_cost, is_whole=not totals.wandered_unknown_cost
         ),
     }
@@ -113,9 +115,9 @@ def status_of(
     cause = _cause(state, entries)
     if cause:
         said.append(f"at turn {cause['turn']}, {reason_of(cause)}")
-    elif state.phase in ("stopped", "condemned") and not state.order:
-        said.append(state.reason)
-    if not (state.phase == "stopped" or state.stop_pending or state.withheld):
+    elif state.phase in ("stopped", "condemned") and not state.stop.order:
+        said.append(state.stop.reason)
+    if not (state.phase == "stopped" or state.stop_pending or state.attempt.withheld):
         held = _held(cause, entries)
         said.append(held and f"it is not stopped: {held}")
     run = state.run
@@ -168,7 +170,7 @@ def _headline(state: State, now: float) -> tuple[str, Tone, list[str]]:
     if run.closed:
         return "over", "grey", ["a later prompt began another run, or its transcript is gone"]
     if not _may_be_at_work(state, now):
-        silence = f"nothing was written for {span(now - state.updated)}"
+        silence = f"nothing was written for {span(now - state.activity.updated)}"
         if _has_replied(state):
             return "replied", "grey", [f"its last turn was a reply, and then {silence}"]
         return "left off", "grey", [f"its transcript records no end, and {silence}"]
@@ -176,16 +178,20 @@ def _headline(state: State, now: float) -> tuple[str, Tone, list[str]]:
 
 
 def _stopping(state: State, now: float) -> tuple[str, Tone, list[str]] | None:
-    if state.withheld:
+    if state.attempt.withheld:
         again = "it is tried again if the run goes on" if state.stop_pending else ""
-        return "not stopped", "amber", [f"the stop was not carried out: {state.withheld}", again]
-    if state.order:
-        return "stopping", "red", [state.order.reason]
-    if state.deadline is None:
+        return (
+            "not stopped",
+            "amber",
+            [f"the stop was not carried out: {state.attempt.withheld}", again],
+        )
+    if state.stop.order:
+        return "stopping", "red", [state.stop.order.reason]
+    if state.stop.deadline is None:
         return None
-    if state.deadline > now:
-        return f"stops in {span(state.deadline - now)}", "red", []
-    if state.heard_at is None:
+    if state.stop.deadline > now:
+        return f"stops in {span(state.stop.deadline - now)}", "red", []
+    if state.activity.heard_at is None:
         return "stops if it goes on", "red", ["it has written nothing since the sidecar started"]
     return "due to stop", "red", []
 
@@ -195,13 +201,17 @@ def _at_work(state: State, now: float) -> tuple[str, Tone, list[str]]:
     if state.phase == "spared":
         return "spared", "blue", ["the policy leaves it alone for good"]
     if not state.is_active(now) and not run.waiting:
-        return "silent", "amber", [f"it has written nothing for {span(now - state.updated)}"]
+        return (
+            "silent",
+            "amber",
+            [f"it has written nothing for {span(now - state.activity.updated)}"],
+        )
     if state.phase == "condemned":
         return "past Tier 3", "red", []
     if state.phase == "escalated":
         return "escalated", "amber", []
-    extended = state.quiet_until > run.turns
-    said = [f"it is extended up to turn {state.quiet_until}"] if extended else []
+    extended = state.episode.quiet_until > run.turns
+    said = [f"it is extended up to turn {state.episode.quiet_until}"] if extended else []
     return "waits for a person" if run.waiting else "working", "blue", said
 
 
@@ -210,7 +220,9 @@ def _has_replied(state: State) -> bool:
 
 
 def _may_be_at_work(state: State, now: float) -> bool:
-    seen_lately = state.heard_at is not None and now - state.updated < HUNG_SECONDS
+    seen_lately = (
+        state.activity.heard_at is not None and now - state.activity.updated < HUNG_SECONDS
+    )
     return state.is_active(now) or (state.unfinished and seen_lately and not _has_replied(state))
 
 
@@ -222,16 +234,16 @@ def _why_not_offered(state: State, order: OrderName) -> str | None:
 
 def _cause(state: State, entries: Sequence[Entry]) -> Entry | None:
     """Finds the decision behind the run's phase, unless a person's order has overtaken it."""
-    if state.order or state.phase in ("watching", "spared"):
+    if state.stop.order or state.phase in ("watching", "spared"):
         return None
     decisions = [
         entry
         for entry in entries
         if entry["kind"] == "decision" and entry["tier"] > 1
-        if entry.get("episode", 1) == state.episode
+        if entry.get("episode", 1) == state.episode.number
     ]
     if state.phase != "escalated":
-        decisions = [entry for entry in decisions if entry["reason"] == state.reason]
+        decisions = [entry for entry in decisions if entry["reason"] == state.stop.reason]
     return decisions[-1] if decisions else None
 
 
@@ -242,12 +254,6 @@ def _held(cause: Entry | None, entries: Sequence[Entry]) -> str:
     later = entries[entries.index(cause) :]
     withheld = [e["reason"] for e in later if e["kind"] == "stop" and e["result"] == "withheld"]
     return str(withheld[-1] if withheld else cause.get("held") or "")
-
-
-def _cost_text(known: float | None, *, is_whole: bool) -> str:
-    if is_whole:
-        return in_dollars(known)
-    return f"at least {in_dollars(known)}" if known else in_dollars(None)
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:

@@ -122,14 +122,17 @@ def _says_more(one: str, other: str) -> bool:
 
     What an agent saves says more than an export of it in ATIF, and that more than what it prints.
     """
-    if not {one, other} <= FORMATS.keys():
+    if one == other or not {one, other} <= FORMATS.keys():
         return False
     saved = session_format(FORMATS[other])
     if one == "atif":
         return saved not in (None, FORMATS[other])
     if other == "atif":
-        return session_format(FORMATS[one]) is FORMATS[one]
-    return one != other and saved is FORMATS[one]
+        return bool(FORMATS[one].folders)
+    return saved is FORMATS[one] or (one, other) == (
+        "cursor-stream",
+        "cursor",
+    )  # it saves no tokens
 
 
 class Sums:

@@ -18,7 +18,9 @@ def summaries(state: State) -> list[Response]:
     scope = "" if run.session and run.started and not state.is_posted else LOCAL
 
     def summary(name: object, tariff: Tariff, tokens: Tokens) -> Response:
-        return Response(scope + digest(run.id, name), state.updated, holder, tariff, tokens)
+        return Response(
+            scope + digest(run.id, name), state.activity.updated, holder, tariff, tokens
+        )
 
     models = {model: summary([model], Tariff(model), used) for model, used in bill.usage.items()}
     unpriced = [each for model, each in models.items() if model in bill.unpriced]

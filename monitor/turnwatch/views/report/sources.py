@@ -124,7 +124,7 @@ class Sources:
     def _note_unread(self, watched: list[RunRecord], *, whole_files: bool = True) -> None:
         """Notes what sidecars have not read, for runs that are known only through them."""
         recent = [each for each in watched if each.last >= (self._since or 0)]
-        torn = {each.run.path for each in recent if each.run.unreadable_turn is not None}
+        torn = {each.run.path for each in recent if each.run.is_torn}
         self._gaps += [Unread(path, "some lines could not be read") for path in sorted(torn)]
         long = {each.run.path for each in recent if each.run.partly_judged}
         self._gaps += [Unread(path, "a reply was too long to judge whole") for path in sorted(long)]

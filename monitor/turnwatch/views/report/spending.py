@@ -76,7 +76,7 @@ class ReportSpending:
             prices,
         )
         counted = {part.holder.run for part, bill in bills.items() if bill.usage or bill.settled}
-        torn = {run.id for run in runs if run.unreadable_turn is not None}
+        torn = {run.id for run in runs if run.is_torn}
         self._runs = runs
         self._is_all_read = is_all_read
         self._parts: dict[_Part, Amount] = {}

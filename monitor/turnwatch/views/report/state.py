@@ -35,7 +35,9 @@ def read_state(store: Store, window: Window) -> tuple[list[RunRecord], list[Resp
     with store.snapshot():
         states = [(owner, state) for owner in _OWNERS for state in store.runs.since(0, owner)]
         wanted = store.account.runs_between(since, window.until or math.inf)
-        wanted |= {s.run.id for _, s in states if max(s.updated, s.stopped_at or 0) >= since}
+        wanted |= {
+            s.run.id for _, s in states if max(s.activity.updated, s.stop.stopped_at or 0) >= since
+        }
         records = [
             record_of(state, _entries(store, state.run.id), _looks(store, state, owner), now)
             if state.run.id in wanted
@@ -52,7 +54,9 @@ def record_of(
     entries = list(entries)
     concerns = concerns_in(entries, live=True) if entries else _without_entries(state)
     if state.phase == "stopped":
-        reason = state.order.reason if state.order else state.reason or state.stopped_by
+        reason = (
+            state.stop.order.reason if state.order else state.stop.reason or state.stop.stopped_by
+        )
         # The run may have gone on between the decision and the stop.
         turns = [e["turn"] for e in entries if e["kind"] == "decision" and e["reason"] == reason]
         turn = turns[-1] if turns else state.run.turns
@@ -60,10 +64,10 @@ def record_of(
         concerns = (stop, *concerns)
     return RunRecord(
         state.run,
-        max(state.updated, state.stopped_at or 0),
+        max(state.activity.updated, state.stop.stopped_at or 0),
         concerns,
         watched=True,
-        stopped_by_policy=state.phase == "stopped" and state.stopped_by == "policy",
+        stopped_by_policy=state.phase == "stopped" and state.stop.stopped_by == "policy",
         overrun=overrun(state, crossing_turn(entries), looks, now),
     )
 
@@ -96,7 +100,7 @@ def _without_entries(state: State) -> tuple[Concern, ...]:
     known: list[tuple[object, Kind, str]] = [
         (run.contradicted_claims, "contradicted", "its transcript contradicts a claim"),
         (run.breaches, "breach", "it breached the policy's scope"),
-        (state.crossed, "escalated", "it wandered past Tier 3"),
+        (state.budget.crossed, "escalated", "it wandered past Tier 3"),
     ]
     return tuple(
         concern(kind, reason + NO_DETAILS, live=True) for holds, kind, reason in known if holds
