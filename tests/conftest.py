@@ -21,7 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 AGENT_SETTINGS = ("TURNWATCH_", "XDG_", "CLAUDE", "CODEX_", "COPILOT_", "GEMINI_", "MSWEA_")
-HEAVY_FIXTURES = {"watch", "collect", "postgres", "browser", "network", "deploy"}
+HEAVY_FIXTURES = {"watch", "collect", "database", "browser", "network", "deploy"}
 
 
 def pytest_itemcollected(item):

@@ -71,7 +71,9 @@ class Notices:
     ) -> Alert:
         run = state.run
         is_about_cap = data["rule"] in (*caps.RULES, *caps.WARNINGS.values())
-        capped = is_about_cap or (state.stop.order and state.order.cap)  # Sparing lifts no cap.
+        capped = is_about_cap or (
+            state.stop.order and state.stop.order.cap
+        )  # Sparing lifts no cap.
         where = {
             "path": run.path or None,
             "run": run.id,
@@ -81,7 +83,7 @@ class Notices:
             "format": run.format or None,
             "folder": run.cwd,
             "policy": run.policy,
-            "deadline": state.stop.deadline and iso(state.deadline),
+            "deadline": state.stop.deadline and iso(state.stop.deadline),
             "spare": None if capped else self._spare_command(run.id),
             "url": f"{self._url}/#{run.id}",
         }

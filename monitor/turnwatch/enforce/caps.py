@@ -108,7 +108,7 @@ class SessionCaps:
         at_work = next((s for s in runs if s.unfinished and s.activity.heard_at), root)
         quiet = (
             self._clock.now() - root.activity.heard_at
-            if at_work.unfinished and root.heard_at
+            if at_work.unfinished and root.activity.heard_at
             else 0
         )
         used = replace(

@@ -70,7 +70,7 @@ class Answers:
             state.run.id
             for state in states.values()
             if state.run.subagent and state.run.parent == above.run.session
-            if state.unfinished and state.activity.updated >= above.updated
+            if state.unfinished and state.activity.updated >= above.activity.updated
         ]
 
     async def halt(self, run: str) -> str | None:

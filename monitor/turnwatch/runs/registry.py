@@ -235,13 +235,17 @@ class Registry:
         if run.ended and not was.has_ever_ended:
             metrics.runs_ended.labels(run.ended).inc()
             metrics.runs_wandered.inc(bool(run.paper_verdict))
-        if after.activity.heard_at and run.outside and not (before.heard_at and was.outside):
+        if (
+            after.activity.heard_at
+            and run.outside
+            and not (before.activity.heard_at and was.outside)
+        ):
             metrics.runs_outside.inc()
             log.warning("run is outside its calibration", run=run.id, cause=run.outside)
         if after.activity.heard_at and (task := _task(after)):
             self._first_task = self._first_task or task
             self.saw_several_tasks |= task != self._first_task
-        if after.stop.stopped_at != before.stopped_at:
+        if after.stop.stopped_at != before.stop.stopped_at:
             self.last_stopped = after
 
 

@@ -39,7 +39,7 @@ def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, 
     state = listed.state
     run = state.run
     folder = run.cwd and redact(run.cwd)
-    deadline = state.stop.order.given_at if state.order else state.stop.deadline
+    deadline = state.stop.order.given_at if state.stop.order else state.stop.deadline
     return {
         "run": run.id,
         "path": run.path,

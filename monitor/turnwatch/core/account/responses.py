@@ -132,7 +132,7 @@ def _says_more(one: str, other: str) -> bool:
     return saved is FORMATS[one] or (one, other) == (
         "cursor-stream",
         "cursor",
-    )  # it saves no tokens
+    )  # which has tokens
 
 
 class Sums:

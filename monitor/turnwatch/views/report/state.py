@@ -55,7 +55,9 @@ def record_of(
     concerns = concerns_in(entries, live=True) if entries else _without_entries(state)
     if state.phase == "stopped":
         reason = (
-            state.stop.order.reason if state.order else state.stop.reason or state.stop.stopped_by
+            state.stop.order.reason
+            if state.stop.order
+            else state.stop.reason or state.stop.stopped_by
         )
         # The run may have gone on between the decision and the stop.
         turns = [e["turn"] for e in entries if e["kind"] == "decision" and e["reason"] == reason]
