@@ -189,6 +189,7 @@ async def test_after_a_410_nothing_is_sent_until_the_next_start_and_no_shutdown_
             assert await second.flush(600) == 0
 
 
+@pytest.mark.heavy
 async def test_with_the_shipped_grouping_a_second_alert_is_not_held_for_minutes(
     deliver, receiver, pytestconfig, tmp_path
 ):

@@ -179,6 +179,7 @@ def test_a_fleets_budget_is_set_from_exports_without_transcript_text(
     assert turnwatch("evaluate", signals).returncode == 0
 
 
+@pytest.mark.heavy
 def test_cores_and_a_dask_cluster_give_what_one_process_gives(turnwatch, folder, tmp_path):
     from distributed import LocalCluster
 

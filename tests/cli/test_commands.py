@@ -121,6 +121,7 @@ def test_replay_gives_each_turns_signals_and_goes_on_to_the_end(turnwatch, folde
 @pytest.mark.parametrize(
     ("which", "said"), [([], "wanderer  was ended by signal"), (["tamper"], "Tampered: entry 3")]
 )
+@pytest.mark.heavy
 def test_the_demos(turnwatch, home, which, said):
     done = turnwatch("demo", *which)
     assert done.returncode == 0, done.stdout + done.stderr

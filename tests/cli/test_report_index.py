@@ -36,8 +36,9 @@ def cache(home):
 def installed(tmp_path_factory):
     """A copy of the package, which nothing else edits while a test runs."""
     root = tmp_path_factory.mktemp("installed")
-    for name in ("monitor", "policies"):
-        shutil.copytree(Path(turnwatch.__path__[0]).with_name(name), root / name)
+    package = Path(turnwatch.__path__[0])
+    shutil.copytree(package, root / "turnwatch")
+    shutil.copytree(package.parents[1] / "policies", root / "turnwatch" / "policies")
     return root
 
 
@@ -83,7 +84,7 @@ def test_another_policy_or_other_code_reads_again(report, folder, installed):
     report()
     assert report(caps="turns = 9")[1] == {"a.jsonl"}
     assert report()[1] == set()
-    append(installed / "monitor/core/events.py", "\n")
+    append(installed / "turnwatch/core/events.py", "\n")
     assert report()[1] == {"a.jsonl"}
 
 

@@ -380,3 +380,13 @@ def test_a_hook_that_is_turned_away_tells_the_person(monkeypatch, status):
     (told,) = json.loads(printed).values()
     assert url in told
     assert "TURNWATCH_URL" in told
+
+
+def test_installing_again_changes_nothing_in_settings_of_one_line(turnwatch, home):
+    own = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}
+    settings = append(home / ".claude" / "settings.json", json.dumps(own))
+    sizes = []
+    for _ in range(3):
+        assert turnwatch("hooks", "--install").returncode == 0
+        sizes.append(settings.stat().st_size)
+    assert len(set(sizes)) == 1

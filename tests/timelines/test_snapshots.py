@@ -306,7 +306,7 @@ async def test_a_run_is_guarded_although_taking_it_up_failed(
         await until(lambda: entries(state, "command", command="make again"))
         assert await sidecar.reader.catch_up(path, 40)
         (run,) = sidecar.registry.states.values()
-        assert (run.run.turns, bool(run.heard_at)) == (5, True)
+        assert (run.run.turns, bool(run.activity.heard_at)) == (5, True)
         assert len(entries(state, "command")) == 4
 
 

@@ -101,7 +101,9 @@ def load(name: str) -> Any:
 
     module = import_module(f"turnwatch.cli.{_MODULES.get(name, name)}")
     found = get_command(module.app)
-    return getattr(found, "commands", {}).get(name, found)
+    command = getattr(found, "commands", {}).get(name, found)
+    command.context_settings = found.context_settings | command.context_settings
+    return command
 
 
 def _usage() -> str:

@@ -44,7 +44,7 @@ def story(connection: Connection, run: str) -> dict[str, Any]:
 
 
 def decoded_looks(rows: Iterable[Row]) -> Iterator[tuple[Row, Reading]]:
-    """Yields each look with its reading. Looks are stored unchecked, so bad ones are skipped."""
+    """Yields each stored measurement of a run's signals, skipping any that cannot be read."""
     for row in rows:
         with suppress(ValueError, RecursionError):
             yield row, msgspec.json.decode(row.reading, type=Reading)

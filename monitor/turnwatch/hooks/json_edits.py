@@ -32,7 +32,8 @@ class JsonText:
         """Replace a member of an object or an array, or add it as the last."""
         *outer, key = place
         members, closing = self._members(outer)
-        indent = found[1] if (found := re.search(r'\n([ \t]+)"', self._bare)) else "  "
+        first = re.match(r'\s*\{\s*?\n([ \t]+)"', self._bare)
+        indent = first[1] if first else "  "
         line = "\n" + indent * len(place)
         text = json.dumps(value, indent=indent, ensure_ascii=False).replace("\n", line)
         if old := {member.key: member for member in members}.get(key):

@@ -55,7 +55,9 @@ class OwnResponses:
             self._maybe_copied[response.id] = response
 
     def prompted(self, time: float | None, update: Update) -> None:
-        if (time or self._started) >= self._started:
+        """Takes what came before a live prompt for a fork's history, if that is plainly older."""
+        latest = max((each.time for each in self._maybe_copied.values()), default=0)
+        if (time or self._started) >= self._started or latest < self._started - SLACK_SECONDS:
             self.withdraw(update)
 
     def withdraw(self, update: Update) -> None:

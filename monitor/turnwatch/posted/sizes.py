@@ -52,7 +52,7 @@ def _of_event(event: events.Event) -> int:
 
 
 def _of_call(call: events.Call) -> int:
-    """A command is chained up to three times: unanswered, running and ended."""
+    """Allows for a command to enter the ledger three times: unanswered, running and ended."""
     # Each kind of thing that it does may break one of the policy's scope rules.
     deeds = astuple(conduct_of(call.command)) if call.command else ()
     entries = 1 + sum(map(bool, (*deeds, call.writes, call.deletes, call.urls)))

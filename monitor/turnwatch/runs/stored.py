@@ -49,7 +49,7 @@ class StoredRuns:
         return await self._read(query)
 
     async def _read(self, query: Callable[[Store], T]) -> T:
-        """Query the store once pending writes are committed, unless it is slow or failing."""
+        """Query the store after its pending writes, or without them if it is slow or failing."""
         await self._journal.catch_up()
         return await self._database.read(query)
 

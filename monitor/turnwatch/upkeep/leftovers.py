@@ -79,7 +79,7 @@ async def _forget_runs(database: Database, confirmed: Marks, now: float) -> int:
 
 
 async def _forget_cursors(database: Database) -> None:
-    """Drop the cursors of missing files, unless a run still needs one to keep its id apart."""
+    """Drop the cursors of missing files, unless a new file there could reuse a run's id."""
 
     def find(store: Store) -> list[Path]:
         gone = [path for path in store.cursors.paths() if not exists(path)]
