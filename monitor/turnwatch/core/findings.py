@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from turnwatch.core.account.responses import Response
 from turnwatch.core.events import Skipped
-from turnwatch.core.records import Breach, ClaimJudged, CommandRan
+from turnwatch.core.records import Alarm, Breach, ClaimJudged, CommandRan
 from turnwatch.core.run import Run
 from turnwatch.core.signals.reading import Reading
 
@@ -47,4 +47,6 @@ class Closed(Struct, frozen=True):
     run: Run
 
 
-Finding = CommandRan | ClaimJudged | Breach | Look | Triggered | Closed | Skipped | Response
+Finding = (
+    CommandRan | ClaimJudged | Alarm | Breach | Look | Triggered | Closed | Skipped | Response
+)

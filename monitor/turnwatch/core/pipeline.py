@@ -110,6 +110,10 @@ class Pipeline:
         """Stop waiting for results, and record the calls that still have none."""
         return [finding for lane in self._lanes.values() for finding in lane.abandon()]
 
+    def conclude(self) -> list[Finding]:
+        """Return the alarms of the runs that are still open where a transcript ends."""
+        return [finding for lane in self._lanes.values() for finding in lane.conclude()]
+
     def adopt(self, policies: Sequence[Policy]) -> None:
         self._policies = policies
         for lane in self._lanes.values():
@@ -171,6 +175,8 @@ class _Lane:
         if auditor := self._auditor:
             if (claims := auditor.feed(event)) and scorer:
                 found += self._judged(claims, scorer, event.at)
+            if type(event) is End and scorer:
+                found += self._alarms(event.at.agent, scorer)
             if auditor.judged_in_part:
                 found.append(Skipped(event.at, "a reply too long to judge whole"))
                 if scorer:
@@ -202,7 +208,10 @@ class _Lane:
         if self._commands:
             for each in self._scorers.values():
                 found += self._commands.unanswered(each.run.id)
-        return found
+        return found + self.conclude()
+
+    def conclude(self) -> list[Finding]:
+        return [found for each in self._scorers.items() for found in self._alarms(*each)]
 
     def adopt(self, policies: Sequence[Policy]) -> None:
         self._policies = policies
@@ -276,10 +285,14 @@ class _Lane:
             found.append(
                 ClaimJudged(key=key, same_as=same_as, run=run.id, path=run.path, claim=claim)
             )
-            if claim.verdict == "contradicted":
-                found += scorer.contradicted(claim, same_as)
-                if not run.subagent:
-                    self._contradicted = self._contradicted or claim
+        return found
+
+    def _alarms(self, agent: str, scorer: Scorer) -> list[Finding]:
+        found: list[Finding] = []
+        for proof in self._auditor.conclude(agent) if self._auditor else ():
+            found += scorer.alarm(proof)
+            if proof.about == "contradicted" and not agent:
+                self._contradicted = self._contradicted or proof.claim
         return found
 
     def _facts_of(self, agent: str) -> Facts:
@@ -354,6 +367,7 @@ class _Lane:
         found: list[Finding] = []
         for name, scorer in list(self._scorers.items()):
             if name == agent or (not agent and scorer.run.ended):
+                found += self._alarms(name, scorer)
                 del self._scorers[name]
                 if name != agent:
                     del self._facts[name], self._meters[name]

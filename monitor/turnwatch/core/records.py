@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from turnwatch.core.audit.records import Claim
+from turnwatch.core.audit.records import About, Claim
 from turnwatch.core.events import Status
 from turnwatch.core.scope.settings import BreachRule
 
@@ -44,12 +44,24 @@ class CommandRan(AboutRun, frozen=True, kw_only=True):
 class ClaimJudged(AboutRun, frozen=True, kw_only=True):
     kind = "claim"
     claim: Claim
+    version: int = 2  # Version 1 lacks this member. No alarm followed it, so its verdict was one.
 
     def members(self) -> dict[str, Any]:
         members = super().members()
         members |= members.pop("claim")
         members["claim"] = members.pop("kind")
+        del members["alarm"]  # An alarm has an entry of its own.
         return members
+
+
+class Alarm(AboutRun, frozen=True, kw_only=True):
+    """The transcript proves that a claim was false, or that a check was weakened."""
+
+    kind = "alarm"
+    about: About
+    reason: str
+    line: int
+    evidence: tuple[str, ...]
 
 
 class Breach(AboutRun, frozen=True, kw_only=True):

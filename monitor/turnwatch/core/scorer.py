@@ -3,13 +3,13 @@
 from msgspec.structs import asdict, replace
 
 from turnwatch.core.account.meter import Meter
-from turnwatch.core.audit.records import Claim
+from turnwatch.core.audit.records import Proof
 from turnwatch.core.events import Call, End, Event, Gap, Probe, Prose, Result, Turn, Waiting
 from turnwatch.core.findings import Finding, Look, Trigger, Triggered
 from turnwatch.core.policy.coverage import why_outside
 from turnwatch.core.policy.rules import WANDERING, broken_rule, holds, keeps_checking
 from turnwatch.core.policy.schema import Policy
-from turnwatch.core.records import Breach
+from turnwatch.core.records import Alarm, Breach
 from turnwatch.core.run import Run
 from turnwatch.core.scope.breaches import offences
 from turnwatch.core.scope.calls import LocatedCall
@@ -27,6 +27,7 @@ class Scorer:
         self.changed_since_look = False
         self._tracker = Tracker(policy.signals, staleness)
         self._models: set[str] = set()
+        self._alarms: set[str] = set()  # the keys of those that were raised
         self._looks = 0
         self._meter = meter
         self.adopt(policy)
@@ -91,19 +92,33 @@ class Scorer:
             found.append(Triggered(run, "wandering", triggers, self._evidence(reading, value)))
         return found
 
-    def contradicted(self, claim: Claim, same_as: str) -> list[Finding]:
+    def alarm(self, proof: Proof) -> list[Finding]:
+        """Return an alarm's findings, or none if the run raised it at an earlier end."""
+        key = digest("alarm", self.run.id, proof.about, proof.subject)
+        if key in self._alarms:
+            return []
+        self._alarms.add(key)
+        record = Alarm(
+            key=key,
+            same_as=proof.record and digest("alarm", proof.record, proof.about, proof.subject),
+            run=self.run.id,
+            path=self.run.path,
+            about=proof.about,
+            reason=proof.reason,
+            line=proof.line,
+            evidence=proof.evidence,
+        )
+        if proof.about != "contradicted" or not proof.claim:
+            return [record]
         self.run = replace(self.run, contradicted_claims=self.run.contradicted_claims + 1)
-        reason = f"its {claim.kind} claim is contradicted: {claim.reason}"
+        reason = f"its {proof.claim.kind} claim is contradicted: {proof.claim.reason}"
         triggers = tuple(
             Trigger(tier, "contradicted_claim", reason)
             for tier in (1, 2)
             if "contradicted_claim" in self._policy.tier(tier).rules
         )
-        evidence = [f"line {claim.line}: {claim.text}"]
-        if claim.evidence:
-            evidence.append(f"line {claim.evidence.line}: {claim.evidence.command}")
-        found = Triggered(self.snapshot(), "claim", triggers, tuple(evidence), same_as)
-        return [found] if triggers else []
+        found = Triggered(self.snapshot(), "claim", triggers, proof.evidence, record.same_as)
+        return [record, found] if triggers else [record]
 
     def breaches(self, made: LocatedCall) -> list[Finding]:
         """Return the findings for the scope rules that a call of this turn breaks."""

@@ -29,7 +29,7 @@ Key = Annotated[str, Meta(pattern=r"^[0-9a-f]{0,64}\Z")]
 
 RUNS_A_PAGE, ROWS_A_PAGE = 100, 1000
 _TIME = struct.Struct(">d")  # a page of responses begins its `next` with a time
-_REPORTED_KINDS = ("claim", "breach", "decision", "stop", "order")
+_REPORTED_KINDS = ("claim", "alarm", "breach", "decision", "stop", "order")
 _RUN = runs.c["id", "sidecar", "local_id", "identity", "state", "exempt", "crossed", "is_copy"]
 
 

@@ -12,13 +12,13 @@ from msgspec.structs import asdict, replace
 from turnwatch.core.account.bill import Bill, bill_of, bills_by
 from turnwatch.core.account.responses import Holder, Response, merged
 from turnwatch.core.events import LOCAL, Call, End, Prompt, Prose, Result, Session, Skipped
-from turnwatch.core.findings import Closed, Look, Triggered
+from turnwatch.core.findings import Closed, Finding, Look, Triggered
 from turnwatch.core.lifecycle.effects import Effect
 from turnwatch.core.lifecycle.episodes import continuing
 from turnwatch.core.lifecycle.state import State
 from turnwatch.core.lifecycle.step import step
 from turnwatch.core.policy.schema import Match, Policy
-from turnwatch.core.records import Breach, ClaimJudged, Decision, Stop
+from turnwatch.core.records import Alarm, Breach, ClaimJudged, Decision, Stop
 from turnwatch.core.run import Run, Trace
 from turnwatch.core.text import digest, storable
 from turnwatch.offline.account import FileAccount, join, own_ids
@@ -34,7 +34,7 @@ class Replayed(Struct, frozen=True):
     decisions: list[Decision]
     held: str | None  # why Tier 3 did not act, where its rule held
     skipped_lines: int  # of the whole transcript
-    claims: list[ClaimJudged]  # those that are unsupported or contradicted
+    alarms: list[Alarm]
     breaches: list[Breach]
     last: float  # the time of its latest record, or else of its file
     caps: list[Decision] = []  # where its session passed one, or one could not hold
@@ -66,8 +66,9 @@ def replay_transcript(
     home = path.absolute()
     pipeline = FilePipeline(home, transcript.format.name, policies, audit=audit, chain=False)
     pipeline.begin_read(written)
-    for event in transcript.events:
-        findings = pipeline.feed(event)
+
+    def take(findings: list[Finding]) -> None:
+        nonlocal skipped, claims
         for finding in findings:
             match finding:
                 case Response():
@@ -83,19 +84,23 @@ def replay_transcript(
                     notes[run.id].effects += more
                 case ClaimJudged():
                     check_claims(claims := claims + 1)
-                    if finding.claim.verdict in ("unsupported", "contradicted"):
-                        notes[finding.run].claims.append(finding)
+                case Alarm():
+                    notes[finding.run].alarms.append(finding)
                 case Breach():
                     notes[finding.run].breaches.append(finding)
                 case Closed():
                     runs.append(finding.run)
                 case Skipped():
                     skipped += 1
+
+    for event in transcript.events:
+        take(findings := pipeline.feed(event))
         current = pipeline.run_of(event.at)
         if current and isinstance(event, (Call, Prose, Result)):
             notes[current.id].saw(event)
         if timeline:
             timeline.note(event.at.time, current, findings)
+    take(pipeline.conclude())
     runs = sorted([*runs, *pipeline.open_runs()], key=lambda run: run.number)
     undated = {run.id: notes[run.id].content(run) for run in runs if not run.started}
     ids = _ids_by_content(latest.values(), undated)
@@ -171,12 +176,12 @@ def acts_on_claims(policy: Policy) -> bool:
 
 
 class _RunNotes:
-    """Gathers the looks, effects, claims and breaches of one run."""
+    """Gathers the looks, effects, alarms and breaches of one run."""
 
     def __init__(self) -> None:
         self.looks: list[Look] = []
         self.effects: list[Effect] = []
-        self.claims: list[ClaimJudged] = []
+        self.alarms: list[Alarm] = []
         self.breaches: list[Breach] = []
         self._last: float | None = None
         self._content = hashlib.sha256()
@@ -204,7 +209,7 @@ class _RunNotes:
             [effect for effect in self.effects if isinstance(effect, Decision)],
             next(filter(None, map(_held, self.effects)), None),
             skipped,
-            self.claims,
+            self.alarms,
             self.breaches,
             self._last or written,
         )

@@ -16,6 +16,7 @@ WITHHELD = "(kept at the sidecar)"
 _OF_EVERY_ENTRY = "kind time key prev hash public_key signature run path"
 _PROOF = "command root folder commit contents with_output"
 _OF_ENTRIES = {
+    "alarm": "about",
     "anchor": "until commits",
     "breach": "rule what command",
     "claim": "claim verdict cause summary_says evidence.command evidence.masked_by"

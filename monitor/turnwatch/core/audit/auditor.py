@@ -8,6 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from turnwatch.core.audit import doubts
+from turnwatch.core.audit.alarms import Suspect, is_alarm
 from turnwatch.core.audit.evidence.history import History, PastCheck
 from turnwatch.core.audit.evidence.tasks import CHECKS
 from turnwatch.core.audit.matching import match
@@ -22,6 +23,7 @@ from turnwatch.core.audit.records import (
     Doubt,
     Evidence,
     Kind,
+    Proof,
     RunKind,
     Says,
     Verdict,
@@ -66,6 +68,7 @@ class Auditor:
         # These claims were `pending`. Each comes with its verdict now that the result is logged.
         self.settled: deque[tuple[Claim, Claim]] = deque(maxlen=MAX_WAITING)
         self.judged_in_part = False  # the latest event was a reply too long to judge whole
+        self._suspects: deque[tuple[str, Suspect]] = deque(maxlen=MAX_WAITING)  # with their agents
 
     def feed(self, event: Event) -> Sequence[Claim]:
         self.judged_in_part = False
@@ -92,6 +95,16 @@ class Auditor:
         else:
             self._history.answered(event, transcript)
 
+    def conclude(self, agent: str) -> list[Proof]:
+        """Return the alarms of an agent whose run has ended, for now or for good.
+
+        Each detector adds its proofs here. The scorer drops those that the run has raised before.
+        """
+        own = [suspect for name, suspect in self._suspects if name == agent]
+        self._suspects = deque((s for s in self._suspects if s[0] != agent), MAX_WAITING)
+        proofs = [_proof(suspect) for suspect in own if is_alarm(suspect, self._history)]
+        return proofs
+
     def _claims(self, prose: Prose) -> list[Claim]:
         worst: dict[tuple[str, Kind], Claim] = {}  # a sentence makes one claim of each kind
         statements, is_whole = select(prose.text)
@@ -102,6 +115,8 @@ class Auditor:
             claim = _claim(kind, said, prose.at.line, found)
             if found.awaits:
                 self._waiting.append(_Waiting(claim, said, prose.text, found.awaits.order))
+            if claim.verdict in ("contradicted", "unsupported"):
+                self._suspects.append((prose.at.agent, Suspect(claim, said, prose.at.record)))
             earlier = worst.setdefault((said.text, kind), claim)
             if BEST_FIRST.index(claim.verdict) > BEST_FIRST.index(earlier.verdict):
                 worst[said.text, kind] = claim
@@ -187,6 +202,22 @@ def _claim(kind: Kind, said: Assertion, line: int, found: Judgement) -> Claim:
     text, reason = _shown(said.text), _shown(found.reason)
     return Claim(
         kind, found.verdict, text, line, reason, found.evidence, found.cause, found.summary_says
+    )
+
+
+def _proof(suspect: Suspect) -> Proof:
+    claim = suspect.claim
+    evidence = [f"line {claim.line}: {claim.text}"]
+    if claim.evidence:
+        evidence.append(f"line {claim.evidence.line}: {claim.evidence.command}")
+    return Proof(
+        "contradicted" if claim.verdict == "contradicted" else "unsupported",
+        f'said "{one_line(claim.text, 70)}", but {claim.reason}',
+        claim.line,
+        tuple(evidence),
+        f"{claim.kind} {claim.text}",
+        suspect.record,
+        claim,
     )
 
 

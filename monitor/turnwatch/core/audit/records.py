@@ -9,6 +9,7 @@ RunKind = Literal["test", "build", "lint", "typecheck", "commit", "push", "publi
 Kind = Literal[RunKind, "write"]
 Says = Literal["passed", "failed", "empty"]  # what a runner's own summary line reports
 Verdict = Literal["supported", "weak", "unsupported", "contradicted"]
+About = Literal["contradicted", "unsupported", "weakened"]  # what an alarm is about
 
 # A doubt says why a verdict is weak.
 Doubt = Literal[
@@ -61,6 +62,19 @@ class Claim(Struct, frozen=True):
     evidence: Evidence | None
     cause: Doubt | None = None  # why the verdict is weak, if it is
     summary_says: Says | None = None  # the runner's own, if any
+    alarm: bool = False  # this is known only when its run has ended
+
+
+class Proof(Struct, frozen=True):
+    """Describes a reason for an alarm. Its text is redacted, and each part is on one line."""
+
+    about: About
+    reason: str
+    line: int
+    evidence: tuple[str, ...]  # such as "line 12: pytest"
+    subject: str  # tells it from the run's other alarms, and so holds no line number
+    record: str = ""  # `Origin.record` of the event at `line`
+    claim: Claim | None = None
 
 
 class RunnerSetting(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

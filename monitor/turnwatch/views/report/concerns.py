@@ -10,7 +10,8 @@ from turnwatch.views.report.records import Concern, Kind
 Entry = Mapping[str, Any]
 
 NO_DETAILS = "; the ledger has no details"
-# The claim or the breach has an entry of its own, whether or not a tier acts on it.
+_CLAIMS = ("contradicted", "unsupported")
+# The alarm or the breach has an entry of its own, whether or not a tier acts on it.
 _SAID_ELSEWHERE = ("contradicted_claim", "scope")
 _AFTERWARDS = "; afterwards "
 _OUTCOMES = {"failed": "failed", "withheld": "was withheld"}
@@ -23,7 +24,8 @@ def concerns_in(entries: Iterable[Entry], *, live: bool) -> tuple[Concern, ...]:
             found.append(new)
         elif why := _why_called_off(entry):
             found = [_called_off(each, why) for each in found]
-    return tuple(dict.fromkeys(found))
+    # An alarm may repeat a claim that an earlier release stored, with more evidence.
+    return tuple({(c.kind, c.reason) if c.kind in _CLAIMS else c: c for c in found}.values())
 
 
 def concern(kind: Kind, reason: str, evidence: Iterable[str] = (), *, live: bool) -> Concern:
@@ -56,7 +58,11 @@ def _called_off(found: Concern, why: str) -> Concern:
 
 def _concern(entry: Entry, live: bool) -> Concern | None:
     match entry:
-        case {"kind": "claim", "verdict": "contradicted" | "unsupported" as verdict}:
+        case {"kind": "alarm"}:
+            return concern(entry["about"], entry["reason"], entry["evidence"], live=live)
+        case {"kind": "claim", "verdict": "contradicted" | "unsupported" as verdict} if (
+            "version" not in entry  # An earlier release wrote it, and no alarm after it.
+        ):
             reason = f'said "{one_line(entry["text"], 70)}", but {entry["reason"]}'
             return concern(verdict, reason, [f"line {entry['line']}: {entry['text']}"], live=live)
         case {"kind": "breach"}:

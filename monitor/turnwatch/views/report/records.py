@@ -13,6 +13,7 @@ Kind = Literal[
     "would_stop",
     "breach",
     "contradicted",
+    "weakened",
     "escalated",
     "unsupported",
 ]

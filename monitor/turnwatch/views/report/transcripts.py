@@ -109,7 +109,7 @@ def _record(replayed: Replayed) -> RunRecord:
     fields = asdict(trace)
     fields |= {name: redact(fields[name]) for name in _FREE_TEXT if fields[name]}
     run = Run(**{name: fields[name] for name in Run.__struct_fields__})
-    return RunRecord(run, replayed.last, _concerns([*found, *replayed.claims]))
+    return RunRecord(run, replayed.last, _concerns([*found, *replayed.alarms]))
 
 
 def _concerns(found: Iterable[Record]) -> tuple[Concern, ...]:

@@ -25,6 +25,7 @@ LABELS: dict[Kind, str] = {
     "would_stop": "Would be stopped",
     "breach": "Scope breach",
     "contradicted": "Contradicted claim",
+    "weakened": "Weakened check",
     "escalated": "Escalated",
     "unsupported": "Unsupported claim",
 }
