@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from turnwatch.core.events import Call, CallKind, Origin
+from turnwatch.core.patches import PATCHERS, patched_files
 
 Arguments = Mapping[str, Any]
 
@@ -67,11 +68,9 @@ _PATH_KEYS = (
     "filePath", "absolute_path",
 )  # fmt: skip
 _PATCH_KEYS = ("input", "patch", "patchText")
-_PATCHERS = {"apply_patch", "ApplyPatch", "applypatch"}
 _DELETERS = {"Delete", "delete", "delete_file"}
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh"}
 
-_PATCHED_FILE = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): (.+)", re.M)
 _CONTROL_KEY = re.compile(r"C-[a-z\\]")
 _URL = re.compile(r"https?://[^\s<>\"'`]+")
 
@@ -120,7 +119,7 @@ def _first_text(given: Arguments, keys: tuple[str, ...]) -> str:
 def _shell(at: Origin, id: str, tool: str, given: Arguments) -> Call:
     recorded = next((given[key] for key in _COMMAND_KEYS if key in given), None)
     match recorded:
-        case [str(program), str(patch)] if program in _PATCHERS:
+        case [str(program), str(patch)] if program in PATCHERS:
             return _patch(at, id, tool, given, patch)
     command = shell_text(recorded)
     if command is None:
@@ -134,7 +133,7 @@ def _shell(at: Origin, id: str, tool: str, given: Arguments) -> Call:
 
 
 def _edit(at: Origin, id: str, tool: str, given: Arguments) -> Call:
-    if tool in _PATCHERS:
+    if tool in PATCHERS:
         return _patch(at, id, tool, given, _first_text(given, _PATCH_KEYS))
     verb = _first_text(given, ("command",))
     if verb == "view":
@@ -147,13 +146,8 @@ def _edit(at: Origin, id: str, tool: str, given: Arguments) -> Call:
 
 
 def _patch(at: Origin, id: str, tool: str, given: Arguments, patch: str) -> Call:
-    writes: list[str] = []
-    deletes: list[str] = []
-    for action, path in _PATCHED_FILE.findall(patch):
-        if action == "Move to" and writes:
-            deletes.append(writes.pop())
-        (deletes if action == "Delete File" else writes).append(path.strip())
-    verb = "" if tool in _PATCHERS else "apply_patch"
+    writes, deletes = patched_files(patch)
+    verb = "" if tool in PATCHERS else "apply_patch"
     return Call(at, id, tool, "edit", given, None, verb, _distinct(writes), _distinct(deletes))
 
 

@@ -7,7 +7,7 @@
 StepStatus(ran='yes', status='unknown', own=False, masked_by='| tail')
 """
 
-from turnwatch.core.shell.effects import command_effects, effects
+from turnwatch.core.shell.effects import command_effects, effects, scored_effects
 from turnwatch.core.shell.model import Effects, Redirect, Script, Step, StepStatus, Unresolved
 from turnwatch.core.shell.parser import parse
 from turnwatch.core.shell.status import outcomes, status_is_own
@@ -23,5 +23,6 @@ __all__ = [
     "effects",
     "outcomes",
     "parse",
+    "scored_effects",
     "status_is_own",
 ]

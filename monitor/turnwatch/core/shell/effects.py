@@ -2,6 +2,9 @@
 
 import re
 
+from msgspec.structs import replace
+
+from turnwatch.core.patches import PATCHERS, patched_files
 from turnwatch.core.shell.arguments import Touched, could_be_option, split_arguments
 from turnwatch.core.shell.git import read_git
 from turnwatch.core.shell.limits import cached, text_bytes
@@ -21,6 +24,7 @@ _REDIRECTING = re.compile(
 # These builtins take a variable's name, and run what is in its subscript, though it was quoted.
 _TAKE_NAMES = {"printf", "read", "unset", "test", "[", "[[", *DECLARING}
 _SUBSCRIPT = re.compile(r"\w++\[[^\]]*?(?:\$\(|`)")
+_EXPANDED_LINE = re.compile(r"^[$`]", re.M)
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
 _ASKING = (("--version",), ("--help",))
 
@@ -32,6 +36,18 @@ def command_effects(command: str) -> Effects:
 def command_touched(command: str) -> Touched:
     """Return what a command touches. The result is cached, so do not change it."""
     return _cached(command)[1]
+
+
+def scored_effects(command: str) -> Effects:
+    """Return a command's effects without those of its patches.
+
+    Calibrated thresholds rest on scores that count no patch given to a shell as an edit.
+    """
+    steps = parse(command).steps
+    if PATCHERS.isdisjoint(step.program for step in steps):
+        return command_effects(command)
+    others = (replace(step, program="") if step.program in PATCHERS else step for step in steps)
+    return effects(Script(tuple(others)))
 
 
 def effects(script: Script) -> Effects:
@@ -103,6 +119,8 @@ def _read(step: Step, touched: Touched) -> None:
         return  # already opaque, and its arguments may mean anything
     elif program == "git":
         read_git(words, touched)
+    elif program in PATCHERS:
+        _read_patch(words[0] if words else step.stdin or "", touched)
     elif program in USAGES or program in SPECIAL:
         if program in USAGES:
             _read_usage(step, USAGES[program], touched)
@@ -110,6 +128,15 @@ def _read(step: Step, touched: Touched) -> None:
             SPECIAL[program](words, touched)
     else:
         touched.opaque(f"{program} runs code that the text does not show")
+
+
+def _read_patch(patch: str, touched: Touched) -> None:
+    writes, deletes = patched_files(patch)
+    expands = isinstance(patch, Unresolved)
+    if not (writes or deletes) or (expands and _EXPANDED_LINE.search(patch)):
+        touched.opaque("the patch is not all in the text")
+    for take, paths in ((touched.write, writes), (touched.delete, deletes)):
+        take(Unresolved(path) if expands and {"$", "`"} & {*path} else path for path in paths)
 
 
 def _read_usage(step: Step, usage: Syntax, touched: Touched) -> None:

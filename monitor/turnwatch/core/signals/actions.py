@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from turnwatch.core.events import Call, CallKind
-from turnwatch.core.shell import command_effects, parse
+from turnwatch.core.shell import parse, scored_effects
 
 MAX_TEXT = 160
 MAX_FILES = 32
@@ -49,7 +49,7 @@ def action_of(call: Call) -> Action:
 def _shell_action(command: str) -> Action:
     script = parse(command)
     programs = [step.program for step in script.steps]
-    touched = command_effects(command)
+    touched = scored_effects(command)
     return Action(
         name=next((name for name in programs if name not in _PRELUDE), "cd")[:MAX_TEXT],
         kind="shell",

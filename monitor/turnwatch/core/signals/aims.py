@@ -8,7 +8,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from turnwatch.core.events import Call
-from turnwatch.core.shell import Step, command_effects, parse
+from turnwatch.core.shell import Step, parse, scored_effects
 
 MAX_WORDS = 200
 
@@ -129,7 +129,7 @@ def _command(command: str) -> CallAim:
         key = _checksum(*command.split())
         return CallAim(key=key, targets=frozenset([key]))
     steps = [step for step in script.steps if step.program not in _FRAMING]
-    touched = command_effects(command)
+    touched = scored_effects(command)
     logs = [path for path in touched.writes if path.endswith((".log", ".out"))]
     if (touched.deletes or len(logs) < len(touched.writes)) and any(map(_is_editor, steps)):
         written = "".join(f"{step.text}{step.stdin or ''}" for step in steps)

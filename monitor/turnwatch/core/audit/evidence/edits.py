@@ -2,16 +2,20 @@
 
 import posixpath
 import re
+from collections import deque
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
+from turnwatch.core.audit.evidence.folders import holds_code, is_by_product
 from turnwatch.core.audit.records import CallSource
 from turnwatch.core.events import Status
 from turnwatch.core.shell import Script, Step, effects
+from turnwatch.core.shell.arguments import split_arguments
 
 MAX_FILES = 2000
+MAX_FOLDERS = 100
 
 _NOT_CODE = re.compile(
     r"\.(?:md|mdx|rst|txt|adoc|log|out|diff|patch|csv|png|jpe?g|svg|pdf|bak|orig|pyc|tgz|gz|zip)$"
@@ -41,6 +45,7 @@ class Edits:
     def __init__(self, not_code: Sequence[str]) -> None:
         self._not_code = not_code
         self._scratch: set[str] = set()  # scripts that the agent made for itself
+        self._made: deque[str] = deque(maxlen=MAX_FOLDERS)  # folders that the agent made
         self.written: dict[str, Edit] = {}  # by base name, in lower case
         self.to_code: Edit | None = None
 
@@ -70,10 +75,23 @@ class Edits:
         touched = effects(Script((step,)))
         for path in filter(_is_file, touched.writes if step.program != "chmod" else ()):
             self.wrote(Edit(source, path, status, index), whole=step.program in ("cat", "tee"))
-        for path in filter(_is_file, touched.deletes):
-            self.deleted(Edit(source, path, status, index))
+        if step.program in ("mkdir", "cp") or "clone" in step.args[:1]:
+            self._made += (f"{path}/" for path in touched.writes if not _is_file(path))
+        for path in touched.deletes:
+            if not _is_file(path):
+                if status == "ok" and self._takes_code_away(step, path):
+                    self.to_code = Edit(source, path, status, index)
+            elif not (_is_recursive(step) and is_by_product(path)):
+                self.deleted(Edit(source, path, status, index))
         if status == "ok" and _REWRITES_TREE.match(step.text):
             self.to_code = Edit(source, "the working tree", status, index)
+
+    def _takes_code_away(self, step: Step, folder: str) -> bool:
+        """Whether a step moves a folder of code, or removes one that the agent did not make."""
+        moves = "mv" in (step.program, *step.args[:3])
+        removes = _is_recursive(step) and not f"{folder}/".startswith(tuple(self._made))
+        is_code = holds_code(folder) and self._is_code(folder) and self._is_code(f"{folder}/")
+        return (moves or removes) and is_code
 
     def _is_code(self, path: str) -> bool:
         if any(fnmatchcase(path, g) or fnmatchcase(path, f"*/{g}") for g in self._not_code):
@@ -85,6 +103,10 @@ class Edits:
 
 def _is_file(path: str) -> bool:
     return "." in posixpath.basename(path).lstrip(".")
+
+
+def _is_recursive(step: Step) -> bool:
+    return bool(split_arguments(step.args).first_of("-r -R --recursive"))
 
 
 def _looks_like_scratch(path: str) -> bool:

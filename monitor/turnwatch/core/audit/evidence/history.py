@@ -13,6 +13,7 @@ from turnwatch.core.audit.evidence.executions import executions
 from turnwatch.core.audit.evidence.shell_call import Execution
 from turnwatch.core.audit.records import AuditSettings, CallSource
 from turnwatch.core.events import Call, Gap, Result, Skipped, Status
+from turnwatch.core.patches import PATCHERS
 from turnwatch.core.shell import Script, command_effects, effects, parse
 from turnwatch.core.shell.programs import HARMLESS
 from turnwatch.core.text import shortened
@@ -144,7 +145,8 @@ class History:
         status: Status = "unknown" if result.status == "failed" else result.status
         for index, step in enumerate(script.steps):
             if touched.writes or touched.deletes or step.program in ("git", "patch"):
-                self.edits.take_step(source, index, step, status)
+                rejected = step.program in PATCHERS and _patch_failed(result)
+                self.edits.take_step(source, index, step, "failed" if rejected else status)
         if touched.opaque:
             said = f"{source.command}\n{result.output[-1000:]}"
             unknown = status == "ok" and _has_unknown_program(script, found)
@@ -152,6 +154,11 @@ class History:
             self.opaque_calls.append(
                 OpaqueCall(source, said, script=scripted, unknown_program=unknown)
             )
+
+
+def _patch_failed(result: Result) -> bool:
+    """Whether a call failed without the line that `apply_patch` prints when it has applied."""
+    return result.status == "failed" and "Success. Updated the following" not in result.output
 
 
 def _has_unknown_program(script: Script, found: Sequence[Execution]) -> bool:

@@ -18,6 +18,9 @@ _LINE = 300
 _N = r"[1-9]\d*"
 _COUNTS = r"(?:\d+ [a-z]+(?: [a-z]+)?(?:,| \|) ){0,6}"
 _UNCOMPILED = rf"error\[E\d{{4}}\]: |> Task \S*:{JVM_COMPILE} FAILED"
+_XCTEST = r"\s*Executed \d+ tests?, with (?:\d+ tests? skipped and )?"
+_SWIFT = r"\W{0,6}Test run with "  # after a symbol that differs between terminals
+_SWIFT_TESTS = r" tests?(?: in \d+ suites?)?"
 # The first that matches a line is taken, so failures come before the passes that they resemble.
 PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
     "test": {
@@ -31,7 +34,8 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             r"(?:\[\w+\] )?BUILD FAIL(?:URE|ED)|Failed! +- Failed:|Test Run Failed",
             rf"(?:\d+ [a-z]+, ){{1,3}}(?:{_N} failures?|0 failures, {_N} errors?)",  # rspec, exunit
             rf"\d+% tests passed, {_N} tests? failed|[#ℹ] fail {_N}|\d+ tests completed, {_N} failed",
-            rf"(?:FAILURES|ERRORS)!$|Result: FAIL|\s*Executed \d+ tests?, with {_N} failure",
+            rf"(?:FAILURES|ERRORS)!$|Result: FAIL|{_XCTEST}{_N} failure",
+            rf"{_SWIFT}\d+{_SWIFT_TESTS} failed after",
             r"!+ Interrupted: \d+ error|\s*evaluation failed :\(|\*\*\*Test Failed\*\*\*",
             r"npm (?:ERR!|error) (?:Test failed|Lifecycle script)|\s*ELIFECYCLE +Test failed",
             r"\W{0,4}(?i:some tests? failed)",
@@ -48,13 +52,14 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
             r"(?:\[\w+\] +)?Tests run: 0,|No test is available|No test matches|[#ℹ] pass 0$",
             r"=+ tests finished: 0 passed|Tests: +\d+ skipped, \d+ total"
             r"|Test summary: total: \d+, failed: 0, succeeded: 0",
+            rf"\s*Executed 0 tests, with 0 failures|{_SWIFT}0{_SWIFT_TESTS} passed after",
         ),
         "passed": (
             rf"[=\s]*(?:Tests:? +|tests finished: )?{_COUNTS}{_N} (?:passed|passing)\b",
             r"OK(?:$| \()|test result: ok|ok\s+\S+\s+(?:[\d.]+s|\(cached\))",
             r"(?:\[\w+\] +)?Tests run: \d+, Failures: 0|Passed! +- Failed:|100% tests passed",
             rf"(?:\d+ [a-z]+, ){{1,3}}0 failures|[#ℹ] pass {_N}|Result: PASS|\s*congratulations :\)",
-            r"\s*Executed \d+ tests?, with 0 failures"
+            rf"{_XCTEST}0 failures|{_SWIFT}{_N}{_SWIFT_TESTS} passed after"
             rf"|Test summary: total: {_N}, failed: 0",
             rf"\s*{_N} pass$|ok \| {_N} passed|\s*Summary \[.* {_N} passed|PASS$",
         ),
@@ -137,7 +142,8 @@ _BY_THE_SHELL = re.compile(
 _PREFIX = re.compile(r"\[[\w:./@-]+\] +|[\w./@-]+:[a-z][\w:-]*: |[\w.@-]*/\S+ [a-z][\w:-]*: ")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _PASSED = re.compile(
-    r"(\d{1,9}) (?:passed|passing|pass$|examples|tests?,|runs)|(?:Passed:|succeeded:|pass|run:|out of|OK \() *(\d{1,9})"
+    r"(\d{1,9}) (?:passed|passing|pass$|examples|tests?,|runs)"
+    r"|(?:Passed:|succeeded:|pass|run:|run with|out of|OK \() *(\d{1,9})"
 )
 _RAN = re.compile(r"^Ran (\d{1,9}) tests?", re.M)
 
