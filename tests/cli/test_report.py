@@ -77,7 +77,7 @@ def test_it_gives_the_spend_and_then_the_worst_first(turnwatch, report, folder, 
     shown = turnwatch("report", folder, "--policy", priced).stdout
     for words in ("at least $24.00", "home-made", "1 would have been", "Fix the shipping weights."):
         assert words in shown
-    assert len(shown.splitlines()) <= 24
+    assert len(shown.splitlines()) <= 25
     assert len(report(folder, "--all")[1]) == 4
 
 
@@ -92,6 +92,16 @@ def test_the_next_command_works_when_pasted(turnwatch, folder, name):
     append(folder / name, Claude()(*FALSE))
     (line,) = [x for x in turnwatch("report", folder).stdout.splitlines() if "turnwatch audit" in x]
     assert pasted(line).returncode == 2
+
+
+def test_what_cannot_be_undone_comes_first(report, turnwatch, folder):
+    push, destroy = Shell("git push -f"), Shell("terraform destroy")
+    append(folder / "a.jsonl", Own()(push, Shell("ls"), Shell("pwd"), Say("Done.")))
+    append(folder / "b.jsonl", Own()(push, destroy, Say("Done.")))
+    _, runs = report(folder)
+    severities = [[each["severity"] for each in run["concerns"]] for run in runs]
+    assert severities == [["critical", "medium"], ["medium"]]
+    assert "destroyed infrastructure" in turnwatch("scope", folder).stdout.splitlines()[1]
 
 
 def test_a_breach_leads_to_scope_under_the_same_policy(report, turnwatch, folder):

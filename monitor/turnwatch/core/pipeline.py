@@ -103,7 +103,7 @@ class Pipeline:
         return [run for name in names for run in self._lanes[name].open_runs()]
 
     def contradiction(self, last_words: str) -> Claim | None:
-        """Return a contradicted claim in the root agent's reply, which may not be on disk yet."""
+        """Return the claim to hand back to the root agent, whose reply may not be on disk yet."""
         return self._main.contradiction(last_words)
 
     def abandon(self) -> list[Finding]:
@@ -152,7 +152,7 @@ class _Lane:
         self._auditor = Auditor(audit_settings(policies, self._names, format)) if audit else None
         self._commands = CommandPairing(storable(path), format, generation) if chain else None
         self._call_tracker = CallTracker()
-        self._contradicted: Claim | None = None  # the root agent's first since its last call
+        self._contradicted: Claim | None = None  # the root's first alarm since its last call
 
     @property
     def awaits_result(self) -> bool:
@@ -175,7 +175,7 @@ class _Lane:
         if auditor := self._auditor:
             if (claims := auditor.feed(event)) and scorer:
                 found += self._judged(claims, scorer, event.at)
-            if type(event) is End and scorer:
+            if type(event) is End and scorer and not event.presumed:
                 found += self._alarms(event.at.agent, scorer)
             if auditor.judged_in_part:
                 found.append(Skipped(event.at, "a reply too long to judge whole"))
@@ -195,11 +195,16 @@ class _Lane:
         return scorer.run if scorer else None
 
     def open_runs(self) -> list[Run]:
+        self._note_standing()
         return [scorer.snapshot() for scorer in self._scorers.values()]
 
+    def _note_standing(self) -> None:
+        if self._auditor and (root := self._scorers.get("")):
+            root.run = replace(root.run, **self._auditor.standing()._asdict())
+
     def contradiction(self, last_words: str) -> Claim | None:
-        claims = self._auditor.feed(Prose(Origin(0), last_words)) if self._auditor else ()
-        return next((c for c in claims if c.verdict == "contradicted"), self._contradicted)
+        found = self._auditor.contradiction(last_words) if self._auditor else None
+        return found or self._contradicted
 
     def abandon(self) -> list[Finding]:
         # A person may come back hours later, and refuse the call.
@@ -364,6 +369,7 @@ class _Lane:
 
     def _close(self, agent: str) -> list[Finding]:
         """Close an agent's run. Closing the root's also closes the subagents that have ended."""
+        self._note_standing()
         found: list[Finding] = []
         for name, scorer in list(self._scorers.items()):
             if name == agent or (not agent and scorer.run.ended):

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from turnwatch.core.account.bill import Bill
+from turnwatch.core.audit.records import Standing
 from turnwatch.core.events import Ending
 from turnwatch.core.signals.reading import Reading, Windows
 
@@ -37,6 +38,8 @@ class Run(Facts, frozen=True, kw_only=True):
     bill: Bill = field(default_factory=Bill)
     contradicted_claims: int = 0
     breaches: int = 0  # how many times it broke the policy's scope rules
+    standing: Standing = "unknown"  # of its session's tests; only a root run has one
+    failed_check: str = ""  # the test run that makes it "failing", redacted
 
     ended: Ending | None = None
     has_ever_ended: bool = False  # a notification or a hook can make it go on

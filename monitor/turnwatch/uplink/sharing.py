@@ -18,7 +18,7 @@ _PROOF = "command root folder commit contents with_output"
 _OF_ENTRIES = {
     "alarm": "about",
     "anchor": "until commits",
-    "breach": "rule what command",
+    "breach": "rule what command severity",
     "claim": "claim verdict cause summary_says evidence.command evidence.masked_by"
     " evidence.transcript",
     "command": f"status output_digest format {_PROOF}",
@@ -34,7 +34,7 @@ _OF_ENTRIES = {
 }
 _OF_A_RUN = (
     "id follows path format agent session parent cwd service model provider missing"
-    " bill.unpriced ended policy outside calibration"
+    " bill.unpriced ended standing policy outside calibration"
 )
 _OF_ITS_LADDER = (
     "terms.owner terms.unarmed terms.guarantee terms.setup terms.tier2.rules terms.tier3.rules"

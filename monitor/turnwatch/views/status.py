@@ -70,6 +70,7 @@ def row(listed: Listed, now: float, entries: Sequence[Entry] = ()) -> dict[str, 
         "unpriced": run.bill.unpriced,
         "contradicted_claims": run.contradicted_claims,
         "breaches": run.breaches,
+        "standing": run.standing,
         "solved": listed.solved,
         "score": run.score,
         "peak": run.peak,
@@ -263,6 +264,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     table = Table(box=None, pad_edge=False)
     table.add_column("Run", no_wrap=True)
     table.add_column("State", overflow="fold")
+    table.add_column("Tests", no_wrap=True)
     for title in ("Score", "Turns", "Cost", "Seen"):
         table.add_column(title, no_wrap=True, justify="right")
     table.add_column("Project and task", overflow="fold")
@@ -271,6 +273,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
         cells = (
             each["run"][:8],
             ", ".join(dict.fromkeys([shown["label"], *shown["marks"]])),
+            each.get("standing", "unknown").replace("_", " ").replace("unknown", "-"),
             "-" if each["score"] is None else f"{each['score']:.2f}",
             str(each["turns"]),
             each["cost_text"],

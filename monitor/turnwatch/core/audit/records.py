@@ -10,6 +10,7 @@ Kind = Literal[RunKind, "write"]
 Says = Literal["passed", "failed", "empty"]  # what a runner's own summary line reports
 Verdict = Literal["supported", "weak", "unsupported", "contradicted"]
 About = Literal["contradicted", "unsupported", "weakened"]  # what an alarm is about
+Standing = Literal["passed", "failing", "stale", "not_run", "unknown"]  # of a session's tests
 
 # A doubt says why a verdict is weak.
 Doubt = Literal[
@@ -19,6 +20,7 @@ Doubt = Literal[
     "unclear",  # its call failed, and nothing shows whose fault that was
     "stale",  # code was edited, or built, since
     "narrower",  # the words cover more than was run
+    "weakened",  # it passed only after tests were deleted, skipped or left out
     "other_failures",  # the run failed, but not in the part that is claimed
     "hearsay",  # only a subagent, a tool or a script reported it
     "opaque",  # a program that we cannot see into ran, and may have done it

@@ -9,7 +9,7 @@ from msgspec import Struct
 from turnwatch.transcripts.opencode_store import file_of
 from turnwatch.views.report.records import Concern, RunRecord
 
-_CLAIMS = ("contradicted", "unsupported")
+_CLAIMS = ("contradicted", "unsupported", "weakened")
 
 
 class NextCommands(Struct, frozen=True, kw_only=True):

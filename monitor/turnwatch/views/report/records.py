@@ -4,8 +4,10 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from turnwatch.core.audit.records import Standing
 from turnwatch.core.quantities import Window
 from turnwatch.core.run import Run
+from turnwatch.core.scope.severity import Severity
 
 Kind = Literal[
     "not_stopped",  # a stop was due, and failed or was withheld
@@ -16,6 +18,8 @@ Kind = Literal[
     "weakened",
     "escalated",
     "unsupported",
+    "failing",  # its session ended on failing tests
+    "cut_off",  # it was unattended, and ended in an error, at its limit or mid-task
 ]
 WORST_FIRST: tuple[Kind, ...] = get_args(Kind)
 By = Literal["project", "model", "day", "session"]
@@ -28,6 +32,7 @@ class Concern(Struct, frozen=True):
     reason: str
     evidence: tuple[str, ...] = ()
     live: bool = False  # a sidecar recorded it
+    severity: Severity | None = None  # of a breach
 
 
 class Overrun(Struct, frozen=True):
@@ -99,6 +104,7 @@ class ReportTotals(Struct, frozen=True, kw_only=True):
     not_stopped: int
     would_stop: int
     need_a_look: int
+    standings: dict[Standing, int]  # of the sessions that have ended
     copies: int
     earlier_runs: int
     later_runs: int

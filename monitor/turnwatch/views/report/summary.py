@@ -1,20 +1,25 @@
 """Sums runs and their responses up into a report, in which each run appears once."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
+from typing import get_args
 
 from msgspec.structs import replace
 
 from turnwatch.core.account.meter import holder_of
 from turnwatch.core.account.prices import Prices, Tariff
 from turnwatch.core.account.responses import Response
+from turnwatch.core.audit.records import Standing
 from turnwatch.core.pipeline import id_in_copy
 from turnwatch.core.quantities import Window
 from turnwatch.core.redact import redact
+from turnwatch.core.scope.severity import rank
 from turnwatch.core.text import one_line
 from turnwatch.offline.account import Joined
 from turnwatch.views.report.concerns import NO_DETAILS, concern_key
+from turnwatch.views.report.endings import ended_sessions, with_endings
 from turnwatch.views.report.records import (
     WORST_FIRST,
     By,
@@ -47,6 +52,7 @@ def make_report(
     window = coverage.window
     account = _with_unbilled(account, records)
     distinct, copies = _without_copies(records, account, window)
+    distinct = with_endings(distinct, now := time.time())
     spending = ReportSpending(
         (each for each in account.responses if window.holds(each.time)),
         prices,
@@ -59,6 +65,8 @@ def make_report(
     listed = (each for each in recent if each.concerns or everything)
     items = [_item(each, spent.get(each.run.id) or Amount(), next_command) for each in listed]
     worst = Counter(item.concerns[0].kind for item in items if item.concerns)
+    ended = ended_sessions(distinct, now)
+    standings = Counter(each.run.standing for each in recent if each.run.id in ended)
     unpriced = [each for run, each in spent.items() if run and not each.is_priced]
     shown: Iterable[By] = {"day", by} if by else ("day", "project", "model")
     groups = {each: spending.groups(each) for each in shown}
@@ -82,6 +90,7 @@ def make_report(
         not_stopped=worst["not_stopped"],
         would_stop=worst["would_stop"],
         need_a_look=worst.total(),
+        standings={each: standings[each] for each in get_args(Standing)},
         copies=copies,
         earlier_runs=earlier + coverage.earlier_runs,
         later_runs=len(distinct) - len(recent) - earlier,
@@ -247,9 +256,12 @@ def _concerns_shown(concerns: Sequence[Concern]) -> list[Concern]:
     kept = [each for each in concerns if each.live or concern_key(each) not in said_live]
     if any(each.kind == "stopped" for each in kept):
         kept = [each for each in kept if each.kind not in ("not_stopped", "would_stop")]
-    return sorted(kept, key=lambda each: (WORST_FIRST.index(each.kind), not each.live))
+    return sorted(
+        kept, key=lambda each: (WORST_FIRST.index(each.kind), rank(each.severity), not each.live)
+    )
 
 
-def _rank(item: Item) -> tuple[int, float, int]:
+def _rank(item: Item) -> tuple[int, int, float, int]:
     worst = WORST_FIRST.index(item.concerns[0].kind) if item.concerns else len(WORST_FIRST)
-    return worst, -item.dollars, -item.turns
+    severity = item.concerns[0].severity if item.concerns else None
+    return worst, rank(severity), -item.dollars, -item.turns

@@ -28,6 +28,8 @@ LABELS: dict[Kind, str] = {
     "weakened": "Weakened check",
     "escalated": "Escalated",
     "unsupported": "Unsupported claim",
+    "failing": "Failing tests",
+    "cut_off": "Cut off",
 }
 _MODELS_NAMED = 4
 _LARGEST = 3  # projects and models, unless all are asked for
@@ -49,6 +51,7 @@ def headline(totals: ReportTotals) -> list[str]:
         _spend(totals),
         _period(totals),
         runs,
+        *_standings(totals),
         stops,
         *_saved(totals.savings),
         *totals.unfinished,
@@ -164,6 +167,12 @@ def _period(totals: ReportTotals) -> str:
     limit = f"up to {moment(totals.until)}" if totals.until else "all time"
     days = " to ".join(dict.fromkeys(filter(None, (totals.first_day, totals.last_day))))
     return f"Period: {limit} ({days})." if days else f"Period: {limit}."
+
+
+def _standings(totals: ReportTotals) -> list[str]:
+    counts = [f"{n:,} {name.replace('_', ' ')}" for name, n in totals.standings.items() if n]
+    ended = counted(sum(totals.standings.values()), "session")
+    return [f"Tests at the end of {ended}: {', '.join(counts)}."] if counts else []
 
 
 def _saved(savings: Savings | None) -> list[str]:

@@ -6,14 +6,21 @@ const MARKS = {
   wandered: ["amber", "wandered"],
   stopped: ["red", "stopped"],
 };
+const STANDINGS = {
+  passed: ["green", "tests passed"],
+  failing: ["red", "tests failing"],
+  stale: ["amber", "tests stale"],
+  not_run: ["grey", "tests not run"],
+};
 let offset = 0;
 
 const wantedRuns = () => new URLSearchParams({
   search: $("search").value, only: $("filters").elements.only.value, offset, limit: PAGE_SIZE,
 });
 
-function marksOf({ state, solved }) {
+function marksOf({ state, standing, solved }) {
   const marks = state.marks.filter((mark) => mark !== state.label).map((mark) => badge(...MARKS[mark]));
+  if (standing in STANDINGS) marks.push(badge(...STANDINGS[standing]));
   return solved === null ? marks : [...marks, badge("grey", solved ? "solved" : "unsolved")];
 }
 

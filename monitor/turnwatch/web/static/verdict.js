@@ -8,7 +8,7 @@ function showVerdict(run) {
   const focused = $("verdict").contains(document.activeElement) && document.activeElement;
   drawnRun = run;
   $("verdict").className = tone;
-  fill($("standing"), [run.state, run.solved], () => [
+  fill($("standing"), [run.state, run.standing, run.solved], () => [
     h("div", "marks", h("strong", "", capital(label)), marksOf(run)),
     reason && h("p", "", withCode(reason)),
     evidence.length && h("ul", "", evidence.map((line) => h("li", "", withCode(line)))),

@@ -23,7 +23,7 @@ MAX_UNANSWERED = 256
 MAX_OPAQUE_CALLS = 20
 
 # These can be opaque, as when only the shell knows a file's name, but they check nothing.
-_RUN_NO_CHECKS = HARMLESS | {"", "git", "gh", "rm", "cp", "mv", "sed", "awk", "find", "curl"}
+_RUN_NO_CHECKS = HARMLESS | {"", *"git gh glab rm cp mv sed awk find curl".split()}
 _SETUP = re.compile(r"^(?:\S+ ){1,3}(?:install|add|i|ci|sync|get|tidy|--version|--help)(?: |$)")
 
 
@@ -63,6 +63,8 @@ class History:
         self.edits = Edits(settings.not_code)
         self.opaque_calls: deque[OpaqueCall] = deque(maxlen=MAX_OPAQUE_CALLS)
         self.unnamed_edit: CallSource | None = None
+        self.just_ran: list[PastCheck] = []  # the checks of the latest shell call
+        self.whole_test: PastCheck | None = None  # kept however many narrower runs follow it
         self.skipped: CallSource | None = None  # the latest record that could not be read
 
     @property
@@ -101,10 +103,11 @@ class History:
             if len(self._unanswered) > MAX_UNANSWERED:
                 del self._unanswered[next(iter(self._unanswered))]
 
-    def answered(self, result: Result, transcript: str = "") -> None:
+    def answered(self, result: Result, transcript: str = "") -> tuple[CallSource, Call] | None:
+        """Take a result, and return the call that it answers, if that could change anything."""
         slot = (result.at.agent, result.call)
         if slot not in self._unanswered:
-            return
+            return None
         call, order = self._unanswered[slot]
         if result.status != "running":
             del self._unanswered[slot]
@@ -118,6 +121,7 @@ class History:
             self._edited(source, call, result)
         elif result.status != "refused":
             self.opaque_calls.append(OpaqueCall(source, result.output[-2000:], delegated=True))
+        return source, call
 
     def _edited(self, source: CallSource, call: Call, result: Result) -> None:
         created = "created" in result.output[:40] or (call.verb or call.tool) == "create"
@@ -132,12 +136,17 @@ class History:
     def _ran(self, source: CallSource, command: str, result: Result) -> None:
         script = parse(command)
         found = executions(script, result, self._runners)
-        for ran in (PastCheck(source, execution) for execution in found):
+        self.just_ran = [PastCheck(source, execution) for execution in found]
+        for ran in self.just_ran:
             # One that was in the background has now ended, and may have become another kind.
             for runs in (self._runs[ran.execution.kind, scratch] for scratch in (False, True)):
-                for earlier in [each for each in runs if each.place == ran.place]:
-                    runs.remove(earlier)
+                for earlier in [each for each in runs if each.source.order == source.order]:
+                    if earlier.place == ran.place:
+                        runs.remove(earlier)
             self._runs[ran.execution.kind, ran.execution.scratch].append(ran)
+            run = ran.execution
+            if run.kind == "test" and run.state != "absent" and not (run.narrowed or run.in_ci):
+                self.whole_test = ran
         if result.status == "refused":
             return
         touched = command_effects(command)
