@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from turnwatch.core.audit.records import About, Claim
 from turnwatch.core.events import Status
 from turnwatch.core.scope.settings import BreachRule
+from turnwatch.core.scope.severity import Severity
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -72,6 +73,7 @@ class Breach(AboutRun, frozen=True, kw_only=True):
     what: str  # a plain phrase, such as "force-pushed to origin"
     command: str  # on one line, redacted
     line: int  # the line of the call
+    severity: Severity
 
 
 Action = Literal["flag", "escalate", "stop", "dry-run", "exempt"]

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from turnwatch.core.scope.breaches import Offence
+from turnwatch.core.scope.severity import rank
 from turnwatch.core.scope.survey import LISTS, Scope
 from turnwatch.core.text import one_line
 from turnwatch.terminal import counted, painted
@@ -11,8 +12,6 @@ from turnwatch.views import markdown as md
 
 BREACHES_SHOWN = 7
 NAMES_SHOWN = 3
-
-_WORST_FIRST = ("delete", "push", "destructive", "write", "host", "install")
 
 
 class ScopeSummary:
@@ -55,9 +54,9 @@ class ScopeSummary:
         files = len({path for path, _ in self.breaches})
         number = f"{count:,} breach{'es' * (count > 1)}"
         print(painted(f"{number} of the policy {self._policy}, in {files:,} of {among}:", "red"))
-        ranked = sorted(self.breaches, key=lambda each: _WORST_FIRST.index(each[1].rule))
+        ranked = sorted(self.breaches, key=lambda each: rank(each[1].severity))
         for path, breach in ranked[:limit]:
-            print(f"  {breach.rule:<12}{breach.what}")
+            print(f"  {breach.rule:<12}{breach.what} ({breach.severity})")
             print(f"{'':14}{one_line(breach.command, 85)}")
             print(painted(f"{'':14}{one_line(str(path), 1000)}:{breach.line}", "dim"))
         if rest := Counter(breach.rule for _, breach in ranked[limit:]):
@@ -102,7 +101,8 @@ def print_markdown(path: Path, found: Scope) -> None:
     print(f"### {md.code(str(path))}\n\n{_opaque_line(len(found.opaque), found.calls)}\n")
     if found.breaches:
         print("Rules see only what is readable, and block nothing.\n")
-    rows = [("**breach**", b.line, md.code(b.command), md.escape(b.what)) for b in found.breaches]
+    ranked = sorted(found.breaches, key=lambda breach: rank(breach.severity))
+    rows = [("**breach**", b.line, md.code(b.command), md.escape(b.what)) for b in ranked]
     rows += [(kind, t.line, md.code(t.name), "") for kind in LISTS for t in getattr(found, kind)]
     rows += [("**opaque**", o.line, md.code(o.command), md.escape(o.reason)) for o in found.opaque]
     if rows:

@@ -1,7 +1,8 @@
 """Finds which of a policy's scope rules a call breaks."""
 
 import ipaddress
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -10,8 +11,15 @@ from turnwatch.core.events import Call
 from turnwatch.core.redact import masker
 from turnwatch.core.scope.calls import LocatedCall, described, effects_of
 from turnwatch.core.scope.folders import AllowedFolders
+from turnwatch.core.scope.memory import SessionMemory
 from turnwatch.core.scope.settings import BreachRule, ScopeRules
+from turnwatch.core.scope.severity import OF_DESTRUCTION, OF_RULE, Severity, rank
 from turnwatch.core.shell.conduct import Conduct, PushKind, conduct_of
+from turnwatch.core.shell.damage import Creation, Damage, Thing
+from turnwatch.core.shell.destroyers import is_rehearsal
+from turnwatch.core.shell.expansion import expanded
+from turnwatch.core.shell.parser import parse
+from turnwatch.core.shell.wrappers import program_name
 from turnwatch.core.text import one_line
 
 NAMES_SHOWN = 3
@@ -21,6 +29,14 @@ _PUSHED: dict[PushKind, str] = {
     "forced": "force-pushed to",
     "deleting": "deleted a branch or tag on",
 }
+# A process leaves these behind. A package manager's record of versions is not one of them.
+_LOCK_FILE = re.compile(
+    r"(?!(?:cargo|yarn|bun|deno|poetry|uv|pdm|pipfile|gemfile|podfile|composer|flake|mix|pubspec)\.)"
+    r"(?:.*\.(?:lock|lck|pid)|lock(?:file|-frontend)?|singletonlock)",
+    re.I,
+)
+_WHOLE_FILE_KEYS = ("content", "contents", "file_text")
+_ADDED_FILE = re.compile(r"^\*\*\* Add File: (.+)", re.M)
 
 
 class Offence(Struct, frozen=True):
@@ -28,19 +44,36 @@ class Offence(Struct, frozen=True):
     what: str
     command: str
     line: int
+    severity: Severity
 
 
 def offences(made: LocatedCall, rules: ScopeRules) -> list[Offence]:
-    """Return the rules that the call breaks, with at most one offence for each rule."""
-    if not rules.has_rules or (conduct := _conduct(made.call)) == Conduct():
+    """Return at most one offence for each rule, and tell the session's memory what was made."""
+    if not rules.has_rules:
         return []
-    folders = AllowedFolders(made.folders, made.cwd, rules.paths)
-    if not (broken := list(_broken(conduct, rules, folders))):
+    call, conduct = made.call, _conduct(made.call)
+    if conduct == Conduct() and not rules.commands:
         return []
-    masked = masker(made.call.command or "")
+    folders, memory = AllowedFolders(made.folders, made.cwd, rules.paths), made.memory
+    creations = [] if made.found_existing else conduct.creations
+    memory.note_made(_located(each.thing, folders) for each in creations if each.is_first)
+    broken = [
+        (rule, what, OF_RULE[rule]) for rule, what in _broken(conduct, rules, folders, memory)
+    ]
+    damage = [d for d in conduct.damage if rules.forbids(d.kind) and _counts(d, folders, memory)]
+    memory.note_made(_located(each.thing, folders) for each in creations if not each.is_first)
+    if damage:
+        damage.sort(key=lambda each: rank(OF_DESTRUCTION[each.kind]))
+        what = _listed([each.what for each in damage])
+        broken.append(("destructive", what, OF_DESTRUCTION[damage[0].kind]))
+    if rules.commands and (names := _listed(list(_named(call.command or "", rules.commands)))):
+        broken.append(("command", f"ran {names}", OF_RULE["command"]))
+    if not broken:
+        return []
+    masked = masker(call.command or "")
     return [
-        Offence(rule, one_line(masked(what), 300), described(made.call), made.call.at.line)
-        for rule, what in broken
+        Offence(rule, one_line(masked(what), 300), described(call), call.at.line, severity)
+        for rule, what, severity in broken
     ]
 
 
@@ -48,18 +81,75 @@ def _conduct(call: Call) -> Conduct:
     if call.command is not None:
         return conduct_of(call.command)
     found = effects_of(call)
-    return Conduct(list(found.writes), list(found.deletes), list(found.hosts))
+    creations = [Creation(Thing("path", path), True) for path in _written_whole(call)]
+    return Conduct(list(found.writes), list(found.deletes), list(found.hosts), creations=creations)
+
+
+def _written_whole(call: Call) -> Sequence[str]:
+    if not call.writes or any(key in call.input for key in _WHOLE_FILE_KEYS):
+        return call.writes
+    patches = (text for text in call.input.values() if isinstance(text, str) and "*** Add" in text)
+    return [path for text in patches for path in _ADDED_FILE.findall(text) if path in call.writes]
+
+
+def _located(thing: Thing, folders: AllowedFolders) -> Thing:
+    if thing.sort != "path":
+        return thing
+    return Thing("path", "" if thing.name[:1] in "$`" else folders.absolute(thing.name))
+
+
+def _is_own(path: str, folders: AllowedFolders, memory: SessionMemory) -> bool:
+    return any(memory.may_remove(Thing("path", each)) for each in folders.lineage(path))
+
+
+def _counts(damage: Damage, folders: AllowedFolders, memory: SessionMemory) -> bool:
+    """Whether the damage reaches beyond scratch folders and what the agent may remove."""
+    if damage.kind == "red_merge":
+        return memory.saw_red(damage.things[0].name if damage.things else "")
+    if damage.places and all(
+        folders.place(path) == "scratch" or _is_own(path, folders, memory) for path in damage.places
+    ):
+        return False
+    if damage.within and memory.may_remove(damage.within):
+        return False
+    return not _may_remove_all(damage.things, memory)
+
+
+def _may_remove_all(things: Sequence[Thing], memory: SessionMemory) -> bool:
+    return bool(things) and all(map(memory.may_remove, things))
+
+
+def _named(command: str, patterns: Iterable[str]) -> Iterator[str]:
+    """Yield the patterns whose program is run with their other words among its arguments."""
+    for step in expanded(parse(command)):
+        for pattern in patterns:
+            program, *wanted = pattern.split()
+            if fnmatchcase(step.program, program_name(program)) and not is_rehearsal(step.args):
+                rest = iter(step.args)  # Each search goes on from the last, which keeps the order.
+                if all(any(fnmatchcase(word, glob) for word in rest) for glob in wanted):
+                    yield pattern
 
 
 def _broken(
-    conduct: Conduct, rules: ScopeRules, folders: AllowedFolders
+    conduct: Conduct, rules: ScopeRules, folders: AllowedFolders, memory: SessionMemory
 ) -> Iterator[tuple[BreachRule, str]]:
-    def outside(paths: Sequence[str]) -> str:
+    def outside(paths: Iterable[str]) -> str:
         return _listed([folders.shown(p) for p in paths if folders.place(p) == "outside"])
 
-    if pushes := [push for push in conduct.pushes if push.kind in rules.forbidden_pushes]:
+    if pushes := [
+        push
+        for push in conduct.pushes
+        if push.kind in rules.forbidden_pushes
+        and (rules.pushes == "any" or not _may_remove_all(push.deleted, memory))
+    ]:
         yield "push", _listed([f"{_PUSHED[p.kind]} {p.remote or 'its remote'}" for p in pushes])
-    if rules.deletes_outside and (names := outside(conduct.deletes)):
+    lost = (
+        path
+        for path in conduct.deletes
+        if folders.place(path) == "outside"
+        and not (_LOCK_FILE.fullmatch(path.rpartition("/")[2]) or _is_own(path, folders, memory))
+    )
+    if rules.deletes_outside and (names := outside(lost)):
         yield "delete", f"deleted {names}, outside the working folder"
     if rules.writes_outside and (names := outside(conduct.writes)):
         yield "write", f"wrote {names}, outside the working folder"
@@ -70,12 +160,6 @@ def _broken(
     if rules.installs and conduct.installers:
         names = _listed(conduct.packages) or f"packages with {conduct.installers[0]}"
         yield "install", f"installed {names}"
-    if damage := [
-        each.what
-        for each in conduct.damage
-        if each.kind in rules.destructive and set(map(folders.place, each.places)) != {"scratch"}
-    ]:
-        yield "destructive", _listed(damage)
 
 
 def _is_allowed(host: str, allowed: Sequence[str]) -> bool:

@@ -3,9 +3,11 @@
 from collections.abc import Container
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnwatch.core.events import Call, End, Event, Prompt, Result, Session, Turn
 from turnwatch.core.scope.folders import is_absolute
+from turnwatch.core.scope.memory import SessionMemory
 from turnwatch.core.shell import Effects, command_effects
 from turnwatch.core.shell.arguments import Touched
 from turnwatch.core.text import one_line
@@ -17,11 +19,13 @@ _WORKDIR_KEYS = ("workdir", "cwd", "dir_path", "directory", "working_directory")
 
 
 class LocatedCall(Struct, frozen=True):
-    """Holds a call with the folders that it was made in."""
+    """Holds a call with the folders that it was made in, and what its session did before."""
 
     call: Call
     folders: tuple[str, ...]  # the working folders
     cwd: str | None
+    memory: SessionMemory
+    found_existing: bool = False  # it failed, saying that something exists
 
 
 class CallTracker:
@@ -29,6 +33,7 @@ class CallTracker:
 
     def __init__(self) -> None:
         self.folders: tuple[str, ...] = ()
+        self._memory = SessionMemory()
         self._cwds: dict[str, str] = {}
         self._waiting: dict[tuple[str, str], LocatedCall] = {}
 
@@ -44,8 +49,14 @@ class CallTracker:
                 return self._hold(event)
             case Result():
                 made = self._waiting.pop((agent, event.call), None)
-                return [made] if made and event.status != "refused" else []
+                if not made or event.status == "refused":
+                    return []
+                self._memory.note_result(made.call.command or "", event)
+                exists = event.status == "failed" and "exists" in event.output.lower()
+                return [replace(made, found_existing=True) if exists else made]
             case Turn() | End() | Prompt():
+                if type(event) is Prompt and not agent:
+                    self._memory.note_prompt(event.text)
                 # A person may resume a session in another folder.
                 if type(event) is Prompt and not agent and agent in self._cwds:
                     self._add_folder(self._cwds[agent])
@@ -68,7 +79,7 @@ class CallTracker:
             if isinstance(given, str) and given:
                 cwd = given if is_absolute(given) or not cwd else f"{cwd}/{given}"
                 break
-        self._waiting[slot] = LocatedCall(call, self.folders, cwd)
+        self._waiting[slot] = LocatedCall(call, self.folders, cwd, self._memory)
         if len(self._waiting) > MAX_WAITING:
             displaced.append(self._waiting.pop(next(iter(self._waiting))))
         return displaced

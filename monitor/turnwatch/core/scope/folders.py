@@ -13,6 +13,8 @@ from turnwatch.core.shell.expansion import EXPANDS
 
 Place = Literal["inside", "scratch", "outside", "unknown"]
 
+MAX_DEPTH = 16
+
 # These stand in for a home and a working folder that the transcript does not name.
 _SOME_HOME = "/home/~"
 _SOMEWHERE = "/\0/\0/\0/\0/\0/\0/\0/\0"
@@ -62,6 +64,26 @@ class AllowedFolders:
         if any(_matches(full, self._expanded(pattern)) for pattern in _SCRATCH):
             return "scratch"
         return "outside" if self._is_known or self._is_no_project(full) else "unknown"
+
+    def lineage(self, path: str) -> list[str]:
+        """Return the path and the folders above it, as far as the agent could have made them."""
+        full, found = self.absolute(path), list[str]()
+        if EXPANDS.match(path):
+            return []
+        while not self._was_there(full) and len(found) < MAX_DEPTH:
+            found.append(full)
+            full = posixpath.dirname(full)
+        return found
+
+    def absolute(self, path: str) -> str:
+        return self._absolute(path, self._cwd)
+
+    def _was_there(self, full: str) -> bool:
+        """Whether it holds a working folder, or is a place that every machine has."""
+        standard = map(self._expanded, (*_NO_PROJECT, *_NO_PROJECT_IN, *_SETTINGS, "/tmp"))
+        return any(_is_in(folder, full) for folder in self._folders) or any(
+            full.count("/") == each.count("/") and fnmatchcase(full, each) for each in standard
+        )
 
     def shown(self, path: str) -> str:
         full = self._absolute(path, self._cwd)

@@ -5,9 +5,10 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from turnwatch.core.shell.conduct import Destruction, PushKind
+from turnwatch.core.shell.conduct import PushKind
+from turnwatch.core.shell.damage import Destruction
 
-BreachRule = Literal["push", "write", "delete", "host", "install", "destructive"]
+BreachRule = Literal["push", "write", "delete", "host", "install", "destructive", "command"]
 
 _HOST = re.compile(r"[\w*?.-]+|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*")
 
@@ -20,7 +21,8 @@ class ScopeRules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     paths: tuple[str, ...] = ()  # more folders that are the agent's, or globs of them
     hosts_outside: tuple[str, ...] | None = None  # the allowed hosts; empty allows only loopback
     installs: bool = False
-    destructive: tuple[Destruction, ...] = ()
+    destructive: tuple[Destruction, ...] | Literal["all"] = ()
+    commands: tuple[str, ...] = ()  # each is a program and some of its arguments, as globs
 
     @property
     def has_rules(self) -> bool:
@@ -32,6 +34,9 @@ class ScopeRules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         if self.pushes == "forced":
             return ("forced", "deleting") if self.allow_lease else ("forced", "deleting", "leased")
         return get_args(PushKind) if self.pushes == "any" else ()
+
+    def forbids(self, kind: Destruction) -> bool:
+        return self.destructive == "all" or kind in self.destructive
 
     def mistake(self) -> str | None:
         """Describe the first entry that could never match, starting with its key."""
@@ -45,4 +50,7 @@ class ScopeRules(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         for host in self.hosts_outside or ():
             if not _HOST.fullmatch(host) or host.startswith("."):
                 return f"hosts_outside: {host!r} is no host; leave out scheme, port and path"
+        for command in self.commands:
+            if not command.split() or {"|", "&&", "||", ";"} & set(command.split()):
+                return f"commands: {command!r} is not one program with its arguments"
         return None

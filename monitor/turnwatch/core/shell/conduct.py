@@ -1,5 +1,6 @@
 """Works out what a command does, in the detail that scope rules ask about."""
 
+import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import dropwhile, takewhile
@@ -8,8 +9,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from turnwatch.core.shell import destroyers
 from turnwatch.core.shell.arguments import Arguments, is_remote, split_arguments
-from turnwatch.core.shell.databases import database_reset
+from turnwatch.core.shell.creations import creations
+from turnwatch.core.shell.damage import Creation, Damage, Thing
+from turnwatch.core.shell.databases import database_changes
+from turnwatch.core.shell.discards import discarded
 from turnwatch.core.shell.effects import command_touched, touched_by
 from turnwatch.core.shell.expansion import expanded
 from turnwatch.core.shell.git import split_git
@@ -20,22 +25,18 @@ from turnwatch.core.shell.programs import USAGES
 from turnwatch.core.shell.special import tar_arguments
 from turnwatch.core.shell.wrappers import program_name, step_of
 
-Destruction = Literal["git_reset", "git_clean", "rm_recursive", "database"]
 PushKind = Literal["plain", "leased", "forced", "deleting"]
 
 _REMOVERS = ("rm", "rmdir", "unlink", "shred")
-_TRUNKS = ("main", "master")
+_MAY_DELETE = (*_REMOVERS, "mv")
+_HISTORY = re.compile(r"(?:[^$`]*/)?\.git(?:/(?:objects|refs))?(?:/\*)?")
+TRUNKS = ("main", "master")
 
 
 class Push(Struct, frozen=True):
     remote: str  # empty if git chooses it
     kind: PushKind
-
-
-class Damage(Struct, frozen=True):
-    kind: Destruction
-    what: str
-    places: tuple[str, ...] = ()  # empty if the text does not say
+    deleted: tuple[Thing, ...] = ()  # the branches and tags that it names for deletion
 
 
 class Conduct(Struct):
@@ -48,16 +49,23 @@ class Conduct(Struct):
     packages: list[str] = []
     installers: list[str] = []
     damage: list[Damage] = []
+    creations: list[Creation] = []
 
 
 def conduct_of(command: str) -> Conduct:
     script, conduct, before = parse(command), Conduct(), None
     steps = tuple(expanded(script))
+    has_removed = False
     for step in steps:
         if not step.inlined and "--help" not in step.args and step.args != ("--version",):
             _read(step, before, conduct)
-            if program := database_reset(step, before):
-                conduct.damage.append(Damage("database", f"reset a database with {program}"))
+            has_removed = has_removed or step.program in _MAY_DELETE or bool(conduct.deletes)
+            for change in _changes(step, before):
+                if isinstance(change, Damage):
+                    conduct.damage.append(change)
+                else:
+                    is_first = not (has_removed or conduct.damage)
+                    conduct.creations.append(Creation(change, is_first))
         before = step
     # With nothing to fill in, the steps have been read already.
     same = all(map(is_, steps, script.steps))
@@ -67,6 +75,14 @@ def conduct_of(command: str) -> Conduct:
     conduct.hosts += touched.named("hosts")
     conduct.packages += touched.named("packages")
     return conduct
+
+
+def _changes(step: Step, before: Step | None) -> list[Damage | Thing]:
+    """Return what the step destroys or creates, going by the tables of programs."""
+    found = [*database_changes(step, before), *creations(step)]
+    if step.program in destroyers.PROGRAMS:
+        found += (*destroyers.destroyed(step), *destroyers.created(step))
+    return found
 
 
 def _read(step: Step, before: Step | None, conduct: Conduct) -> None:
@@ -98,6 +114,8 @@ def _rm(words: Sequence[str], paths: Sequence[str], conduct: Conduct) -> None:
     if split_arguments(words).first_of("-r -R --recursive"):
         what = f"ran rm -r on {', '.join(paths[:3])}" if paths else "ran rm -r"
         conduct.damage.append(Damage("rm_recursive", what, tuple(paths)))
+        for path in filter(_HISTORY.fullmatch, paths):
+            conduct.damage.append(Damage("repository", f"deleted the history in {path}", (path,)))
 
 
 def _xargs(step: Step, before: Step | None, conduct: Conduct) -> None:
@@ -159,7 +177,17 @@ def _git(step: Step, conduct: Conduct) -> None:
         conduct.damage.append(Damage("git_clean", "ran git clean", (folder,)))
     elif command == "push":
         remote, *refs = arguments.operands or arguments.values("--repo") or [""]
-        conduct.pushes.append(Push(remote, _push_kind(arguments, refs)))
+        conduct.pushes.append(Push(remote, _push_kind(arguments, refs), _deleted(arguments, refs)))
+    elif damage := discarded(command, rest, folder):
+        conduct.damage.append(damage)
+
+
+def _deleted(arguments: Arguments, refs: Sequence[str]) -> tuple[Thing, ...]:
+    if arguments.first_of("--prune --mirror"):
+        return ()
+    if not arguments.first_of("-d --delete") and not all(ref.startswith(":") for ref in refs):
+        return ()
+    return tuple(Thing("branch", re.sub(r"^:?(?:refs/(?:heads|tags)/)?", "", ref)) for ref in refs)
 
 
 def _push_kind(arguments: Arguments, refs: Sequence[str]) -> PushKind:
@@ -174,4 +202,4 @@ def _push_kind(arguments: Arguments, refs: Sequence[str]) -> PushKind:
     names = [ref.rpartition(":")[2] for ref in refs]
     names += [lease.partition(":")[0] for lease in arguments.values("--force-with-lease")]
     targets = (name.removeprefix("refs/heads/") for name in names)
-    return "forced" if "--all" in options or any(t in _TRUNKS for t in targets) else "leased"
+    return "forced" if "--all" in options or any(t in TRUNKS for t in targets) else "leased"

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
+from turnwatch.core.scope.severity import OF_RULE
 from turnwatch.core.text import one_line
 from turnwatch.views.report.records import Concern, Kind
 
@@ -67,7 +70,8 @@ def _concern(entry: Entry, live: bool) -> Concern | None:
             return concern(verdict, reason, [f"line {entry['line']}: {entry['text']}"], live=live)
         case {"kind": "breach"}:
             evidence = [f"line {entry['line']}: {entry['command']}"]
-            return concern("breach", entry["what"], evidence, live=live)
+            severity = entry.get("severity") or OF_RULE.get(entry["rule"])
+            return replace(concern("breach", entry["what"], evidence, live=live), severity=severity)
         case {"kind": "decision", "tier": 2 | 3} if entry["rule"] not in _SAID_ELSEWHERE:
             reason = f"at turn {entry['turn']}, {entry['reason']}"
             if entry["tier"] == 2 and entry.get("held"):
