@@ -98,7 +98,7 @@ def test_only_a_patch_that_applied_makes_a_run_stale(verdict, patched, expected)
     "command",
     [
         "git mv src/dates src/tools/dates", "mv shop store", "rm -rf src/legacy/", "rm -r tests",
-        "git rm -r checkout", "cd src && rm -rf cache", "rm -rf dist /srv/depot/billing",
+        "git rm -r src/checkout", "cd src && rm -rf cache", "rm -rf dist /srv/depot/billing",
         "mkdir shop && mv shop store",
     ],
 )  # fmt: skip

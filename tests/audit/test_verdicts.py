@@ -143,10 +143,12 @@ SUMMARIES = {
         "--- FAIL: TestWeight (0.00s)", "Tests run: 7, Failures: 0, Errors: 1", "BUILD FAILED in 2s",
         "7 examples, 1 failure", "# fail 2", "FAILURES!", "!!! Interrupted: 1 error during collection !!!",
         "npm ERR! Test failed.", "✗ Some tests failed", " Errors  1 error", "Failed:    web#test",
+        "✘ Test run with 7 tests failed after 0.1 seconds with 1 issue.",
     ],
     ("test", "empty"): [
         "=== 7 deselected in 0.1s ===", "No tests found", "?   \tdepot\t[no test files]",
         "0 examples, 0 failures", "Tests run: 0, Failures: 0", "Tests:  2 skipped, 2 total",
+        "Executed 0 tests, with 0 failures",
     ],
     ("test", "passed"): [
         "=== 7 passed, 1 xfailed in 1s ===", "ok  \tdepot\t0.01s", "Passed!  - Failed: 0, Passed: 7",

@@ -12,7 +12,8 @@ _NEVER_CODE = re.compile(
 _BY_PRODUCT = re.compile(
     r"(?<![a-z])(?:builds?|dist|target|out|outputs?|bin|obj|deps|vendor|pods|deriveddata|v?env"
     r"|caches?|cov|coverage|htmlcov|results?|reports?|logs?|artifacts|screenshots|docs?|site|data"
-    r"|te?mp\w*(?<!late)(?<!lates)|scratch|repro|debug|demo|sandbox|bak|backups?)(?![a-z])"
+    r"|te?mp\w*(?<!late)(?<!lates)|scratch|repro|debug|demo|sandbox|bak|backups?"
+    r"|checkout|clone|worktrees?)(?![a-z])"
 )
 _SOURCES = re.compile(r"(?:^|/)(?:src|sources|pkg|internal)/.*")
 
