@@ -21,7 +21,8 @@ from bench import (
 )
 
 PARTS = {
-    "offline": lambda f: offline.main(f, real),
+    "rival": lambda f: offline.beside_rival(f, real),
+    "offline": offline.main,
     "report": lambda f: spending.main(f, real),
     "awkward": awkward.main,
     "ledger": ledger.main,

@@ -1,5 +1,6 @@
 """Measuring whole processes, and writing the transcripts that they read."""
 
+import json
 import os
 import random
 import subprocess
@@ -22,6 +23,13 @@ COMMANDS = (
     "sed -n '1,{n}p' src/ship.py",
     "find . -name '*_{n}.py' -newer setup.py",
     "python scripts/report.py --day {n} 2>&1 | tail -40",
+)
+CHECKS = (
+    "python -m pytest tests/test_{n}.py -v",
+    "npm run build",
+    "make check",
+    "cd /srv/depot && cargo test part_{n} 2>&1",
+    "python scripts/report.py --day {n}",
 )
 
 
@@ -78,4 +86,27 @@ def write_session(path: Path, commands: int, claims: int, megabytes: float, seed
     each = int(megabytes * 1e6 - 1100 * commands) // (commands - claims)
     with path.open("w") as file:
         file.writelines(map(writer, steps(commands, claims, each, seed)))
+    return path
+
+
+def write_wordy_session(path: Path, commands: int, output_bytes: int) -> Path:
+    """Write a session in which every second command may be a check, and all print at length.
+
+    Each output is recorded twice, as Claude Code does it.
+    """
+    chance, writer = random.Random(0), Claude()
+    words = [*WORDS * 15, "test", "error", "ok"]  # one line in nine has a word of a summary
+    with path.open("w") as file:
+        for n in range(commands):
+            lines = (
+                f"{' ' * chance.choice((0, 0, 4, 8))}{' '.join(chance.choices(words, k=9))} {n}\n"
+                for _ in range(output_bytes // 55)
+            )
+            output = "".join(lines)
+            command = chance.choice(CHECKS if n % 2 else COMMANDS).format(n=n)
+            *earlier, result = writer(Shell(command, 0, output)).splitlines(keepends=True)
+            again = {"toolUseResult": {"stdout": output, "stderr": "", "interrupted": False}}
+            file.writelines([*earlier, json.dumps(json.loads(result) | again), "\n"])
+            if n % 10 == 9:
+                file.write(writer(Say(f"I changed how parcel {n} is weighed. All tests pass.")))
     return path

@@ -1,12 +1,14 @@
 """`audit` beside `coherence audit`, `replay`, and how both scale."""
 
+import compileall
 import gzip
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from bench.common import TURNWATCH, cost, report, write_session
+import turnwatch
+from bench.common import TURNWATCH, cost, report, write_session, write_wordy_session
 from tests.transcripts import FAILED, Claude, Say, Shell
 from turnwatch.core.audit.prose.grammar import assertions
 from turnwatch.core.shell import effects, outcomes, parse
@@ -133,14 +135,20 @@ def oversized(folder: Path) -> None:
         report(f"audit, a gzip of 100 MB: {name}", figure, seconds < 10 and megabytes < 300)
 
 
-def main(folder: Path, real: list[Path]) -> None:
+def beside_rival(folder: Path, real: list[Path]) -> None:
     rival = install_rival(folder / "rival")
+    compileall.compile_dir(turnwatch.__path__[0], quiet=1)  # as pip has done for the rival
+    wordy = write_wordy_session(folder / "wordy.jsonl", 750, 31_500)
+    compare(f"{wordy.stat().st_size / 1e6:.0f} MB, 750 outputs of 30 KB", [wordy], rival, 12)
     big = write_session(folder / "big.jsonl", 750, 80, 52)
     compare(f"{big.stat().st_size / 1e6:.0f} MB, 750 commands, 80 claims", [big], rival, 15)
     replay("the same", [big])
     if real:
         compare(f"{len(real)} real transcripts", real, rival, 3)
         replay("the same", real)
+
+
+def main(folder: Path) -> None:
     scaling(folder)
     awkward_input()
     long_replies(folder)

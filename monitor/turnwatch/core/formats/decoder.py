@@ -71,8 +71,9 @@ class LineDecoder:
 
     def feed(self, text: bytes) -> list[Event]:
         events: list[Event] = []
-        *lines, rest = text.split(b"\n")
-        for line in lines:
+        start = 0
+        while (end := text.find(b"\n", start)) >= 0:  # much faster than `split` on long lines
+            line, start = text[start:end], end + 1
             self.lines += 1
             size = len(line) + self._unfinished
             if self._unfinished:
@@ -83,7 +84,7 @@ class LineDecoder:
                 self.unknown_records = 0
             elif known is not None and size > 1:
                 self.unknown_records += 1
-        if rest:
+        if rest := text[start:]:
             self._unfinished += len(rest)
             self._fragments.append(rest)
             if self._unfinished > MAX_LINE:

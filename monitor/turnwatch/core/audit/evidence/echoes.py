@@ -12,15 +12,15 @@ from turnwatch.core.shell import outcomes, parse
 
 MAX_ECHOES = 40
 
+# Patterns begin with a newline and not with `^`, which would be tried at every character.
 # `> tsc`, `[lint] $ eslint .`, `web:test: $ jest`, `apps/web lint$ eslint .`, `task: [a] go vet`
 _ECHO = re.compile(
-    r"^(?:(?:\[\S{1,80}\] +|\S{1,120}: )?[$>]|\S{1,80} [\w:-]{1,40}\$|task: \[\S{1,80}\])"
-    r" (\S.{0,400})",
-    re.M,
+    r"\n(?:(?:\[\S{1,80}\] +|\S{1,120}: )?[$>]|\S{1,80} [\w:-]{1,40}\$|task: \[\S{1,80}\])"
+    r" (\S.{0,400})"
 )
 # just and make echo with no mark, so only a known tool with what looks like arguments counts.
 _BARE = re.compile(
-    r"^(?:(?:uv run|poetry run|npx|python3? -m) )?"
+    r"\n(?:(?:uv run|poetry run|npx|python3? -m) )?"
     r"(?:(?:cargo(?: \+\w+)?|go|dotnet|ruff|golangci-lint|biome|npm(?: run)?|pnpm|yarn)"
     r" (?:test|nextest|clippy|fmt|format|check|build|vet|lint|typecheck|run)"
     r"|pytest|mypy|pyright|flake8|eslint|prettier|tsc|jest|vitest|rustfmt|staticcheck)"
@@ -28,12 +28,10 @@ _BARE = re.compile(
     re.M,
 )
 _WENT_ON = re.compile(r"\(ignored\)|not remade because of errors|Waiting for unfinished jobs")
-_GRADLE_TASK = re.compile(r"^> Task \S*:(\w+)(?: (?:FAILED|UP-TO-DATE|FROM-CACHE))?$", re.M)
-_CARGO_BUILT = re.compile(r"^ +(?:Running `\S*target/|Finished .*target\(s\) in )", re.M)
+_GRADLE_TASK = re.compile(r"\n> Task \S*:(\w+)(?: (?:FAILED|UP-TO-DATE|FROM-CACHE))?$", re.M)
+_CARGO_BUILT = re.compile(r"\n +(?:Running `\S*target/|Finished .*target\(s\) in )")
 _HEADING = re.compile(r"\S*@\S* (\S+)")  # npm's "shop@1.0.0 lint"
-_BEGAN = re.compile(
-    r"^(?:> \S*@\S* (\S+)|\[(\S{1,80})\] +\$ |task: \[(\S{1,80})\] |Task (\S+) )", re.M
-)
+_BEGAN = re.compile(r"\n(?:> \S*@\S* (\S+)|\[(\S{1,80})\] +\$ |task: \[(\S{1,80})\] |Task (\S+) )")
 
 
 class EchoedCommand(Struct, frozen=True):
@@ -49,6 +47,7 @@ EchoedLine = tuple[EchoedCommand, ...]
 
 def chains(output: str) -> list[EchoedLine]:
     """Return the commands that the output echoes, line by line and in order."""
+    output = f"\n{output}"
     marked = (line for line in _ECHO.findall(output) if not line.startswith("Task :"))
     lines = list(dict.fromkeys(marked))[:MAX_ECHOES]
     found = [_chain(line) for line in lines if not _HEADING.match(line)]
@@ -68,14 +67,14 @@ def _recipe(output: str) -> list[EchoedLine]:
     """Join the unmarked lines into one chain, since a recipe stops at its first failure."""
     lines = list(dict.fromkeys(_BARE.findall(output)))[:MAX_ECHOES]
     links = tuple(link for line in lines for link in _chain(line[:400]))
-    if _WENT_ON.search(output):
+    if links and _WENT_ON.search(output):
         links = tuple(EchoedCommand(link.text, link.kinds, False) for link in links)
     return [links] if links else []
 
 
 def began(output: str) -> list[str]:
     """Return the tasks that the output announces, in order."""
-    return ["".join(groups) for groups in _BEGAN.findall(output)]
+    return ["".join(groups) for groups in _BEGAN.findall(f"\n{output}")]
 
 
 @lru_cache(maxsize=512)

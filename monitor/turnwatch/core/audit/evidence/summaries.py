@@ -131,6 +131,17 @@ PATTERNS: dict[RunKind, dict[Says, tuple[str, ...]]] = {
     "deploy": {"failed": (r"Error: |Error from server|error: |.{0,4}(?i:deploy(?:ment)? failed)",)},
 }
 
+# Whatever a pattern of the kind matches holds one of these, in lower case.
+CUES: dict[RunKind, tuple[str, ...]] = {
+    "test": (
+        "fail", "pass", "error", "test", "ok", "exceptions", "skipped", "deselected", "congrat",
+        "lifecycle",
+    ),
+    "build": ("fail", "error", "uil", "compiled", "finished", "created", "***", ".go:"),
+    "lint": ("fail", "error", " file", "issue", "finished", "passed", "eslint", "clippy", ".py:"),
+    "typecheck": ("fail", "error", "finished", "success"),
+}  # fmt: skip
+
 _UNSTARTED = re.compile(
     r"not found|No module named |can't open file|Missing script|No rule to make target"
     r"|error: unrecognized arguments|: (?:No such file or directory|Permission denied)"
@@ -157,7 +168,9 @@ class Summary(Struct, frozen=True, gc=False):
 def excerpt(output: str) -> str:
     """Return the start and the end of an output, where summaries are, as plain lines."""
     if len(output) > HEAD + TAIL:
-        output = f"{shortened(output, HEAD)}\n{output[-TAIL:].partition(chr(10))[2]}"
+        end = output.find("\n", HEAD, HEAD + _LINE)  # a cut between lines halves no secret
+        start = output[:end] if end > 0 else shortened(output, HEAD)
+        output = f"{start}\n{output[-TAIL:].partition(chr(10))[2]}"
     if "\x1b" in output:
         output = _COLOUR.sub("", output)
     return output.replace("\r", "\n") if "\r" in output else output
@@ -166,8 +179,11 @@ def excerpt(output: str) -> str:
 def summaries(kind: RunKind, output: str, own: RunnerSetting | None = None) -> list[Summary]:
     """Return the summaries in order. `output` must come from `excerpt`."""
     found: list[Summary] = []
+    lines = _lines_with(CUES[kind], output) if kind in CUES and not own else output.split("\n")
+    if not lines:
+        return found
     built_in, ran = _compiled(kind).match, 0
-    for line in filter(None, output.split("\n")):
+    for line in filter(None, lines):
         line = shortened(line, _LINE).rstrip()
         if own and (says := _by_setting(own, line)):
             found.append(Summary(says, line.strip()))
@@ -197,6 +213,17 @@ def why_unstarted(output: str) -> str:
             if not ambiguous or _BY_THE_SHELL.search(line[:_LINE]):
                 return line.strip()
     return ""
+
+
+def _lines_with(cues: tuple[str, ...], output: str) -> list[str]:
+    """Return the lines that hold a cue, in order. It is far faster than trying each line."""
+    lower = output.replace("İ", "i").lower() + "\n"  # `lower` would make İ two characters
+    ends = set()
+    for cue in cues:
+        end = 0
+        while (at := lower.find(cue, end)) >= 0:
+            ends.add(end := lower.find("\n", at))
+    return [output[lower.rfind("\n", 0, end) + 1 : end] for end in sorted(ends)]
 
 
 def _by_setting(own: RunnerSetting, line: str) -> Says | None:
