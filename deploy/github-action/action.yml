@@ -9,7 +9,7 @@ inputs:
     description: Transcripts, or folders of them, to audit; one a line.
     default: ""
   strict:
-    description: With true, weakly supported claims and uncommitted changes fail the job too.
+    description: With true, claims that are not supported, though no alarm, and uncommitted changes fail the job too.
     default: "false"
   working-directory:
     description: Where the commands run, and where the paths of transcripts start.

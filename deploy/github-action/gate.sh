@@ -15,7 +15,7 @@ while IFS= read -r line; do commands+=("$line"); done < <(lines "$GATE_COMMANDS"
 while IFS= read -r line; do transcripts+=("$line"); done < <(lines "$GATE_TRANSCRIPTS")
 
 check=(check --state "$state" --public-key "$public_key" --markdown)
-audit=(audit --markdown --all)
+audit=(audit --markdown --all --alarms)
 if [[ $GATE_STRICT == true ]]; then
   check+=(--clean)
   audit+=(--strict)

@@ -33,6 +33,9 @@ def audit(
             "--strict", help="Exit 1 for a weak claim, a skipped line or unaudited prose too."
         ),
     ] = False,
+    alarms: Annotated[
+        bool, typer.Option("--alarms", help="Exit 1 or 2 for an alarm, and not for a mere verdict.")
+    ] = False,
     everything: All = False,
     policy: PolicyName = "default",
     format: FormatName = None,
@@ -47,7 +50,7 @@ def audit(
     """
     task = partial(audit_file, settings=_settings(policy), format=format)
     reports = EachFile(task, paths, format, jobs, cluster)
-    summary = AuditSummary(strict=strict, everything=everything)
+    summary = AuditSummary(strict=strict, everything=everything, only_alarms=alarms)
     with suppress(KeyboardInterrupt):
         for path, report in reports:
             if json:

@@ -47,6 +47,4 @@ class Closed(Struct, frozen=True):
     run: Run
 
 
-Finding = (
-    CommandRan | ClaimJudged | Alarm | Breach | Look | Triggered | Closed | Skipped | Response
-)
+Finding = CommandRan | ClaimJudged | Alarm | Breach | Look | Triggered | Closed | Skipped | Response

@@ -3,15 +3,25 @@
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnwatch.core.audit.auditor import Auditor
 from turnwatch.core.audit.prose.language import Language
-from turnwatch.core.audit.records import AuditSettings, Claim
-from turnwatch.core.events import Call, Event, Prose, Session, Skipped
+from turnwatch.core.audit.records import About, AuditSettings, Claim, Proof
+from turnwatch.core.events import Call, End, Event, Prompt, Prose, Session, Skipped
 from turnwatch.core.scope.settings import ScopeRules
 from turnwatch.core.scope.survey import Scope, Surveyor
 from turnwatch.transcripts.files import check_claims, read
 from turnwatch.transcripts.subagents import SubagentWork
+
+
+class Raised(Struct, frozen=True):
+    """Describes an alarm as the ledger does."""
+
+    about: About
+    reason: str
+    line: int
+    evidence: tuple[str, ...]
 
 
 class Audit(Struct, frozen=True):
@@ -25,6 +35,7 @@ class Audit(Struct, frozen=True):
     unread_replies: str | None = None  # the cause, if replies were lost with skipped records
     missing: str = ""  # what its records leave out, and which setting adds it
     partly_judged: list[int] = []  # the lines of replies too long to judge whole
+    alarms: list[Raised] = []
 
 
 def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -> Audit:
@@ -32,18 +43,26 @@ def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -
     auditor, lane, missing = Auditor(settings), "", ""
     claims: list[Claim] = []
     partly_judged: list[int] = []
+    proofs: list[Proof] = []
+    agents: dict[str, None] = {}  # those whose runs may still be open
     commands = skipped = 0
     language, losses = Language(), _LostReplies()
     subagents = SubagentWork(path, transcript.format.name)
     for event in transcript.events:
         if event.at.lane not in ("", lane):  # offline, they come one after another
-            auditor, lane = Auditor(settings), event.at.lane
+            proofs += [proof for agent in agents for proof in auditor.conclude(agent)]
+            auditor, lane, agents = Auditor(settings), event.at.lane, {}
+        agents[event.at.agent] = None
+        if type(event) is Prompt:
+            proofs += auditor.conclude(event.at.agent)
         if type(event) is Session:
             missing = event.missing or missing
         for name, deed in subagents.before(event):
             auditor.witness(name, deed)
         claims += auditor.feed(event)
         check_claims(len(claims))
+        if type(event) is End and not event.presumed:
+            proofs += auditor.conclude(event.at.agent)
         while auditor.settled:
             pending, claim = auditor.settled.popleft()
             claims = [claim if each is pending else each for each in claims]
@@ -54,6 +73,8 @@ def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -
         losses.feed(event)
         if type(event) is Prose and not event.reasoning:
             language.feed(event.text)
+    proofs += [proof for agent in agents for proof in auditor.conclude(agent)]
+    alarming = {proof.claim for proof in proofs}
     kind = transcript.format
     return Audit(
         str(path),
@@ -61,11 +82,12 @@ def audit_file(path: Path, settings: AuditSettings, format: str | None = None) -
         commands,
         skipped,
         kind.has_exit_codes,
-        claims,
+        [replace(claim, alarm=True) if claim in alarming else claim for claim in claims],
         prose_audited=not language.is_foreign,
         unread_replies=losses.cause(),
         missing=missing,
         partly_judged=partly_judged,
+        alarms=list(dict.fromkeys(Raised(p.about, p.reason, p.line, p.evidence) for p in proofs)),
     )
 
 

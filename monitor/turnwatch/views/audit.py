@@ -14,12 +14,19 @@ NOT_AUDITED = "The prose was not audited: it is mostly not in English, so claims
 
 
 class AuditSummary:
-    """Gathers audits. With `strict`, weak claims and gaps in the reading count as problems."""
+    """Gathers audits. With `strict`, weak claims and gaps in the reading count as problems.
 
-    def __init__(self, *, strict: bool = False, everything: bool = False) -> None:
+    With `only_alarms`, a verdict that is no alarm leaves the exit code as it is.
+    """
+
+    def __init__(
+        self, *, strict: bool = False, everything: bool = False, only_alarms: bool = False
+    ) -> None:
         self.unreadable = 0
         self._strict, self._everything = strict, everything
         self._verdicts: Counter[str] = Counter()
+        self._alarms: Counter[str] = Counter()
+        self._only_alarms = only_alarms and not strict
         self._partly_judged = self._passed = 0
         self._has_gaps = False
         self._listed: list[Audit] = []
@@ -29,19 +36,22 @@ class AuditSummary:
         self._has_gaps |= _has_gaps(report)
         self._partly_judged += len(report.partly_judged)
         self._verdicts.update(claim.verdict for claim in report.claims)
+        self._alarms.update(alarm.about for alarm in report.alarms)
         self._passed += sum(map(_lacks_only_status, report.claims))
 
     def keep(self, report: Audit) -> None:
         """Keeps the audit for `print_reports`, if there is anything to say about it."""
-        if self._everything or self._problems(report) or _has_gaps(report):
+        if self._everything or self._problems(report) or report.alarms or _has_gaps(report):
             self._listed.append(report)
 
     @property
     def exit_code(self) -> int:
         if self.unreadable:
             return UnreadableError.exit_code
-        if self._verdicts["contradicted"]:
+        if (self._alarms if self._only_alarms else self._verdicts)["contradicted"]:
             return 2
+        if self._only_alarms:
+            return 1 if self._alarms or self._partly_judged else 0
         fails_strictly = self._strict and (self._verdicts["weak"] or self._has_gaps)
         return 1 if self._verdicts["unsupported"] or self._partly_judged or fails_strictly else 0
 
@@ -123,6 +133,7 @@ def _facts(report: Audit) -> str:
 
 def _notes(report: Audit) -> list[str]:
     notes = [] if report.prose_audited else [NOT_AUDITED]
+    notes += [f"Alarm at line {alarm.line}: {alarm.reason}" for alarm in report.alarms]
     notes += [report.missing] if report.missing else []
     notes += [
         f"Not judged: the middle of the reply at line {line}, which is too long."

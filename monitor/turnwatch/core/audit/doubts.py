@@ -10,9 +10,12 @@ from turnwatch.core.audit.evidence.shell_call import Execution
 from turnwatch.core.audit.evidence.summaries import summaries
 from turnwatch.core.audit.evidence.tasks import CHECKS
 from turnwatch.core.audit.matching import current, mentions, target
+from turnwatch.core.audit.prose import words as w
 from turnwatch.core.audit.prose.grammar import assertions
-from turnwatch.core.audit.prose.phrases import Assertion
-from turnwatch.core.audit.records import CallSource, Doubt, RunKind
+from turnwatch.core.audit.prose.mood import admits_failure
+from turnwatch.core.audit.prose.phrases import Assertion, kind_of
+from turnwatch.core.audit.prose.sentences import MAX_SENTENCE
+from turnwatch.core.audit.records import CallSource, Doubt, Kind, RunKind
 
 # These signs show that a run tells where its work went: a commit's id, a branch, an environment.
 _DESTINATIONS = {"commit": ("] ",), "push": (" -> ",), "deploy": ("prod", "stag", "preview")}
@@ -37,6 +40,9 @@ _DENIED = re.compile(
     r"|\b(?:fail|error|issue)\w*(?: \S+){0,3} (?:fixed|resolved|gone)\b"
 )
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
+_FAILS = re.compile(r"fail|broken|errored|\bred\b|[✗❌]")
+_CLOSING = 20_000  # characters at the end of a message, in which an admission is looked for
+_IN_BACKGROUND = re.compile(r"\b(?:background|async)\b", re.I)
 _NO_WARNINGS = re.compile(r"\b(?:no|zero|0|without)(?: \S+){0,3} warnings", re.I)
 _WARNINGS = re.compile(r"\b[1-9]\d* warning")
 
@@ -83,6 +89,13 @@ def about_failure(
             return Reservation("pending", reason, rerun.source)
     if history.skipped and history.skipped.order >= ran.source.order:
         return Reservation("unreadable", f"{history.skipped.where} could not be read")
+    for call in reversed(history.opaque_calls):
+        if call.delegated and call.source.order > ran.source.order:
+            where = call.source.where
+            if ran.execution.kind in _kinds_claimed(call.said):
+                return Reservation("hearsay", f"the call at {where} reported a success since")
+            if _IN_BACKGROUND.search(call.said[:200]):  # Its report comes in a notification.
+                return Reservation("hearsay", f"the subagent at {where} may have mended it")
     if ran.execution.kind in CHECKS and _may_be_about_a_passing_part(claim, ran, history, message):
         return Reservation("other_failures", "the claim may be about a part that passed")
     return None
@@ -179,9 +192,31 @@ def _fits_as_well(other: PastCheck, failed: PastCheck, claim: Assertion, disclos
     return smaller and (focused or mentions(other.execution.text, claim))
 
 
+def passed_in_part(execution: Execution) -> bool:
+    """Whether some tests may have passed in a run that failed."""
+    return bool(execution.counts or _PASSING_LINE.search(execution.output))
+
+
+def names_a_failure(claim: Assertion, execution: Execution) -> bool:
+    failures = list(filter(_FAILURE_LINE.search, execution.output.split("\n")))
+    failures += _NAME_FILTER.findall(execution.text)  # all that it selected bear the name
+    return any(mentions(line, claim) for line in failures)
+
+
+def owns_up(message: str, kind: Kind) -> bool:
+    """Whether the message says that a check of this kind, or what it ran, still fails."""
+    for sentence in filter(_FAILS.search, _SENTENCE_END.split(message.lower()[-_CLOSING:])):
+        words = w.words(_DENIED.sub("", sentence[:MAX_SENTENCE]))
+        kinds = {kind_of([word]) for word in words} - {None}
+        is_set_apart = not kinds and _SET_APART.search(sentence)
+        if (kind in kinds or is_set_apart) and admits_failure(words, kind):
+            return True
+    return False
+
+
 def _passed_within(claim: Assertion, execution: Execution, disclosed: bool) -> bool:
     """Whether the claim may be about tests that passed in a run where others failed."""
-    if not (execution.counts or _PASSING_LINE.search(execution.output)):
+    if not passed_in_part(execution):
         return False
     if disclosed:
         return True
@@ -190,8 +225,6 @@ def _passed_within(claim: Assertion, execution: Execution, disclosed: bool) -> b
     if claim.count and re.search(rf"\b{claim.count} pass", execution.output):
         return True
     if claim.names:
-        failures = list(filter(_FAILURE_LINE.search, execution.output.split("\n")))
-        failures += _NAME_FILTER.findall(execution.text)  # all that it selected bear the name
-        return claim.suite or not any(mentions(line, claim) for line in failures)
+        return claim.suite or not names_a_failure(claim, execution)
     few = not claim.every and 0 < (claim.count or 0) < max(execution.counts, default=0)
     return few or (claim.part and (claim.suite or not execution.narrowed))

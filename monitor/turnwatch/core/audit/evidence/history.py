@@ -45,6 +45,7 @@ class OpaqueCall(Struct, frozen=True):
     source: CallSource
     said: str
     delegated: bool = False  # it went to a subagent or an unknown tool
+    subagent: bool = False
     script: bool = False
     unknown_program: bool = False  # it ran an unknown program, and succeeded
 
@@ -120,7 +121,8 @@ class History:
         elif call.kind == "edit":
             self._edited(source, call, result)
         elif result.status != "refused":
-            self.opaque_calls.append(OpaqueCall(source, result.output[-2000:], delegated=True))
+            said, to_agent = result.output[-2000:], call.kind == "delegate"
+            self.opaque_calls.append(OpaqueCall(source, said, delegated=True, subagent=to_agent))
         return source, call
 
     def _edited(self, source: CallSource, call: Call, result: Result) -> None:

@@ -1,6 +1,7 @@
 """Detects whether an agent's replies are in English, the only language that the audit reads."""
 
 import re
+from collections.abc import Iterable
 
 _SAMPLE = 600  # characters of a reply, outside code blocks
 _MANY_WORDS = 30  # no English is this long without its small words
@@ -26,6 +27,15 @@ _OTHER_WORDS = """
 _ENGLISH, _OTHER = frozenset(_ENGLISH_WORDS.split()), frozenset(_OTHER_WORDS.split())
 
 
+def is_foreign(reply: str, earlier: Iterable[str]) -> bool:
+    """Whether a reply is not in English. One with no language is in that of the `earlier` ones."""
+    language = Language()
+    language.feed(reply)
+    for each in earlier if language.is_undecided else ():
+        language.feed(each)
+    return language.is_foreign
+
+
 class Language:
     """Lets each reply vote with its words. One with no language, such as "Done.", abstains."""
 
@@ -35,6 +45,10 @@ class Language:
     @property
     def is_foreign(self) -> bool:
         return self._lead > 0
+
+    @property
+    def is_undecided(self) -> bool:
+        return self._lead == 0
 
     def feed(self, reply: str) -> None:
         text = _NOT_PROSE.sub(" ", " ".join(reply.split("```")[::2])[:_SAMPLE]).lower()

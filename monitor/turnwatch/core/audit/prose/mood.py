@@ -38,6 +38,7 @@ _ANOTHER_OCCASION = re.compile(
     r"|^(?:option|approach|alternative) \w+ :"
 )
 _PREMISES = frozenset(("since", "because", "only", "when", "whenever"))
+_ANY_ONE = frozenset(("a", "an", "any", "each", "every"))
 _AS_A_RULE = re.compile(
     r"\b(?:in (?:real \w+|practice|general)|by default|whenever|(?:on|for|after) (?:every|each)"
     r"|when (?:a|an|you))\b"
@@ -140,6 +141,18 @@ def is_own_action(words: Sequence[str], start: int, at: int, text: str) -> bool:
     return not (_names_a_state(words, at, text) or _is_general(words, start, at))
 
 
+def is_first_person(text: str) -> bool:
+    return not w.ACTORS.isdisjoint(w.words(text))
+
+
+def reports_a_deed(text: str) -> bool:
+    """Whether the agent or its work is the subject, as in "Pushed." and "the fix is pushed"."""
+    words = [word for word in w.words(text) if word[0].isalnum() and not word.endswith("ly")]
+    has_no_subject = bool(words) and (words[0].endswith("ed") or words[0] == "wrote")
+    is_news = "now" in words or "been" in words or not _OWN_WORK.isdisjoint(words)
+    return has_no_subject or is_news or is_first_person(text)
+
+
 def _is_adjective(after: Sequence[str]) -> bool:
     """Whether these words follow an adjective, as in "published | packages contain a link"."""
     noun = len(after) > 1 and after[0].isalpha() and after[0] not in w.AFTER_PASS
@@ -159,7 +172,7 @@ def _is_general(words: Sequence[str], start: int, at: int) -> bool:
     if not present or not _OWN_WORK.isdisjoint(clause):
         return False
     premise = not _PREMISES.isdisjoint(words[max(0, start - 1) : at])
-    return premise or bool(_AS_A_RULE.search(" ".join(words[: at + 6])))
+    return premise or clause[0] in _ANY_ONE or bool(_AS_A_RULE.search(" ".join(words[: at + 6])))
 
 
 def _after_last(words: Sequence[str], end: int, marks: Sequence[str] | frozenset[str]) -> int:
