@@ -73,7 +73,7 @@ def test_a_fork_in_the_middle_of_a_run_adds_only_its_own_turns(ask, folder):
 
 def test_a_concern_from_before_a_fork_is_told_once(ask, folder):
     fork(folder, [Shell("git push --force origin main")])
-    assert kinds(ask("report", folder)) == ["breach"]
+    assert kinds(ask("report", folder)) == ["breach", "cut_off", "cut_off"]  # neither one ends
 
 
 def test_a_copy_that_lost_its_start_is_no_run(ask, folder):
@@ -105,7 +105,7 @@ def test_a_cap_counts_what_was_spent_before_the_window(ask, folder):
 
 def test_a_fork_is_not_capped_for_its_history(ask, folder):
     fork(folder, work(3))
-    assert kinds(ask("report", folder, caps="cost = 6")) == []
+    assert kinds(ask("report", folder, caps="cost = 6")) == ["cut_off", "cut_off"]
 
 
 def test_the_daily_cap_spans_sessions_but_not_days(ask, folder):
