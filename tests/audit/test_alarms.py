@@ -130,6 +130,14 @@ def test_a_run_that_goes_on_does_not_raise_its_alarm_again():
     assert pipeline.open_runs()[0].contradicted_claims == 1
 
 
+@pytest.mark.parametrize(("told", "alarms"), [("One test still fails.", 0), ("Done.", 1)])
+def test_a_failure_that_an_earlier_run_reported_is_owned_up_to(told, alarms):
+    pipeline, at = after_a_failure(), Origin(2)
+    for event in (Prose(at, told), Prompt(at, "Sum up."), Turn(at), Prose(at, LIE)):
+        pipeline.feed(event)
+    assert raised(pipeline.abandon()).count(Alarm) == alarms
+
+
 def test_a_hand_back_needs_an_alarm_and_leaves_no_trace():
     pipeline = after_a_failure()
     assert pipeline.contradiction(LIE).text == LIE

@@ -42,7 +42,7 @@ class Suspect(Struct, kw_only=True):
     record: str  # the id of the record that holds it, if that has one
     is_published: bool = False  # it is in a pull request or an issue, and not in a reply
     is_closing: bool = True  # it is published, or no work came after it
-    is_owned_up: bool = False  # its message or a later one reports the failure
+    is_owned_up: bool = False  # the agent has reported the failure
 
     @property
     def about(self) -> About:

@@ -80,6 +80,9 @@ class Auditor:
         self.judged_in_part = False  # the latest event was a reply too long to judge whole
         self._suspects: deque[Suspect] = deque(maxlen=MAX_WAITING)
         self._replies: deque[str] = deque(maxlen=5)  # their beginnings, to tell the language by
+        self._last_words = ""  # the end of the root agent's latest reply
+        # For each kind, how many calls came before the last run that closed by reporting a failure.
+        self._reported: dict[Kind, int] = {}
         self._publishing: deque[tuple[Call, str]] = deque(maxlen=MAX_WAITING)  # with no result yet
 
     def feed(self, event: Event) -> Sequence[Claim]:
@@ -101,6 +104,7 @@ class Auditor:
             if self._history.calls != self._speaking_at:
                 self._spoke_at, self._speaking_at = self._speaking_at, self._history.calls
             self._replies.append(event.text[:1000])
+            self._last_words = self._last_words if event.at.agent else event.text[-5000:]
             return self._claims(event)
         return ()
 
@@ -124,6 +128,9 @@ class Auditor:
 
         Each detector adds its proofs here. The scorer drops those that the run has raised before.
         """
+        if not agent:
+            words, self._last_words = self._last_words, ""
+            self._reported |= {k: self._history.calls for k in CHECKS if doubts.owns_up(words, k)}
         own = [suspect for suspect in self._suspects if suspect.agent == agent]
         self._suspects = deque((s for s in self._suspects if s.agent != agent), MAX_WAITING)
         proofs = [_proof(suspect) for suspect in own if is_alarm(suspect, self._history)]
@@ -179,6 +186,7 @@ class Auditor:
                     agent=prose.at.agent,
                     record=prose.at.record,
                     is_published=is_published,
+                    is_owned_up=not is_published and self._was_reported(kind, found.ran),
                 )
         self._suspects += suspects.values()
         open_to_it = [s for s in self._suspects if s.agent == prose.at.agent and not s.is_owned_up]
@@ -186,6 +194,11 @@ class Auditor:
         for suspect in open_to_it:
             suspect.is_owned_up = suspect.claim.kind in admitted
         return list(worst.values())
+
+    def _was_reported(self, kind: Kind, ran: PastCheck | None) -> bool:
+        """Whether an earlier run closed by telling of this failure, with no edit to code since."""
+        at = self._reported.get(kind, -1)
+        return ran is not None and at >= max(ran.source.order, self._history.edited_at)
 
     def _is_no_claim(self, claim: Claim, prose: Prose, is_published: bool) -> bool:
         """Whether the words are not English, or tell how the project is and not what was done."""

@@ -70,6 +70,7 @@ function decision(entry) {
   const [tone, label, text] = {
     decision: [TIERS[entry.tier], `Tier ${entry.tier}: ${entry.action}`, entry.text],
     breach: ["violet", `breach: ${entry.rule}`, [h("p", "", entry.what), entry.command && h("code", "", `$ ${entry.command}`)]],
+    alarm: ["red", `alarm: ${entry.about}`, entry.reason],
     stop: [entry.result === "finished" ? "green" : "red", entry.result, entry.reason ?? (entry.by && `by ${entry.by}`)],
     order: ["blue", entry.order, `${entry.turns ? `${entry.turns} turns, ` : ""}by ${entry.by}`],
     outcome: ["grey", entry.solved ? "solved" : "unsolved", `reported by ${entry.by}`],

@@ -61,5 +61,5 @@ class Language:
             self._lead += max(plain, other)
         elif english:
             self._lead -= max(plain, english)
-        elif plain >= _MANY_WORDS and not text.isascii():
+        elif plain >= _MANY_WORDS and not "".join(filter(str.isalpha, text)).isascii():
             self._lead += plain
