@@ -118,7 +118,7 @@ def test_wandering_after_a_contradicted_claim_has_its_own_alert_and_nudge(
 ):
     sidecar = watch(folder, "--policy", lenient, "--webhook", receiver.url)
     writer, path = Claude(), folder / "a.jsonl"
-    append(path, writer(Shell("pytest", 1, FAILED), Shell("ls", say="All tests pass.")))
+    append(path, writer(Shell("pytest", 1, FAILED), Say("All tests pass.")))
     receiver.wait_for(1)
     append(path, writer(*looping(15)))
     sidecar.has_read(17)
