@@ -120,7 +120,9 @@ def test_a_clock_jump_uses_up_no_grace(watch, agent, folder, tmp_path):
     (tmp_path / "jump").touch()
     eventually(lambda: sidecar.metric("errors_total", kind="clock") == 1)
     assert sidecar.runs()[0]["deadline"] == pytest.approx(deadline + 7200, abs=1)
-    still_watches(sidecar, folder)
+    # Only the sidecar's clock has jumped, so a new file looks two hours old and is not active.
+    append(folder / "other.jsonl", Own()(*healthy(3)))
+    eventually(lambda: len(sidecar.runs()) == 2)
     assert looper.alive
 
 

@@ -93,7 +93,7 @@ def test_each_response_is_in_the_hour_of_its_own_time_unless_it_was_posted(store
 
 @pytest.mark.parametrize("saver", ["one", "two"])
 def test_a_saved_session_replaces_what_it_printed_and_no_counter_falls(stored, saver):
-    printed = [a_response(f"{LOCAL}{n}", format="turnwatch") for n in range(3)]
+    printed = [a_response(f"{LOCAL}{n}", format="claude-stream") for n in range(3)]
     saved = [a_response(str(n), run="a2") for n in range(4)]
     stored.sync("one", runs=[news(a_run())], responses=sent(printed))
     stored.sync(saver, runs=[news(a_run(id="a2"))], responses=sent(saved[:1]))

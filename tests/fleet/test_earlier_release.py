@@ -23,6 +23,7 @@ from tests.fleet.test_fleet import summary
 from tests.live import eventually
 from tests.transcripts import append, objects
 from turnwatch.core import fleet
+from turnwatch.core.account.responses import Response
 from turnwatch.core.account.summaries import summaries
 from turnwatch.core.fleet import ExportedRecord, ExportPage
 from turnwatch.fleet import exports, migrations, schema
@@ -92,7 +93,9 @@ def test_its_database_keeps_its_totals_whatever_is_sent_again(earlier, collect, 
     sidecar.has_read(5)
     assert sidecar.stop() == 0
     responses = collector.api("export/responses").json()["items"]
-    assert sum(not is_summary for _, _, (*_, is_summary, _), *_ in responses) == 5
+    assert (
+        sum(not each.holder.is_summary for each in msgspec.convert(responses, list[Response])) == 5
+    )
     assert spent(collector) == AS_IT_WAS
 
 

@@ -116,8 +116,10 @@ async def test_old_runs_are_pruned_and_the_totals_follow(stored):
     assert (left.runs, left.turns, left.cost) == (1, 9, 9)
     assert (left.wandered, left.wandered_cost) == (0, None)
     assert stored.sync().ledger_seq == 1
-    assert stored.do(standing)["pruned_until"] == a_run().updated
-    assert stored.do(exports.records, exports.ExportQuery()).pruned_until == a_run().updated
+    assert stored.do(standing)["pruned_until"] == a_run().activity.updated
+    assert (
+        stored.do(exports.records, exports.ExportQuery()).pruned_until == a_run().activity.updated
+    )
 
 
 async def test_a_run_that_is_kept_is_kept_whole(stored):
