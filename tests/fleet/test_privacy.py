@@ -108,7 +108,8 @@ def test_each_text_of_a_record_is_sent_or_known_to_be_kept():
             texts = {f.name: "x" for f in fields if re.search(r"\bstr\b|\['", str(f.type))}
             sent = entry_without_text(texts | {"kind": shape.kind, "same_as": ""})
             kept |= {f"{shape.kind}.{name}" for name in sent if sent[name] == WITHHELD}
-    assert kept == {"decision.evidence", "handback.text", "nudge.text"}
+    quoting = "alarm.evidence alarm.reason decision.evidence handback.text nudge.text"
+    assert kept == set(quoting.split())
 
 
 def test_a_state_loses_its_prompt_and_its_nudge():
