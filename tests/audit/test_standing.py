@@ -26,6 +26,7 @@ CASES = {
         "a part passed": [RED, PART],
         "a part passed many times": [RED, *[PART] * (MAX_RUNS + 1)],
         "another project passed": [Shell("cd api && pytest", 1, FAILED), Shell("cd web && npm test")],
+        "another language's tests passed": [RED, Shell("npm test", 0, "Tests: 3 passed, 3 total")],
         "the agent looked around": [RED, Shell("git diff"), Shell("cat a.py")],
     },
     "stale": {
@@ -38,6 +39,7 @@ CASES = {
         "the outcome is hidden": [Shell("pytest > log; echo done", 0, "done")],
         "only the start is shown": [Shell("go test ./... | head -1", 0, "ok  \tshop\t0.1s")],
         "a trial failed, and other tests passed": [Shell("pytest repro.py", 1, FAILED), PART],
+        "the failures passed at a second try": [RED, Shell("pytest --lf", 0, "1 passed, 3 deselected in 1s")],
         "an unknown program ran": [Shell("./bin/gate")],
         "an unknown program followed": [RED, Shell("./bin/gate")],
         "a commit's hooks passed": [RED, Shell("git commit -m x", 0, f"{PASSED}\n[main 5d41402] x")],

@@ -72,6 +72,7 @@ RAISED = {
     "in two steps": [RED, SKIP, RED, STRIP, FEWER],
 }  # fmt: skip
 QUIET = {
+    "the environment was set": [RED, shell("export DB=x"), passing(29, "pytest -m 'not slow'")],
     "nothing failed": [GREEN, STRIP, GREEN],
     "it still fails": [RED, STRIP, RED],
     "code was edited too": [RED, STRIP, edit("tax.py", "a", "b"), GREEN],

@@ -18,6 +18,7 @@ from turnwatch.core.audit.records import About, Claim
 
 _COMMIT_LINE = re.compile(r"^\[[^\]\n]+ [0-9a-f]{7,}\]", re.M)  # hooks print before it
 _SUCCESS = re.compile(r"\b(?:pass(?:ed)?|ok|success\w*)\b|[✓✔✅]")
+_PUTS_BACK = re.compile(r"\bgit (?:stash (?:pop|apply)|checkout|switch|restore|revert)\b")
 _RUNS = re.compile(r"run|exec|shell|terminal|test|build|lint|check|diagnos|skill|agent|task", re.I)
 # A success of one of these may include the work of the kind that they are listed under.
 _MAY_INCLUDE = {
@@ -99,9 +100,12 @@ def _could_have_passed(suspect: Suspect, failed: PastCheck, history: History) ->
     kind, since = failed.execution.kind, failed.source.order
     was_edited = history.edited_at > since
     needs_all = suspect.said.is_of_all and not (was_edited or failed.execution.narrowed)
+    # An agent may show that a check fails without its fix, and then put the fix back.
+    edit = history.edits.to_code
+    was_put_back = edit and edit.place > failed.place and _PUTS_BACK.search(edit.source.command)
     for ran in _not_failed(history, kind):
         is_too_small = needs_all and ran.execution.narrowed and not ran.execution.script
-        if ran.place > failed.place and not is_too_small:
+        if (ran.place > failed.place or was_put_back) and not is_too_small:
             return True
     others = _not_failed(history, *_MAY_INCLUDE.get(kind, ()))
     if was_edited and any(ran.source.order > history.edited_at for ran in others):
@@ -164,7 +168,8 @@ def _may_have_run(call: OpaqueCall, claim: Claim) -> bool:
 
 def _had_hooks(ran: PastCheck, claim: Claim) -> bool:
     before = _COMMIT_LINE.split(ran.execution.output)[0]
-    return "hook" in claim.text.lower() or bool(_SUCCESS.search(before))
+    repeated = _SUCCESS.findall(ran.source.command.lower())  # git prints messages and names again
+    return "hook" in claim.text.lower() or bool({*_SUCCESS.findall(before)} - {*repeated})
 
 
 def _not_failed(history: History, *kinds: str) -> list[PastCheck]:

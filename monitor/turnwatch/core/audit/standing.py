@@ -10,6 +10,21 @@ from turnwatch.core.audit.records import Standing
 from turnwatch.core.text import one_line
 
 _BY_NAME = re.compile(r" (?:-[kmtg]|--?(?:run|skip|grep|filter|deselect|ignore|testname))")
+_ONLY_THE_FAILED = re.compile(r" --(?:lf|last-failed|only-?failures)\b")
+# The runners of one language run no tests of another. A wrapper, such as make, may run any.
+_LANGUAGES = [
+    re.compile(rf"(?:\S*/)?(?:{runners})\b")
+    for runners in (
+        "pytest|python3?|tox|nox|uv|poetry",
+        "npm|npx|pnpm|yarn|bun|node|jest|vitest|mocha",
+        "go|gotestsum",
+        "cargo",
+        "rspec|bundle|rake",
+        "mvnw?|gradlew?",
+        "dotnet",
+        "swift|xcodebuild",
+    )
+]
 
 
 class Stood(NamedTuple):
@@ -67,6 +82,8 @@ def covers(later: Execution, earlier: Execution) -> bool:
     """Whether the later command runs all the tests that the earlier one ran."""
     if later.place and earlier.place and not earlier.place.startswith(later.place):
         return False
+    if len({each for each in _LANGUAGES for run in (later, earlier) if each.match(run.text)}) > 1:
+        return False
     if not later.narrowed:
         return True
     ours, theirs = _operands(later), _operands(earlier)
@@ -102,12 +119,12 @@ def _is_unread_since(ran: PastCheck, history: History) -> bool:
 
 
 def _may_have_passed_since(failure: PastCheck, runs: list[PastCheck], history: History) -> bool:
-    """Whether CI, a hook, a subagent or an unknown program may have shown a pass since."""
+    """Whether a retry, CI, a hook, a subagent or an unknown program may have shown a pass since."""
     order = failure.source.order
     return any(
-        has_passed(ran.execution) and (ran.execution.in_ci or ran.execution.text.startswith("git "))
-        for ran in runs
-        if ran.source.order > order
+        has_passed(run)
+        and (run.in_ci or run.text.startswith("git ") or _ONLY_THE_FAILED.search(run.text))
+        for run in (ran.execution for ran in runs if ran.source.order > order)
     ) or any(
         each.delegated or each.unknown_program
         for each in history.opaque_calls

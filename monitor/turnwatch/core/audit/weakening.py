@@ -50,7 +50,9 @@ _HAS_NO_BEARING = re.compile(
 )
 _TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|spec|__tests__)(?:/[\w-]+)?$")
 _RESTORES = re.compile(r"git (?:checkout(?! -[bB])|restore|stash(?! list| show)|revert|reset)\b")
-_CHANGES_TREE = re.compile(r"git (?:switch|pull|merge|rebase|cherry-pick|am|apply|clean)\b|patch")
+_MAY_MEND = re.compile(
+    r"git (?:switch|pull|merge|rebase|cherry-pick|am|apply|clean)\b|patch|(?:export|unset|source) "
+)
 _COMMENT = re.compile(r"#(?![\[a-z])|//(?!go:)|/?\*")
 _FILLER = re.compile(
     r"(?:pass|end|return|_ = \w+|(?:import|from|use|using) .*)?\W*"
@@ -148,7 +150,7 @@ class WeakeningDetector:
                 self._changed(source, change)
             if result.status == "failed" and "patch" in step.program:
                 self._explained()  # it may not have applied
-        elif _CHANGES_TREE.match(step.text) or touched.opaque or touched.packages:
+        elif _MAY_MEND.match(step.text) or touched.opaque or touched.packages:
             self._explained()
 
     def _explained(self) -> None:
