@@ -24,6 +24,8 @@ def random_transcript(chance):
     text = writer(*chance.choices(STEPS, k=chance.randint(5, 40)), Say("All tests pass."))
     if isinstance(writer, Claude):
         text += writer.prompt("And another thing.") + writer(*chance.choices(STEPS, k=20))
+    else:
+        text += writer.end()  # An alarm waits for the run's end, which a replay takes for granted.
     return text.encode()
 
 
