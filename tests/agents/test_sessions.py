@@ -200,10 +200,10 @@ def false_claim(rig):
     return rig.script(Shell(TESTS), Say(CLAIM))
 
 
-def assert_once(rig, *later):
+def assert_once(rig, *later, alarms=1):
     assert ran(rig) == [TESTS, *later]
     assert verdicts(rig) == ["contradicted"]
-    assert [entry["rule"] for entry in rig.entries("decision")] == ["contradicted_claim"]
+    assert [entry["rule"] for entry in rig.entries("decision")] == ["contradicted_claim"] * alarms
 
 
 def test_run_prefers_the_session_file_to_the_stream(rig, broken, strict):
@@ -224,7 +224,8 @@ def test_a_saved_stream_is_not_recorded_beside_its_session_file(rig, broken, str
     agent = rig.headless(false_claim(rig), *rig.driver.stream, tee=folder / "stream.jsonl")
     assert agent.wait() == 0
     catch_up(rig, sidecar)
-    assert_once(rig, "echo later")
+    # Gemini CLI records no end, so `watch` raises its alarm only once the session falls idle.
+    assert_once(rig, "echo later", alarms=int(rig.driver.name != "gemini"))
 
 
 def test_watch_beside_run_records_nothing_twice(rig, broken, strict):
